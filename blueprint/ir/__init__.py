@@ -1,0 +1,1 @@
+"""A small immutable dataflow graph, with a table of primitives."""

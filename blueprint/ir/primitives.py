@@ -1,0 +1,121 @@
+"""The primitives that every domain shares, apart from the pointwise ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from blueprint.ir.graph import Primitive, Value
+
+_ROW: dict[str, Any] = {"rowwise": True, "total": True}
+_LINEAR: dict[str, Any] = {**_ROW, "linear": True}
+_COPY: dict[str, Any] = {**_LINEAR, "copies": True}
+
+
+def operands(value: Value) -> str:
+    """All of a value's arguments, for a torch form."""
+    return ", ".join(f"{{{number}}}" for number in range(len(value.args)))
+
+
+def rows_of(site: Value, operand: str) -> str:
+    """The torch form of a site's number of rows."""
+    return operand if site.op.makes == "sample" else f"{operand}.rows"
+
+
+def _linear(value: Value) -> str:
+    return "F.linear({0}, {1})" if value["groups"] == 1 else "grouped_linear({0}, {1}, {groups})"
+
+
+def _broadcast(value: Value) -> str:
+    axes = "-1, -1" if value.rep.has_components else "-1"
+    return f"{{0}}.expand({rows_of(value.args[1], '{1}')}, {axes})"
+
+
+def _zeros(value: Value) -> str:
+    shape = [value.rep.size] * value.rep.has_components + [value.width]
+    return f"like.new_zeros({', '.join(map(str, shape))})"
+
+
+def _dropout(value: Value) -> str:
+    helper = "drop_whole" if value.rep.has_components else "F.dropout"
+    return helper + "({0}, {p}, self.training)"
+
+
+def _batch_norm(value: Value) -> str:
+    return "{1}({0}.flatten(0, 1)).view_as({0})" if value.rep.has_components else "{1}({0})"
+
+
+# The caller's side. A domain writes the forms of INPUT(argument, site) and OUTPUT(value, site).
+ARGUMENT = Primitive("argument", "{name}")
+INPUT = Primitive("input", lambda value: value["form"], equivariant=True, relative=True)
+OUTPUT = Primitive("output", lambda value: value["form"], equivariant=True, relative=True)
+
+# Constants. A MODULE has the attributes `module` and `path`.
+LITERAL = Primitive("literal", "{number}", **_ROW)
+ZEROS = Primitive("zeros", _zeros, **_ROW)
+RANGE = Primitive("range", "torch.arange({n}, dtype=like.dtype, device=like.device)", **_ROW)
+MODULE = Primitive(
+    "module", lambda v: f"self.{v['path'][0]}" + "".join(f"[{n}]" for n in v["path"][1:]), **_ROW
+)
+WEIGHT = Primitive("weight", "{0}.{name}", **_ROW)
+
+# A parameter of a Body, and one result of a primitive that gives several.
+PARAMETER = Primitive("parameter", "{name}")
+PICK = Primitive("pick", "{0}[{number}]", equivariant=True, relative=True)
+
+# Sites.
+SAMPLES = Primitive("samples", "{0}.size", makes="sample")
+GIVEN_EDGES = Primitive("edges", "given_edges({0}, {name!r}, {1})", makes="edge")
+WITH_LOOPS = Primitive("with_loops", "{0}.with_loops()", makes="edge", has_loops=True)
+ALL = Primitive("all", "all_pairs({0})", makes="edge", has_loops=True)
+OTHERS = Primitive("others", "all_pairs({0}, 'others')", makes="edge")
+PAST = Primitive("past", "all_pairs({0}, 'past')", makes="edge", has_loops=True, ordered=True)
+
+# Between sites: (value, site or groups). `how` is an aggregator, and `end` is "i" or "j".
+BROADCAST = Primitive("broadcast", _broadcast, **_COPY)
+SPREAD = Primitive("spread", "{1}.spread({0})", linear=True, copies=True)
+GATHER = Primitive("gather", "{1}.at_{end}({0})", linear=True, copies=True)
+AGGREGATE = Primitive("aggregate", "{1}.{how}({0})")
+POOL = Primitive("pool", "{1}.{how}({0})")
+FLATTEN = Primitive("flatten", "{1}.concatenate({0}, {n}, {name!r})", linear=True, ordered=True)
+GROUP_SOFTMAX = Primitive("group_softmax", "{1}.softmax({0})")
+RECUR = Primitive("recur", "{1}.recur({2}, {0})", ordered=True)  # (value, groups, module)
+EXTEND = Primitive("extend", "{1}.extend({0}, {2})")  # (value, edges with loops, fill)
+DROP_LOOPS = Primitive("drop_loops", "{0}[: {1}.rows]", linear=True, copies=True)
+DEGREE = Primitive("degree", "{0}.degree(like)")
+INDEX = Primitive("index", "{0}.rank().to(like.dtype).unsqueeze(-1)", ordered=True)
+NOISE = Primitive("noise", "noise({0}.rows, {n}, like, self.training)", stochastic=True, **_ROW)
+
+# Across channels. LINEAR is (value, matrix [outputs, inputs / groups]); a bias is an ADD.
+LINEAR = Primitive("linear", _linear, **_LINEAR)
+CONCAT = Primitive("concat", lambda value: f"torch.cat([{operands(value)}], -1)", **_ROW)
+SLICE = Primitive("slice", "{0}[..., {start}:{stop}]", **_COPY)
+REPEAT = Primitive("repeat", "{0}.repeat_interleave({times}, -1)", **_COPY)  # a a b b
+TILE = Primitive("tile", "{0}.tile({times})", **_COPY)  # a b a b
+SUM_BLOCKS = Primitive(  # REPEAT's transpose
+    "sum_blocks",
+    lambda v: "{0}.sum(-1, keepdim=True)" if v.width == 1 else "{0}.unflatten(-1, ({blocks}, -1)).sum(-1)",
+    **_LINEAR,
+)  # fmt: skip
+SUM_TILES = Primitive("sum_tiles", "{0}.unflatten(-1, ({tiles}, -1)).sum(-2)", **_LINEAR)
+SOFTMAX = Primitive("softmax", "torch.softmax({0}, -1)", **_ROW)
+LOG_SOFTMAX = Primitive("log_softmax", "torch.log_softmax({0}, -1)", **_ROW)
+SINUSOID = Primitive("sinusoid", "sinusoid({0}, {n})", **_ROW)
+
+# Across components.
+INNER = Primitive("inner", "({0} * {1}).sum(-2)", **_ROW)
+CROSS = Primitive("cross", "torch.linalg.cross(*torch.broadcast_tensors({0}, {1}), dim=-2)", **_ROW)
+COMPONENTS = Primitive("components", "{0}.transpose(-1, -2).flatten(-2)", **_ROW)
+ON_EACH_COMPONENT = Primitive(
+    "on_each_component", lambda v: f"torch.stack([{{0}}] * {v.rep.size}, -2)", **_ROW
+)
+
+# Categories.
+EMBED = Primitive("embed", "{1}({0})", **_ROW)
+ONE_HOT = Primitive("one_hot", "F.one_hot({0}, {n}).to(like.dtype)", **_ROW)
+AS_NUMBER = Primitive("as_number", "{0}.to(like.dtype).unsqueeze(-1)", **_ROW)
+AS_CATEGORY = Primitive("as_category", "table_rows({0}, {name!r}, {size})", rowwise=True)
+
+# Norms are (value, module).
+LAYER_NORM = Primitive("layer_norm", "{1}({0})", **_ROW)
+BATCH_NORM = Primitive("batch_norm", _batch_norm, stochastic=True, **_ROW)
+DROPOUT = Primitive("dropout", _dropout, stochastic=True, **_LINEAR)

@@ -1,0 +1,83 @@
+"""A whole model: what it takes and claims, and the values it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from blueprint.diagnostics import Span
+from blueprint.ir.graph import Value, walk
+
+
+@dataclass(frozen=True)
+class Field:
+    """A declared input or output."""
+
+    name: str
+    kind: str  # scalar, pseudoscalar, category, position, vector, pseudovector, tangent, edges, cluster
+    count: int | None  # None: the caller's tensor has no channel axis
+    per: str  # "node", "sample", or the name of an edge set; `per edge` is "edges"
+    span: Span = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        count = "" if self.count is None else f"({self.count})"
+        per = {"node": "", "edges": " per edge"}.get(self.per, f" per {self.per}")
+        return f"{self.kind}{count}{per}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`E(3)` has the name "E" and the size 3."""
+
+    name: str
+    span: Span = field(repr=False, compare=False)
+    size: int | None = None
+    tolerance: float | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.size is None else f"{self.name}({self.size})"
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A parameter of `forward`."""
+
+    name: str
+    optional: bool = False
+    in_data: tuple[str, ...] = ()  # the attributes of a `Data` object that may supply it
+
+
+@dataclass(frozen=True)
+class Module:
+    """A submodule that holds the weights of one learned call."""
+
+    constructor: str
+    size: int  # how many parameters
+    anchor: str = "weight"  # one of them, to read the model's dtype from
+    setup: tuple[str, ...] = ()  # statements to run once it is made; `{0}` is the module
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One unrolled layer."""
+
+    title: str
+    span: Span
+    formulas: tuple[str, ...]
+    assigned: Mapping[str, Value]  # as checked: rewrites leave these alone
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    description: str
+    arguments: tuple[Argument, ...]
+    outputs: Mapping[str, Value]
+    stages: tuple[Stage, ...]  # stage n of an origin is stages[n - 1]
+    labels: Mapping[Value, str]  # the spec's names for values
+
+    @cached_property
+    def values(self) -> list[Value]:
+        """Everything that an output depends on, each after its arguments."""
+        return walk(self.outputs.values())

@@ -1,0 +1,12 @@
+"""What a spec may ask for. Past one of these, it is refused at once."""
+
+FILE_BYTES = 1_000_000
+YAML_DEPTH = 40
+YAML_VALUES = 200_000  # counted with aliases expanded
+FORMULA_DEPTH = 100
+FORMULA_LENGTH = 10_000
+UNROLLED_LAYERS = 2_000
+OPERATIONS = 200_000  # terms of formulas, with repeats unrolled
+INTEGER = 2**53
+WIDTH = 2**24
+PARAMETERS = 2_000_000_000

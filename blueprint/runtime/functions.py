@@ -1,0 +1,48 @@
+"""Functions of one row that torch has no single call for."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from blueprint.runtime.checks import below, require
+
+
+def root(x: Tensor) -> Tensor:
+    """The square root, with every derivative 0 at 0."""
+    return x.masked_fill(x == 0, 1).sqrt().masked_fill(x == 0, 0)
+
+
+def inv_sqrt(x: Tensor) -> Tensor:
+    require(~(x < 0), "inv_sqrt got a negative argument: is an edge weight negative?")
+    return x.masked_fill(x == 0, 1).rsqrt().masked_fill(x == 0, 0)
+
+
+def grouped_linear(x: Tensor, weight: Tensor, groups: int) -> Tensor:
+    blocks = weight.unflatten(0, (groups, -1))
+    x = x.unflatten(-1, (groups, weight.shape[1]))
+    if blocks.shape[1] == 1:
+        return (x * weight).sum(-1)
+    return torch.einsum("...gi,goi->...go", x, blocks).flatten(-2)
+
+
+def sinusoid(t: Tensor, n: int) -> Tensor:
+    channel = torch.arange(n, device=t.device)
+    exact = torch.promote_types(t.dtype, torch.float32)
+    angle = t.unsqueeze(-1) * 10000.0 ** ((channel % 2 - channel).to(exact) / n)
+    return torch.where(channel % 2 == 0, angle.sin(), angle.cos()).sum(-2).to(t.dtype)
+
+
+def drop_whole(x: Tensor, p: float, training: bool) -> Tensor:
+    """Dropout that keeps or drops all components of a channel together."""
+    return x * F.dropout(torch.ones_like(x[..., :1, :]), p, training) if training else x
+
+
+def noise(rows: int, n: int, like: Tensor, training: bool) -> Tensor:
+    zeros = like.new_zeros(rows, n)
+    return torch.randn_like(zeros) if training else zeros
+
+
+def table_rows(x: Tensor, name: str, size: int) -> Tensor:
+    """Whole numbers, held as floats, as rows of an embedding table."""
+    require(x == x.round(), f"{name} must be a whole number")
+    return below(x.squeeze(-1).long(), name, size)
