@@ -7,10 +7,15 @@ from collections.abc import Sequence
 from blueprint.diagnostics import Refusal
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Field
+from blueprint.ir.program import Argument, Field
 from blueprint.ir.reps import Rep
 
 PADDED_NODES = Primitive("nodes", "padded_nodes({0}, {name!r}, {1})", makes="node")
+
+BATCH_ARGUMENTS = (
+    Argument("batch", optional=True, in_data=("batch",)),
+    Argument("num_samples", optional=True, in_data=("num_graphs",)),
+)
 
 
 def argument(name: str) -> Value:

@@ -27,6 +27,10 @@ class Origin:
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 
+def current_origin() -> Origin | None:
+    return _origin.get()
+
+
 @contextmanager
 def originating(origin: Origin | None) -> Iterator[None]:
     """Values made inside this block come from `origin`."""
@@ -77,7 +81,7 @@ class Value:
     width: int = 0
     rep: Rep = SCALAR
     attrs: Mapping[str, Any] = field(default_factory=dict)  # hashable values only
-    origin: Origin | None = field(default_factory=_origin.get)
+    origin: Origin | None = field(default_factory=current_origin)
 
     @property
     def place(self) -> Place:
@@ -105,6 +109,15 @@ class Body:
     name: str
     parameters: tuple[Value, ...]
     results: tuple[Value, ...]
+    labels: Mapping[Value, str]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An attribute that becomes `name = source` at the top level of the emitted file."""
+
+    name: str
+    source: str
 
 
 def walk(

@@ -35,6 +35,12 @@ def _zeros(value: Value) -> str:
     return f"like.new_zeros({', '.join(map(str, shape))})"
 
 
+def _sum_blocks(value: Value) -> str:
+    if value.width == 1:
+        return "{0}.sum(-1, keepdim=True)"
+    return "{0}.unflatten(-1, ({blocks}, -1)).sum(-1)"
+
+
 def _dropout(value: Value) -> str:
     helper = "drop_whole" if value.rep.has_components else "F.dropout"
     return helper + "({0}, {p}, self.training)"
@@ -59,7 +65,7 @@ MODULE = Primitive(
 WEIGHT = Primitive("weight", "{0}.{name}", **_ROW)
 
 # A parameter of a Body, and one result of a primitive that gives several.
-PARAMETER = Primitive("parameter", "{name}")
+PARAMETER = Primitive("parameter", "")
 PICK = Primitive("pick", "{0}[{number}]", equivariant=True, relative=True)
 
 # Sites.
@@ -91,11 +97,7 @@ CONCAT = Primitive("concat", lambda value: f"torch.cat([{operands(value)}], -1)"
 SLICE = Primitive("slice", "{0}[..., {start}:{stop}]", **_COPY)
 REPEAT = Primitive("repeat", "{0}.repeat_interleave({times}, -1)", **_COPY)  # a a b b
 TILE = Primitive("tile", "{0}.tile({times})", **_COPY)  # a b a b
-SUM_BLOCKS = Primitive(  # REPEAT's transpose
-    "sum_blocks",
-    lambda v: "{0}.sum(-1, keepdim=True)" if v.width == 1 else "{0}.unflatten(-1, ({blocks}, -1)).sum(-1)",
-    **_LINEAR,
-)  # fmt: skip
+SUM_BLOCKS = Primitive("sum_blocks", _sum_blocks, **_LINEAR)  # REPEAT's transpose
 SUM_TILES = Primitive("sum_tiles", "{0}.unflatten(-1, ({tiles}, -1)).sum(-2)", **_LINEAR)
 SOFTMAX = Primitive("softmax", "torch.softmax({0}, -1)", **_ROW)
 LOG_SOFTMAX = Primitive("log_softmax", "torch.log_softmax({0}, -1)", **_ROW)

@@ -15,7 +15,7 @@ class Field:
     """A declared input or output."""
 
     name: str
-    kind: str  # scalar, pseudoscalar, category, position, vector, pseudovector, tangent, edges, cluster
+    kind: str  # as written: scalar, category, position, edges and so on
     count: int | None  # None: the caller's tensor has no channel axis
     per: str  # "node", "sample", or the name of an edge set; `per edge` is "edges"
     span: Span = field(repr=False, compare=False)
@@ -46,6 +46,7 @@ class Argument:
     name: str
     optional: bool = False
     in_data: tuple[str, ...] = ()  # the attributes of a `Data` object that may supply it
+    only_if_used: bool = False
 
 
 @dataclass(frozen=True)

@@ -112,12 +112,10 @@ def outline(
 ) -> Body:
     """The function from `inputs` to `results`. Every path from a result must end at an input,
     a weight or a number."""
-    parameters = {
-        value: replace(value, op=p.PARAMETER, args=(), attrs={"name": labels.get(value, "")})
-        for value in inputs
-    }
+    parameters = {value: replace(value, op=p.PARAMETER, args=(), attrs={}) for value in inputs}
     # Sites stay as they were: they say where the rows lie, and are never evaluated.
     new: dict[Value, Value] = dict(parameters)
     for value in walk(results, stop=parameters.__contains__):
         new[value] = replace(value, args=tuple(new[arg] for arg in value.args))
-    return Body(name, tuple(parameters.values()), tuple(new[value] for value in results))
+    inner_labels = {copy: labels[value] for value, copy in new.items() if value in labels}
+    return Body(name, tuple(parameters.values()), tuple(new[x] for x in results), inner_labels)

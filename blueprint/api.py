@@ -1,0 +1,43 @@
+"""`check`, `emit` and `build`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from blueprint.checker.judge import judge
+from blueprint.checker.report import Report
+from blueprint.checker.signature import Overrides
+from blueprint.spec import SpecLike
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from blueprint.compiler import Backend
+
+
+def check(spec: SpecLike, params: Overrides = None) -> Report:
+    """Proves the spec's claims, or raises `SpecError`. A spec is a path, a dict or a `Spec`."""
+    return judge(spec, params)
+
+
+def emit(
+    spec: SpecLike, params: Overrides = None, *, backend: Backend = "torch", unchecked: bool = False
+) -> str:
+    """The source of a Python file that defines the model, and needs only torch."""
+    from blueprint.compiler import source_of
+
+    return source_of(judge(spec, params, unchecked), backend)
+
+
+def build(
+    spec: SpecLike, params: Overrides = None, *, backend: Backend = "auto", unchecked: bool = False
+) -> nn.Module:
+    """The model, with fresh weights. `unchecked` builds it despite symmetry errors."""
+    return build_report(judge(spec, params, unchecked), backend)
+
+
+def build_report(report: Report, backend: Backend) -> nn.Module:
+    from blueprint.compiler import source_of
+    from blueprint.importer import load
+
+    return getattr(load(source_of(report, backend)), report.name)()

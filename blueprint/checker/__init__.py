@@ -1,0 +1,1 @@
+"""Names, widths, sites and symmetry. Gives typed IR and the guarantees."""

@@ -1,0 +1,133 @@
+"""A model's inputs, outputs and arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.neighbors import without_loops
+from blueprint.checker.signature import Signature
+from blueprint.checker.state import State
+from blueprint.diagnostics import Refusal, suggest
+from blueprint.domains.base import Domain
+from blueprint.domains.layout import argument
+from blueprint.ir import build
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Origin, Value, originating
+from blueprint.ir.program import Argument, Field
+
+
+def _site(domain: Domain, field: Field) -> Value:
+    layout = domain.layout
+    listed = {name: x for name, x in layout.edge_sets.items() if x.op is p.GIVEN_EDGES}
+    sites = {"node": layout.nodes, "sample": layout.samples} | listed
+    if field.per == "edges" and "edges" not in listed:
+        raise Refusal(f"on a {domain.name} the caller lists no edges, so nothing is `per edge`")
+    if field.per not in sites:
+        spelling = "sample" if field.per in ("graph", "set", "batch") else field.per
+        advice = suggest(spelling, sites, f"it can be per {', '.join(sites)}")
+        raise Refusal(f"unknown site `{field.per}`", advice, "name")
+    return sites[field.per]
+
+
+def read_inputs(state: State) -> None:
+    domain, layout = state.domain, state.domain.layout
+    for field in sorted(state.signature.inputs, key=lambda field: field.kind != "edges"):
+        value = None
+        with state.faults.caught(field.span), originating(Origin(field.span, field.name, 0)):
+            if field.kind != "edges":
+                value = layout.read(
+                    field, domain.rep(field.kind, field.count), _site(domain, field)
+                )
+            elif field.name in ("node", "sample", "edge"):
+                raise Refusal(f"an edge set can't be called `{field.name}`", kind="name")
+            else:
+                args, attrs = (argument(field.name), layout.nodes), {"name": field.name}
+                value = Value(p.GIVEN_EDGES, args, layout.nodes, attrs=attrs)
+                layout.edge_sets[field.name] = value
+        if field.kind != "edges":
+            state.level.fields[field.name] = value
+        state.define(field.name, state.document.key_span(("inputs", field.name)), value)
+
+
+def _check_type(domain: Domain, field: Field, x: Value) -> None:
+    """Parity, and position against vector, matter only under a claim: `proofs` judge those."""
+    wanted = domain.rep(field.kind, field.count)
+    width = 1 if wanted.categories else field.count or 1
+    if x.rep.group == "point":
+        raise Refusal(
+            f"`{field.name}` is {x.type_name}, with a value for each element of the point group",
+            f"make it scalar with group_pool({field.name})",
+        )
+    if (x.rep.group, x.rep.categories, x.width) != (wanted.group, wanted.categories, width):
+        declared = str(field).partition(" per ")[0]
+        advice = f"declare it as {x.type_name}"
+        if x.rep.group == wanted.group and not (x.rep.categories or wanted.categories):
+            advice += f", or end with linear({field.name}, {width})"
+        raise Refusal(f"`{field.name}` is {x.type_name}, but is declared {declared}", advice)
+
+
+def _output(state: State, field: Field) -> Value:
+    fields, site = state.level.fields, _site(state.domain, field)
+    if field.name not in fields and not state.lost:
+        advice = suggest(field.name, fields, f"the fields at the end are {', '.join(fields)}")
+        raise Refusal(f"no layer leaves a field `{field.name}`", advice, "name")
+    x = fields.get(field.name)
+    if x is None:
+        raise AlreadyReported
+    state.read_by_refused.append(x)
+    _check_type(state.domain, field, x)
+    x = without_loops(x) if x.site else build.to_site(x, site)
+    if x.place != site.op.makes:
+        advice = f"declare it per {x.place}"
+        if x.place == "node" and field.per == "sample":
+            advice = "add a layer such as `- pool: mean`, or leave out `per sample`"
+        message = f"`{field.name}` is per {x.place}, but is declared per {site.op.makes}"
+        raise Refusal(message, advice)
+    if x.place == "edge" and x.site is not site:
+        raise Refusal(
+            f"`{field.name}` is not on the edge set `{field.per}`",
+            "an output per edge must be computed under `neighbors` that the caller lists",
+        )
+    return state.domain.layout.write(field, x)
+
+
+def write_outputs(state: State) -> dict[str, Value]:
+    outputs = {}
+    for field in state.signature.outputs:
+        origin = Origin(field.span, f"the output {field.name}", len(state.stages) + 1)
+        with state.faults.caught(field.span), originating(origin):
+            outputs[field.name] = _output(state, field)
+            state.labels[outputs[field.name]] = field.name
+    return outputs
+
+
+def arguments(signature: Signature, used: Iterable[str] | None = None) -> tuple[Argument, ...]:
+    """The parameters of `forward`, in order. `used` names those that an output depends on."""
+    inputs = signature.inputs
+    on_nodes = [x for x in inputs if x.per == "node" and x.kind != "edges"]
+    on_edges = [x for x in inputs if x.per == "edges"]
+
+    def declared(field: Field) -> Argument:
+        # The only input of its kind may go by PyTorch Geometric's name for it.
+        usual: tuple[str, ...] = ()
+        if field.kind == "position" and [x for x in on_nodes if x.kind == "position"] == [field]:
+            usual = ("pos",)
+        elif [x for x in on_nodes if x.kind not in ("position", "cluster")] == [field]:
+            usual = ("z", "x") if field.kind == "category" else ("x",)
+        elif on_edges == [field]:
+            usual = ("edge_attr",) if field.count else ("edge_weight", "edge_attr")
+        return Argument(field.name, in_data=tuple(dict.fromkeys((field.name, *usual))))
+
+    names = None if used is None else set(used)
+    structure = [
+        x
+        for x in signature.domain.structure
+        if not x.only_if_used or (not x.optional if names is None else x.name in names)
+    ]
+    return (
+        *map(declared, on_nodes),
+        *(x for x in structure if not x.optional),
+        *(declared(x) for x in inputs if x not in on_nodes),
+        *(x for x in structure if x.optional),
+    )

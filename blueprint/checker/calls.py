@@ -1,0 +1,165 @@
+"""The checker's side of a call to a function of the table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from blueprint.checker.faults import placed
+from blueprint.checker.names import check_weights_name
+from blueprint.checker.signature import read_type
+from blueprint.checker.state import Note
+from blueprint.checker.weights import ModulePath
+from blueprint.diagnostics import Diagnostic, Refusal, Span, suggest
+from blueprint.domains import DOMAIN_NAMES, domain_class
+from blueprint.domains.base import Domain
+from blueprint.ir import reps
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Module
+from blueprint.ops import FUNCTIONS
+from blueprint.ops.table import Function, Table
+from blueprint.syntax.tree import Apply, Expr, Name, as_call
+
+if TYPE_CHECKING:
+    from blueprint.checker.scope import Scope
+
+_ELSEWHERE = {
+    "cat": "concat",
+    "swish": "silu",
+    "dense": "linear",
+    "embedding": "embed",
+    "average": "mean",
+    "avg": "mean",
+    "add": "sum",
+    "rsqrt": "inv_sqrt",
+    "normalize": "unit",
+}
+
+
+def find_function(domain: Domain, name: str) -> Function:
+    if function := domain.functions.get(name) or FUNCTIONS.get(name):
+        return function
+    known = [*FUNCTIONS, *domain.functions]
+    raise unknown(domain, "functions", "function", _ELSEWHERE.get(name, name), known, name)
+
+
+def unknown(
+    domain: Domain, table: str, what: str, name: str, known: list[str], written: str = ""
+) -> Refusal:
+    """For a name that is not in one of the domain's tables, but may be in another domain's."""
+    homes = [other for other in DOMAIN_NAMES if name in getattr(domain_class(other), table)]
+    if homes and name not in known:
+        advice = f"it needs the domain {' or '.join(homes)}"
+        return Refusal(f"`{name}` doesn't exist on a {domain.name}", advice, "name")
+    listed = f"a {domain.name} has {', '.join(known)}" if 0 < len(known) < 12 else ""
+    return Refusal(f"unknown {what} `{written or name}`", suggest(name, known, listed), "name")
+
+
+def run(scope: Scope, function: Function, expr: Apply, *given: Value, part: ModulePath = ()) -> Any:
+    """Binds the arguments and lowers the call."""
+    names = [value for key, value in expr.keywords if key.name == "name" and function.learned]
+    chosen = None
+    if names:
+        with placed(names[-1].span):
+            if len(names) > 1 or not isinstance(names[0], Name):
+                raise Refusal("`name` takes one plain name", "write name=encoder, say")
+            chosen = check_weights_name(names[0].name)
+        expr = replace(expr, keywords=tuple(kw for kw in expr.keywords if kw[0].name != "name"))
+    args, keywords = scope.bind(function.parameters, expr, given)
+    operands = ("x",) * len(given) + tuple(arg.span.text for arg in expr.args)
+    call = CallSite(scope, function.name, operands, expr.function.span, chosen, part)
+    return function.lower(call, *args, **keywords)
+
+
+def run_from(scope: Scope, table: Table, title: str, what: str, expr: Expr, *others: str) -> Any:
+    """Calls an entry of one of the domain's tables, which `title` names."""
+    call = as_call(expr)
+    if call is None:
+        raise Refusal(f"this is no {what}", f"use {', '.join([*others, *table])}", span=expr.span)
+    name = scope.word(call.function)
+    with placed(call.function.span), scope.origin(call.function.span, name, call.args):
+        if name not in table:
+            raise unknown(scope.state.domain, title, what, name, [*others, *table])
+        return run(scope, table[name], call)
+
+
+@dataclass
+class CallSite:
+    """Implements `ops.table.Call`."""
+
+    scope: Scope
+    name: str
+    operands: tuple[str, ...]
+    span: Span
+    chosen: str | None = None
+    parts: ModulePath = ()
+    applied: int = 0
+
+    @property
+    def domain(self) -> Domain:
+        return self.scope.state.domain
+
+    @property
+    def nodes(self) -> Value:
+        return self.scope.level.nodes
+
+    def edges(self) -> Value:
+        return self.scope.neighborhood.edges
+
+    def edge_set(self, name: str) -> Value:
+        return self.scope.level.edge_set(name)
+
+    def site(self, value: Value) -> Value:
+        return self.scope.state.site(value)
+
+    def module(self, module: Module) -> Value:
+        weights, place = self.scope.state.weights, (self.scope.reading, self.span.start)
+        name = self.chosen or weights.automatic_name(self.name, place)
+        return weights.module((name, *self.scope.rounds, *self.parts), module)
+
+    def part(self, number: int) -> CallSite:
+        return replace(self, parts=(*self.parts, number))
+
+    def invoke(self, name: str, *args: Any, **keywords: Any) -> Value:
+        self.scope.state.count_operation()
+        return find_function(self.domain, name).lower(self, *args, **keywords)
+
+    def apply(self, function: Expr, x: Value) -> Value:
+        expr = as_call(function)
+        if expr is None:
+            raise Refusal("a function is needed here", "write act=gelu, say", span=function.span)
+        name = self.scope.word(expr.function)
+        self.applied += 1
+        with placed(expr.function.span), self.scope.origin(expr.function.span, name):
+            found = find_function(self.domain, name)
+            if not found.parameters or found.parameters[0].kind != "Value":
+                raise Refusal(f"{name} can't be applied to a value", "write act=gelu, say")
+            return run(self.scope, found, expr, x, part=(self.applied - 1,))
+
+    def constant(self, expr: Expr) -> float | bool | str:
+        return self.scope.constant(expr)
+
+    def value(self, expr: Expr) -> Value:
+        return self.scope.value(expr)
+
+    def type(self, expr: Expr) -> tuple[reps.Rep, int]:
+        call = as_call(expr)
+        name = call.function.name if call else ""
+        is_count = name in self.scope.params or (isinstance(expr, Apply) and name in FUNCTIONS)
+        if call is None or is_count:
+            return reps.SCALAR, self.scope.count(expr)
+        kind, count = read_type(self.scope, self.domain, expr)
+        if kind == "edges":
+            raise Refusal("`edges` can only be an input", span=expr.span)
+        return self.domain.rep(kind, count), count or 1
+
+    def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
+        return self.scope.aggregate(self, how, x, n)
+
+    def note(self, form: str) -> None:
+        self.scope.state.notes[Note(self.span, f"{self.name} {form}")] = None
+
+    def warn(self, message: str, help: str) -> None:
+        self.scope.state.faults.add(
+            Diagnostic("type", message, self.span, help=help, severity="warning")
+        )

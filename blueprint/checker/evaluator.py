@@ -1,0 +1,201 @@
+"""Formulas to values: operators, slices, constants, and the binding of a call's arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from blueprint import limits
+from blueprint.checker.faults import AlreadyReported, placed
+from blueprint.diagnostics import Refusal, Span, suggest
+from blueprint.ir import build, reps
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Origin, Value, originating
+from blueprint.ops import FUNCTIONS
+from blueprint.ops.table import Parameter, usage
+from blueprint.syntax.tree import Apply, Expr, Name, Numeral, Operation, Slice
+
+Constant = float | bool | str
+
+_OPERATORS = {
+    **{"+": pw.ADD, "-": pw.SUB, "*": pw.MUL, "/": pw.DIV, "//": pw.FLOOR_DIV, "**": pw.POW},
+    **{"<": pw.LT, "<=": pw.LE, ">": pw.GT, ">=": pw.GE, "==": pw.EQ, "!=": pw.NE},
+}
+_FLAGS = {"true": True, "false": False, "True": True, "False": False, "TRUE": True, "FALSE": False}
+_WITH_TWO_ARGUMENTS = {"max": "maximum(a, b)", "min": "minimum(a, b)", "sum": "a + b"}
+
+
+class Evaluator:
+    """On its own it knows only the params. A refused param is None."""
+
+    stage = 0
+
+    def __init__(self, params: Mapping[str, Constant | None]) -> None:
+        self.params = params
+
+    def origin(
+        self, span: Span, what: str, operands: Iterable[Expr] = ()
+    ) -> AbstractContextManager[None]:
+        return originating(Origin(span, what, self.stage, tuple(x.span.text for x in operands)))
+
+    def value(self, expr: Expr) -> Value:
+        match expr:
+            case Numeral():
+                return build.literal(expr.value)
+            case Name():
+                with placed(expr.span), self.origin(expr.span, expr.name):
+                    return self.look_up(expr.name)
+            case Operation():
+                return self._operate(expr)
+            case Slice():
+                return self._slice(expr)
+        assert isinstance(expr, Apply)
+        with (
+            placed(expr.function.span),
+            self.origin(expr.function.span, expr.function.name, expr.args),
+        ):
+            return self.call(expr)
+
+    def known_names(self) -> list[str]:
+        return [*self.params, "pi"]
+
+    def look_up(self, name: str) -> Value:
+        if name in self.params or name in _FLAGS:
+            constant = self._named_constant(name)
+            if isinstance(constant, str):
+                advice = suggest(constant, self.params)
+                raise Refusal(f"`{name}` is the word `{constant}`, not a number", advice)
+            return build.literal(int(constant) if isinstance(constant, bool) else constant)
+        if name == "pi":
+            return build.literal(math.pi)
+        raise Refusal(f"unknown name `{name}`", self.advice_on(name), "name")
+
+    def advice_on(self, name: str) -> str:
+        if name in FUNCTIONS:
+            return f"it is a function: {FUNCTIONS[name].usage}"
+        known = self.known_names()
+        return suggest(name, known, f"the names in reach are {', '.join(known[:20])}")
+
+    def call(self, expr: Apply) -> Value:
+        function = FUNCTIONS.get(expr.function.name)
+        if function is None or function.section != "pointwise":
+            advice = "only arithmetic on numbers and params can stand here"
+            raise Refusal(f"`{expr.function.name}` gives no constant", advice, "name")
+        args, keywords = self.bind(function.parameters, expr)
+        return function.lower(None, *args, **keywords)
+
+    def _operate(self, expr: Operation) -> Value:
+        args = [self.value(operand) for operand in expr.operands]
+        op = _OPERATORS[expr.symbol] if len(args) == 2 else pw.NEG
+        with placed(expr.symbol_span), self.origin(expr.symbol_span, expr.symbol, expr.operands):
+            if op in pw.COMPARISONS:
+                args = [
+                    build.like(x, p.AS_NUMBER, rep=reps.SCALAR) if x.rep.categories > 0 else x
+                    for x in args
+                ]
+            return build.pointwise(op, *args)
+
+    def _slice(self, expr: Slice) -> Value:
+        x = self.value(expr.operand)
+        ends = [0 if expr.start is None else self.integer(expr.start)]
+        ends += [x.width if expr.stop is None else self.integer(expr.stop)]
+        start, stop = (end + x.width if end < 0 else end for end in ends)
+        stop = start + 1 if expr.single else stop
+        with placed(expr.span), self.origin(expr.span, "the slice", [expr.operand]):
+            if not 0 <= start < stop <= x.width:
+                advice = f"its channels are [0:{x.width}], and a slice takes at least one"
+                raise Refusal(f"this slice is not within {x.type_name}", advice)
+            return build.channels(x, start, stop)
+
+    def _named_constant(self, name: str) -> Constant:
+        constant = self.params[name] if name in self.params else _FLAGS[name]
+        if constant is None:
+            raise AlreadyReported
+        return constant
+
+    def is_word(self, name: str) -> bool:
+        """Whether, where a constant is wanted, this name stands only for itself."""
+        return name != "pi"
+
+    def constant(self, expr: Expr) -> Constant:
+        if isinstance(expr, Name) and (expr.name in self.params or expr.name in _FLAGS):
+            return self._named_constant(expr.name)
+        if isinstance(expr, Name) and self.is_word(expr.name):
+            return expr.name
+        number = build.number_of(self.value(expr))
+        if number is None:
+            advice = "use numbers and `params`"
+            raise Refusal(f"`{expr.span.text}` must be a constant", advice, span=expr.span)
+        return number
+
+    def number(self, expr: Expr) -> float:
+        constant = self.constant(expr)
+        if isinstance(constant, str):
+            advice = suggest(constant, self.params, "give a number, or declare it under `params`")
+            raise Refusal(f"`{constant}` is not a known number", advice, "name", expr.span)
+        if isinstance(constant, bool):
+            raise Refusal("a number is needed here, not a flag", span=expr.span)
+        return constant
+
+    def integer(self, expr: Expr) -> int:
+        number = self.number(expr)
+        if number != int(number):
+            advice = "`//` divides and rounds down"
+            raise Refusal(f"this must be a whole number, but is {number}", advice, span=expr.span)
+        return int(number)
+
+    def count(self, expr: Expr) -> int:
+        count = self.integer(expr)
+        if count < 1:
+            raise Refusal(f"this must be 1 or more, but is {count}", span=expr.span)
+        if count > limits.WIDTH:
+            raise Refusal(f"a count may be at most {limits.WIDTH:,}", "", "limit", expr.span)
+        return count
+
+    def flag(self, expr: Expr) -> bool:
+        constant = self.constant(expr)
+        if constant not in (True, False):
+            raise Refusal("this must be true or false", span=expr.span)
+        return bool(constant)
+
+    def word(self, expr: Expr) -> str:
+        if not isinstance(expr, Name):
+            raise Refusal("this must be a plain name", span=expr.span)
+        word = self.params.get(expr.name)
+        return word if isinstance(word, str) else expr.name
+
+    def convert(self, kind: str, expr: Expr) -> Any:
+        """An argument as its parameter's annotation asks."""
+        return expr if kind == "Expr" else getattr(self, kind.lower())(expr)
+
+    def bind(
+        self, parameters: Sequence[Parameter], expr: Apply, given: Sequence[Value] = ()
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The call's arguments, after any that are `given`, ready for a Python call."""
+        name = expr.function.name
+        form = f"it is called as {usage(name, list(parameters))}"
+        positional = [x for x in parameters if not x.keyword_only]
+        count = len(given) + len(expr.args)
+        if count > len(positional) and not any(x.variadic for x in positional):
+            if name in _WITH_TWO_ARGUMENTS:
+                form = f"{name} aggregates; for two values, write {_WITH_TWO_ARGUMENTS[name]}"
+            raise Refusal(f"too many arguments for {name}", form)
+        taken = [positional[min(n, len(positional) - 1)] for n in range(count)]
+        by_name = {x.name: x for x in parameters if not x.variadic}
+        for key, _ in expr.keywords:
+            if key.name not in by_name:
+                advice = suggest(key.name, by_name, form)
+                raise Refusal(f"{name} has no argument `{key.name}`", advice, "name", key.span)
+            if by_name[key.name] in taken:
+                raise Refusal(f"`{key.name}` is given twice", form, span=key.span)
+            taken.append(by_name[key.name])
+        for parameter in parameters:
+            if parameter.required and parameter not in taken:
+                raise Refusal(f"{name} is missing its argument `{parameter.name}`", form)
+        written = zip(taken[len(given) :], expr.args, strict=False)
+        args = [*given, *(self.convert(parameter.kind, arg) for parameter, arg in written)]
+        keywords = {key.name: self.convert(by_name[key.name].kind, x) for key, x in expr.keywords}
+        return args, keywords

@@ -1,0 +1,56 @@
+"""Collecting faults, so that independent ones are reported together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from blueprint.diagnostics import Diagnostic, Refusal, Span, SpecError
+
+
+class AlreadyReported(Exception):
+    """A formula read a name whose own formula was refused."""
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._found: dict[object, Diagnostic] = {}
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        # A repeated layer would say the same thing in every round.
+        key = (diagnostic.severity, diagnostic.kind, diagnostic.symmetry, diagnostic.span.start)
+        self._found.setdefault(key, diagnostic)
+
+    @property
+    def all(self) -> list[Diagnostic]:
+        return sorted(self._found.values(), key=lambda d: (d.severity != "error", d.span.start))
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.all if diagnostic.severity == "error"]
+
+    def stop_on_errors(self) -> None:
+        if self.errors:
+            raise SpecError(self.all)
+
+    @contextmanager
+    def caught(self, span: Span) -> Iterator[None]:
+        """Records a refusal and carries on after the block, unless a limit was passed."""
+        try:
+            yield
+        except AlreadyReported:
+            pass
+        except Refusal as refusal:
+            self.add(refusal.at(span))
+            if refusal.kind == "limit":
+                raise SpecError(self.all) from None
+
+
+@contextmanager
+def placed(span: Span) -> Iterator[None]:
+    """A refusal with no place of its own gets this one."""
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.span = refusal.span or span
+        raise

@@ -1,0 +1,138 @@
+"""The list of layers: which keys go together, and the unrolling of `repeat`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from blueprint import limits
+from blueprint.checker.evaluator import Evaluator
+from blueprint.checker.messages import run_messages
+from blueprint.checker.pooling import PoolScope, run_pool, run_unpool
+from blueprint.checker.recurrence import StepScope, run_recurrence
+from blueprint.checker.scope import Scope
+from blueprint.checker.state import State
+from blueprint.diagnostics import Refusal
+from blueprint.ir.program import Stage
+from blueprint.spec import Layer
+from blueprint.spec.reader import KeyPath
+from blueprint.syntax.parser import parse_formula
+
+_NEEDS = {
+    "aggregate": "message",
+    "attention_dropout": "attention",
+    "over": "pool",
+    "shared": "repeat",
+}
+_GOES_WITH = {
+    "layers": (),
+    "unpool": (),
+    "pool": ("over", "let", "neighbors", "attention", "attention_dropout"),
+}
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A written layer, or a group of them."""
+
+    layer: Layer
+    path: KeyPath
+    repeat: int | None
+    shared: bool
+    blocks: Sequence[_Block]
+    size: int  # unrolled
+
+
+def _is_recurrent(layer: Layer) -> bool:
+    return (layer.neighbors or "").strip() == "previous"
+
+
+def _check_keys(state: State, layer: Layer, path: KeyPath) -> None:
+    keys = [key for key in Layer.model_fields if getattr(layer, key) is not None]
+    leader = next((key for key in _GOES_WITH if key in keys), None)
+    for key in state.document.data_at(path):
+        with state.faults.caught(state.document.key_span((*path, key))):
+            if getattr(layer, key) in (None, [], {}):
+                raise Refusal(f"`{key}` is empty", "indent what belongs to it further", "schema")
+            if key in _NEEDS and _NEEDS[key] not in keys:
+                advice = f"add `{_NEEDS[key]}` to this layer"
+                raise Refusal(f"`{key}` needs `{_NEEDS[key]}`", advice, "schema")
+            if key == "state" and not _is_recurrent(layer):
+                raise Refusal("`state` needs `neighbors: previous`", kind="schema")
+            if leader and key not in (leader, "repeat", "shared", *_GOES_WITH[leader]):
+                advice = f"start another layer, with `- {key}:`"
+                raise Refusal(f"`{key}` can't share a layer with `{leader}`", advice, "schema")
+
+
+def _plan(state: State, layers: Sequence[Layer], path: KeyPath) -> list[_Block]:
+    blocks, total = [], 0
+    constants, values = Evaluator(state.signature.params), state.document.values
+    for number, layer in enumerate(layers):
+        here = (*path, "layers", number)
+        _check_keys(state, layer, here)
+        inner = _plan(state, layer.layers or (), here)
+        repeat, shared = None, False
+        with state.faults.caught(state.document.span((*here, "repeat"))):
+            if layer.repeat is not None:
+                repeat = constants.integer(parse_formula(values[*here, "repeat"]))
+                if repeat < 0:
+                    raise Refusal(f"`repeat` must be 0 or more, but is {repeat}")
+            if layer.shared is not None:
+                shared = constants.flag(parse_formula(values[*here, "shared"]))
+            size = max(1, sum(block.size for block in inner)) * (1 if repeat is None else repeat)
+            total += size
+            if total > limits.UNROLLED_LAYERS:
+                message = f"a model may have {limits.UNROLLED_LAYERS:,} layers, once unrolled"
+                raise Refusal(f"{message}, and this makes {total:,}", kind="limit")
+            blocks.append(_Block(layer, here, repeat, shared, inner, size))
+    return blocks
+
+
+def _formulas(state: State, path: KeyPath, data: object, prefix: str = "") -> Iterator[str]:
+    if isinstance(data, dict):
+        for key, item in data.items():
+            if prefix or key not in ("repeat", "shared"):
+                label = f"{prefix.removesuffix(': ')} {key}: ".lstrip()
+                yield from _formulas(state, (*path, key), item, label)
+    elif isinstance(data, list):
+        for number, item in enumerate(data):
+            yield from _formulas(state, (*path, number), item, prefix)
+    else:
+        yield prefix + " ".join(state.document.values[path].value.split())
+
+
+def _run_layer(state: State, block: _Block, rounds: tuple[int, ...], title: str) -> None:
+    layer, scope = block.layer, None
+    place = (state, layer, block.path, rounds)
+    span = state.document.span(block.path)
+    with state.faults.caught(span):
+        if layer.pool is not None:
+            run_pool(scope := PoolScope(*place))
+        elif layer.unpool is not None:
+            run_unpool(scope := Scope(*place))
+        elif _is_recurrent(layer):
+            run_recurrence(scope := StepScope(*place))
+        else:
+            run_messages(scope := Scope(*place))
+    formulas = tuple(_formulas(state, block.path, state.document.data_at(block.path)))
+    state.stages.append(Stage(title, span, formulas, scope.assigned if scope else {}))
+
+
+def _run(state: State, blocks: Sequence[_Block], rounds: tuple[int, ...], suffix: str) -> None:
+    for block in blocks:
+        for number in range(1 if block.repeat is None else block.repeat):
+            inner_rounds = rounds if block.repeat is None or block.shared else (*rounds, number)
+            inner_suffix = suffix + f", round {number + 1} of {block.repeat}" * bool(block.repeat)
+            if block.layer.layers is not None:
+                _run(state, block.blocks, inner_rounds, inner_suffix)
+            else:
+                place = ".".join(str(n + 1) for n in block.path if isinstance(n, int))
+                _run_layer(state, block, inner_rounds, f"Layer {place}{inner_suffix}")
+
+
+def run_layers(state: State, layers: Sequence[Layer]) -> None:
+    known = len(state.faults.errors)
+    blocks = _plan(state, layers, ())
+    if len(state.faults.errors) > known:
+        state.faults.stop_on_errors()
+    _run(state, blocks, (), "")

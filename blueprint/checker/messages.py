@@ -1,0 +1,107 @@
+"""A message-passing layer: `let`, `attention`, `message`, `aggregate` and `update`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from blueprint.checker.calls import run
+from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.scope import Scope
+from blueprint.diagnostics import Refusal, suggest
+from blueprint.ir import build
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ops import FUNCTIONS
+from blueprint.ops.channels import require_divisible
+from blueprint.ops.learned import dropped
+from blueprint.syntax.tree import Expr, as_call
+
+AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last", "lstm", "gru")
+
+
+def run_aggregator(
+    scope: Scope, expr: Expr, x: Value, known: tuple[str, ...] = AGGREGATORS
+) -> Value:
+    """A bare aggregator, such as `mean`, applied to x."""
+    call = as_call(expr)
+    name = scope.word(call.function) if call else expr.span.text
+    if call is None or name not in known:
+        spelling = {"add": "sum", "avg": "mean", "average": "mean"}.get(name, name)
+        advice = suggest(spelling, known, f"the aggregators are {', '.join(known)}")
+        raise Refusal(f"unknown aggregator `{name}`", advice, "name")
+    if call.args and name not in ("lstm", "gru", "flatten"):
+        raise Refusal(f"here an aggregator goes by its name alone: `{name}`")
+    with scope.origin(call.function.span, name):
+        return run(scope, scope.state.domain.functions.get(name) or FUNCTIONS[name], call, x)
+
+
+def read_attention(scope: Scope, weights: Callable[[Value], Value]) -> Value | None:
+    """`alpha`, given the softmax that makes it from the scores."""
+    alpha = scope.read(("attention",), lambda expr: weights(build.numeric(scope.value(expr))))
+    if alpha is not None and scope.layer.attention_dropout is not None:
+        alpha = scope.read(("attention_dropout",), lambda x: dropped(alpha, scope.number(x)))
+    scope.results["alpha"] = alpha
+    scope.state.define("alpha", scope.span("attention"), alpha)
+    return alpha
+
+
+def weighed(scope: Scope, x: Value) -> Value:
+    """x times `alpha`, if the layer has attention."""
+    if "alpha" not in scope.results:
+        return x
+    alpha = scope.results["alpha"]
+    if alpha is None:
+        raise AlreadyReported
+    require_divisible(x.width, alpha.width, "heads, one for each attention score")
+    return build.weigh_heads(alpha, x)
+
+
+def _on_edges(scope: Scope, x: Value) -> Value:
+    return build.to_site(x, scope.neighborhood.edges)
+
+
+def _edge_softmax(scope: Scope, scores: Value) -> Value:
+    scores = _on_edges(scope, scores)
+    return build.like(
+        scores, p.GROUP_SOFTMAX, scope.neighborhood.edges, rep=build.carrier([scores])
+    )
+
+
+def _aggregated(scope: Scope) -> Value | None:
+    message = scope.read(("message",), lambda x: weighed(scope, _on_edges(scope, scope.value(x))))
+    if message is None:
+        return None
+    scope.state.labels.setdefault(message, "message")
+    meaning = partial(run_aggregator, scope, x=message)
+    parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]
+    span = scope.span("aggregate")
+    with scope.state.faults.caught(span), scope.origin(span, "aggregate"):
+        if not parts:
+            raise Refusal("`message` needs an aggregator", "add `aggregate: sum`, say", "schema")
+        if all(parts):
+            return build.concat(parts)
+    return None
+
+
+def run_updates(scope: Scope) -> None:
+    if scope.layer.update is None and "m" in scope.results:
+        scope.assign("h", scope.span("message"), scope.results["m"])
+    for name, path, span in scope.entries("update"):
+        scope.assign(name or "h", span, scope.read(path))
+
+
+def run_messages(scope: Scope) -> None:
+    layer = scope.layer
+    scope.run_let()
+    if layer.neighbors is not None:
+        with suppress(AlreadyReported):
+            _ = scope.neighborhood
+    if layer.attention is not None:
+        read_attention(scope, partial(_edge_softmax, scope))
+    if layer.message is not None:
+        scope.results["m"] = _aggregated(scope)
+        if layer.update is not None:
+            scope.state.define("m", scope.span("message"), scope.results["m"])
+    run_updates(scope)

@@ -1,0 +1,99 @@
+"""A layer's `neighbors`, and how edge fields of related edge sets are read under it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from blueprint.checker.calls import run_from
+from blueprint.checker.faults import placed
+from blueprint.diagnostics import Refusal
+from blueprint.domains.base import Domain
+from blueprint.ir import build
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value, originating
+from blueprint.syntax.tree import Apply, Expr, Name, Operation, as_call
+
+if TYPE_CHECKING:
+    from blueprint.checker.scope import Scope
+
+
+def without_loops(x: Value) -> Value:
+    if x.site is None or x.site.op is not p.WITH_LOOPS:
+        return x
+    edges = x.site.args[0]
+    return Value(p.DROP_LOOPS, (x, edges), edges, x.width, x.rep)
+
+
+@dataclass
+class Neighborhood:
+    domain: Domain
+    edges: Value
+    fills: dict[str, Value] = field(default_factory=dict)
+
+    def adopt(self, name: str, x: Value) -> Value:
+        """An edge field on these edges, if they were made from its own. Otherwise as it is."""
+        fill = self.fills.get(name)
+        adopted = self._onto(x if fill is None else without_loops(x), self.edges, fill)
+        return adopted or x
+
+    def _onto(self, x: Value, edges: Value, fill: Value | None) -> Value | None:
+        if x.site is edges:
+            return x
+        if x.site and x.site.op is p.WITH_LOOPS and x.site.args[0] is edges:
+            return without_loops(x)
+        source = edges.args[0]
+        earlier = self._onto(x, source, fill) if source.op.makes == "edge" else None
+        if earlier is None:
+            return None
+        if edges.op is not p.WITH_LOOPS:
+            return self.domain.inherit(earlier, edges)
+        fill = fill or build.literal(0)
+        rep = x.rep if x.rep.categories else replace(x.rep, odd=build.merged_rep([x, fill]).odd)
+        with originating(edges.origin if fill.origin is None else fill.origin):
+            return Value(p.EXTEND, (earlier, edges, fill), edges, x.width, rep)
+
+
+def _is_self(expr: Expr) -> bool:
+    call = as_call(expr)
+    return call is not None and call.function.name == "self"
+
+
+def _fill(scope: Scope, key: Name, expr: Expr) -> Value:
+    x = scope.level.fields.get(key.name)
+    with placed(key.span), scope.origin(key.span, f"self({key.name}=...)"):
+        if key.name in scope.level.fields and x is None:
+            return build.literal(0)
+        if x is None or x.place != "edge":
+            raise Refusal(f"`{key.name}` is not an edge field", kind="name")
+        fill = scope.value(expr)
+        if fill.site is not None or fill.width not in (1, x.width):
+            raise Refusal(f"a fill is a constant, of width 1 or {x.width}", span=expr.span)
+        if fill.rep.has_components and fill.rep.group != x.rep.group:
+            raise Refusal(f"{fill.type_name} can't fill {x.type_name}", span=expr.span)
+        if x.rep.categories and build.number_of(fill) not in range(x.rep.categories):
+            raise Refusal(f"this is not a label of {x.type_name}", span=expr.span)
+        return build.literal(fill["number"]) if fill.op is p.LITERAL else fill
+
+
+def read_neighbors(scope: Scope, expr: Expr, fills: dict[str, Value]) -> Value:
+    """The edge set. Adds to `fills` what `self(...)` gives by name."""
+    state = scope.state
+    if isinstance(expr, Operation) and expr.symbol == "+":
+        base, loops = sorted(expr.operands, key=_is_self)
+        if not _is_self(loops) or (isinstance(loops, Apply) and loops.args):
+            advice = "only `+ self` or `+ self(name=value)` can be added; give others a layer each"
+            raise Refusal("neighbourhoods can't be added", advice, span=loops.span)
+        edges = read_neighbors(scope, base, fills)
+        for key, value in loops.keywords if isinstance(loops, Apply) else ():
+            fills[key.name] = _fill(scope, key, value)
+        if edges.op.has_loops:
+            return edges
+        with scope.origin(loops.span, "self"):
+            return state.site(Value(p.WITH_LOOPS, (edges,), edges.site))
+    named = state.domain.layout.edge_sets
+    if isinstance(expr, Name) and scope.word(expr) in named:
+        with placed(expr.span), scope.origin(expr.span, expr.name):
+            return scope.level.edge_set(scope.word(expr))
+    table = state.domain.neighborhoods
+    return state.site(run_from(scope, table, "neighborhoods", "neighbourhood", expr, *named))

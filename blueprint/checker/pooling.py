@@ -1,0 +1,167 @@
+"""`pool`, over the sample or to a coarser domain, and `unpool`."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import groupby
+
+from blueprint.checker.calls import CallSite, run_from
+from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.messages import AGGREGATORS, read_attention, run_aggregator, weighed
+from blueprint.checker.scope import Scope
+from blueprint.checker.state import Fields, Level
+from blueprint.diagnostics import Refusal, Span
+from blueprint.domains.base import Coarsening
+from blueprint.ir import build
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.spec.reader import KeyPath
+from blueprint.syntax.tree import Apply, Expr, Name
+
+_POOLERS = (*AGGREGATORS, "flatten")
+
+
+def _everywhere(fields: Fields) -> Fields:
+    """The fields that exist at every scale."""
+    return {name: x for name, x in fields.items() if x is None or x.place in ("constant", "sample")}
+
+
+class PoolScope(Scope):
+    """Under `pool`, an aggregator reduces over nodes."""
+
+    coarsening: Coarsening
+    _aggregating = 0
+
+    def call(self, expr: Apply) -> Value:
+        is_aggregator = self.key == "pool" and expr.function.name in _POOLERS
+        self._aggregating += is_aggregator
+        try:
+            return super().call(expr)
+        finally:
+            self._aggregating -= is_aggregator
+
+    def find(self, name: str) -> Value | None:
+        # In `h: mean(h)`, then `g: max(h)`, the second h can only mean the one on the nodes.
+        before = self.on_entry.get(name)
+        if self._aggregating and name in self.assigned and before and before.place == "node":
+            return before
+        return super().find(name)
+
+    def plain_node_name(self, name: str, x: Value) -> Value:
+        return x
+
+    def on_nodes(self, x: Value, what: str) -> Value:
+        if x.place == "edge":
+            advice = "aggregate it on to the nodes in an earlier layer, and pool that"
+            raise Refusal(f"{what} takes a value on nodes, and this one is per edge", advice)
+        if x.site is self.coarsening.coarse:
+            raise Refusal(f"{what} takes a value on nodes, and this one is already pooled")
+        return build.to_site(x, self.level.nodes)
+
+    def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
+        if self.key != "pool":
+            return super().aggregate(call, how, x, n)
+        x = self.on_nodes(build.numeric(x), "pool")
+        return self.coarsening.flatten(call, x, n) if n else self.coarsening.pool(call, x, how)
+
+    def pooled(self, expr: Expr, x: Value) -> Value:
+        """The result of a formula, which must have left the nodes."""
+        if x.op is p.RECUR and x.site is self.level.nodes and self.layer.over is None:
+            with self.origin(expr.span, "lstm"):
+                return self.coarsening.pool(CallSite(self, "last", (), expr.span), x, "last")
+        if x.place == "edge" or x.site is self.level.nodes:
+            advice = f"put an aggregator around it: mean({expr.span.text})"
+            raise Refusal(f"this is still per {x.place}, not pooled", advice)
+        return x
+
+    def formula(self, expr: Expr) -> Value:
+        return self.pooled(expr, self.value(expr))
+
+    def bare(self, expr: Expr) -> Value:
+        """`mean`, `flatten(4)`, or a formula that pools for itself."""
+        arguments = len(expr.args) if isinstance(expr, Apply) else None
+        takes_count = isinstance(expr, Apply) and expr.function.name == "flatten" and arguments == 1
+        if not (isinstance(expr, Name) or takes_count or arguments == 0):
+            if "alpha" in self.results:
+                raise Refusal("`attention` weighs only a bare `pool`", "write `pool: sum`")
+            return self.formula(expr)
+        if "h" not in self.level.fields and "h" not in self.locals and not self.state.lost:
+            name = next(iter(self.level.fields), "x")
+            advice = f"say what to pool, as in `pool: mean({name})`"
+            raise Refusal("a bare `pool` pools `h`, and there is no `h` yet", advice, "name")
+        x = weighed(self, self.on_nodes(self.look_up("h"), "pool"))
+        return self.pooled(expr, run_aggregator(self, expr, x, _POOLERS))
+
+    def run_bare(self, entries: list[tuple[str | None, KeyPath, Span]]) -> None:
+        parts = [self.read(path, self.bare) for _, path, _ in entries]
+        span, joined = entries[0][2], None
+        with self.state.faults.caught(span), self.origin(span, "pool"):
+            if not all(parts):
+                raise AlreadyReported
+            joined = build.concat(parts)
+        self.assign("h", span, joined)
+
+
+def _descend(scope: PoolScope, names: list[str]) -> None:
+    state, fine = scope.state, scope.level
+    pooled = {name: fine.fields[name] for name in names}
+    fields = _everywhere(fine.fields) | pooled
+    fine.fields = scope.on_entry
+    on_coarse = {name: x for name, x in pooled.items() if x and x.site is scope.coarsening.coarse}
+    span = scope.span("over")
+    with state.faults.caught(span), scope.origin(span, span.text):
+        for name, x in scope.coarsening.settle(on_coarse).items():
+            fields[name] = scope.assigned[name] = x
+            state.labels.setdefault(x, name)
+            for (defined, _), values in state.definitions.items():
+                if defined == name and values[-1] is on_coarse[name]:
+                    values.append(x)
+    state.level = Level(scope.coarsening.coarse, fields, {}, fine, scope.coarsening)
+
+
+def run_pool(scope: PoolScope) -> None:
+    state, domain = scope.state, scope.state.domain
+    scope.coarsening = domain.whole_sample(scope.level.nodes, domain.layout.samples)
+    scope.run_let()
+    if scope.layer.over is not None:
+        meaning = partial(run_from, scope, domain.coarsenings, "coarsenings", "coarsening")
+        coarsening = scope.read(("over",), meaning)
+        if coarsening is None:
+            state.lost = True
+            state.level = Level(scope.level.nodes, {}, scope.level.edge_sets, scope.level)
+            return
+        scope.coarsening = coarsening
+    if scope.layer.attention is not None:
+        read_attention(scope, lambda x: scope.coarsening.weights(scope.on_nodes(x, "attention")))
+    names = []
+    for is_bare, group in groupby(scope.entries("pool"), key=lambda entry: entry[0] is None):
+        entries = list(group)
+        names += [name or "h" for name, _, _ in entries]
+        if is_bare:
+            scope.run_bare(entries)
+            continue
+        for name, path, span in entries:
+            scope.assign(name or "h", span, scope.read(path, scope.formula))
+    if scope.layer.over is not None:
+        _descend(scope, names)
+
+
+def run_unpool(scope: Scope) -> None:
+    coarse = scope.level
+    fine = coarse.finer or coarse
+
+    def copied(expr: Expr) -> Value:
+        if not isinstance(expr, Name):
+            raise Refusal("`unpool` takes the names of fields", "write `unpool: h`", "syntax")
+        x = scope.value(expr)
+        if x.site is coarse.nodes and coarse.coarsening:
+            return coarse.coarsening.unpool(x)
+        if x.place in ("node", "edge"):
+            raise Refusal(f"`{expr.name}` was not pooled, so there is nothing to unpool it to")
+        return build.to_site(x, fine.nodes)
+
+    copies = [(span, scope.read(path, copied)) for _, path, span in scope.entries("unpool")]
+    fine.fields |= _everywhere(coarse.fields)
+    scope.level = scope.state.level = fine
+    for span, x in copies:
+        scope.assign(span.text.strip("'\""), span, x)

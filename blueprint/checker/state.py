@@ -1,0 +1,77 @@
+"""What the checker knows as it goes from layer to layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from blueprint import limits
+from blueprint.checker.faults import Faults
+from blueprint.checker.signature import Signature
+from blueprint.checker.weights import Weights
+from blueprint.diagnostics import Refusal, Span
+from blueprint.domains.base import Coarsening
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Stage
+from blueprint.ir.rewrite import identity
+
+Fields = dict[str, Value | None]  # None: its formula was refused
+
+
+@dataclass(frozen=True)
+class Note:
+    """The form that a learned layer took."""
+
+    span: Span
+    text: str
+
+
+@dataclass
+class Level:
+    """One scale of the domain."""
+
+    nodes: Value
+    fields: Fields
+    edge_sets: dict[str, Value] = field(default_factory=dict)
+    finer: Level | None = None
+    coarsening: Coarsening | None = None
+
+    def edge_set(self, name: str) -> Value:
+        if name not in self.edge_sets and self.finer and self.coarsening:
+            self.edge_sets[name] = self.coarsening.coarse_edges(self.finer.edge_set(name))
+        return self.edge_sets[name]
+
+
+class State:
+    def __init__(self, signature: Signature) -> None:
+        self.signature, self.domain = signature, signature.domain
+        self.document = signature.document
+        self.faults = Faults()
+        self.weights = Weights(
+            " ".join(x.value for p, x in self.document.values.items() if p[:1] == ("layers",))
+        )
+        layout = self.domain.layout
+        self.level = Level(layout.nodes, {}, layout.edge_sets)
+        self.lost = False  # a change of scale was refused, so the fields in reach are unknown
+        self.stages: list[Stage] = []
+        self.labels: dict[Value, str] = {}
+        self.notes: dict[Note, None] = {}
+        self.definitions: dict[tuple[str, Span], list[Value]] = {}  # one value for each round
+        self.read_by_refused: list[Value] = []
+        self._sites: dict[Any, Value] = {}
+        self._operations = 0
+
+    def define(self, name: str, span: Span, value: Value | None) -> None:
+        if value is not None and value.op is not p.LITERAL:
+            self.labels.setdefault(value, name)
+            self.definitions.setdefault((name, span), []).append(value)
+
+    def site(self, value: Value) -> Value:
+        return self._sites.setdefault(identity(value), value)
+
+    def count_operation(self) -> None:
+        self._operations += 1
+        if self._operations > limits.OPERATIONS:
+            message = f"with repeats unrolled, a spec may have {limits.OPERATIONS:,} terms"
+            raise Refusal(message, kind="limit")

@@ -1,0 +1,46 @@
+"""Emitted source as a live Python module."""
+
+from __future__ import annotations
+
+import hashlib
+import linecache
+import sys
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+
+def _restore(source: str, name: str) -> Any:
+    """An empty instance for pickle to fill, in a process that may never have seen the spec."""
+    cls = getattr(load(source), name)
+    return cls.__new__(cls)
+
+
+def load(source: str) -> ModuleType:
+    name = f"blueprint_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module, file_name = ModuleType(name), f"<{name}>"
+    # Tracebacks and `inspect` show the emitted lines.
+    linecache.cache[file_name] = (len(source), None, source.splitlines(keepends=True), file_name)
+    module.__file__ = file_name
+    sys.modules[name] = module
+    try:
+        exec(compile(source, file_name, "exec", dont_inherit=True), module.__dict__)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    for cls in list(vars(module).values()):
+        if isinstance(cls, type) and issubclass(cls, nn.Module) and cls.__module__ == name:
+            _make_picklable(cls, source)
+    return module
+
+
+def _make_picklable(cls: Any, source: str) -> None:
+    def reduce(self: nn.Module, protocol: int) -> Any:
+        if type(self) is not cls:
+            return object.__reduce_ex__(self, protocol)
+        return _restore, (source, cls.__name__), self.__getstate__()
+
+    cls.__reduce_ex__ = reduce
