@@ -9,8 +9,8 @@ from blueprint import native
 from blueprint.checker.report import Report
 from blueprint.codegen.module import write_module
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import Firing
-from blueprint.passes import optimise
+from blueprint.ir.rewrite import Firing, rewrite
+from blueprint.passes import simplify, specialise
 
 Backend = Literal["auto", "native", "torch", "reference"]
 
@@ -29,11 +29,14 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     program = domain.finish(report.program)
     if backend == "reference":
         return Compiled(program, [], [])
-    if backend == "torch" or (backend == "auto" and not native.available()):
-        return Compiled(*optimise(program, domain.rules), [])
-    program, firings = optimise(program, domain.rules, fusing=True)
-    program, fusions = native.fuse(program)
-    return Compiled(program, firings, fusions)
+    program, firings = simplify(program, domain.rules)
+    fusions: list[native.Fusion] = []
+    if backend == "native" or (backend == "auto" and native.available()):
+        program, swapped = rewrite(program, domain.native_rules)
+        program, fusions = native.fuse(program)
+        firings += swapped
+    program, recognised = specialise(program)
+    return Compiled(program, firings + recognised, fusions)
 
 
 def _summary(report: Report) -> str:

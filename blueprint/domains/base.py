@@ -105,6 +105,7 @@ class Domain:
     coarsenings: ClassVar[Table] = Table()
     functions: ClassVar[Table] = Table()  # beside or in place of the common ones
     rules: ClassVar[tuple[Rule, ...]] = ()  # rewrites of its own primitives
+    native_rules: ClassVar[tuple[Rule, ...]] = ()  # further ones, where C can be compiled
 
     claims: tuple[Claim, ...] = ()  # set by the checker, from `accept`
     layout: Layout  # set by the checker, from `enter`

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, Rule, rewrite
+from blueprint.passes import hoist, recognise, reorder, sink, split
+
+ALGEBRA = (*recognise.RULES, *hoist.RULES, *split.RULES, *sink.RULES, *reorder.RULES)
 
 
-def optimise(
-    program: Program, domain_rules: Sequence[Rule], fusing: bool = False
-) -> tuple[Program, list[Firing]]:
-    """With `fusing`, work on edges stays in shared primitives, for `native` to take over."""
-    return rewrite(program, domain_rules)
+def simplify(program: Program, domain_rules: Sequence[Rule]) -> tuple[Program, list[Firing]]:
+    """Moves work to the cheapest site that can do it."""
+    # Merging equal values first lets every rule see who else reads one.
+    return rewrite(rewrite(program, ())[0], (*domain_rules, *ALGEBRA))
+
+
+def specialise(program: Program) -> tuple[Program, list[Firing]]:
+    """Picks torch's best calls for the work on edges that no kernel has taken."""
+    return rewrite(program, recognise.UNFUSED_RULES)

@@ -1,0 +1,81 @@
+"""Shapes of IR that several rewrites look for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from blueprint.ir import build
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ir.rewrite import Shared
+
+
+def sent(x: Value) -> Value | None:
+    """The node value f, if x is `f_j`."""
+    return x.args[0] if x.op is p.GATHER and x["end"] == "j" else None
+
+
+def received(x: Value) -> Value | None:
+    """The node value f, if x is `f_i`."""
+    return x.args[0] if x.op is p.GATHER and x["end"] == "i" else None
+
+
+def is_additive(value: Value) -> bool:
+    return value.op is p.AGGREGATE and value["how"] in ("sum", "mean")
+
+
+def factors(x: Value) -> Iterator[tuple[Value, Value]]:
+    """The operands of a product, both ways round."""
+    if x.op is pw.MUL:
+        yield x.args[0], x.args[1]
+        yield x.args[1], x.args[0]
+
+
+def split_weight(message: Value, shared: Shared) -> tuple[Value | None, Value]:
+    """The message as one number for each edge, if it has such a factor, times the rest."""
+    weight = None
+    while not shared(message):
+        found = [
+            (w, rest)
+            for w, rest in factors(message)
+            if w.width == 1 and not w.rep.has_components and rest.site is message.site
+        ]
+        if not found:
+            break
+        factor, message = max(found, key=lambda pair: sent(pair[1]) is not None)
+        weight = factor if weight is None else build.mul(weight, factor)
+    return weight, message
+
+
+def weighted(weight: Value | None, x: Value) -> Value:
+    return x if weight is None else build.mul(weight, x)
+
+
+@dataclass(frozen=True)
+class Affine:
+    product: Value
+    bias: Value | None
+
+    @property
+    def input(self) -> Value:
+        return self.product.args[0]
+
+
+def affine(x: Value, shared: Shared) -> Affine | None:
+    """x as a `linear` that nothing else reads."""
+    if shared(x):
+        return None
+    if x.op is p.LINEAR:
+        return Affine(x, None)
+    if x.op is pw.ADD and x.args[0].op is p.LINEAR and x.args[1].site is None:
+        product, bias = x.args
+        fits = (product.width, product.rep.size) == (x.width, x.rep.size)
+        return Affine(product, bias) if fits and not shared(product) else None
+    return None
+
+
+def applied_to(product: Value, x: Value) -> Value:
+    """The same matrix, times x."""
+    return build.linear(x, product.args[1], product.width, product["groups"])

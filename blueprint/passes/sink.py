@@ -1,0 +1,82 @@
+"""What is linear moves out of `sum` and `mean`, from the edges to the nodes."""
+
+from __future__ import annotations
+
+from blueprint.ir import build
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ir.rewrite import Rule, Shared
+from blueprint.passes.patterns import (
+    Affine,
+    affine,
+    applied_to,
+    is_additive,
+    received,
+    split_weight,
+    weighted,
+)
+
+# Past this, summing the wide input costs more than the narrow product on each edge saves.
+_MOST_WIDENING = 4
+
+
+def total_weight(total: Value, weight: Value | None) -> Value:
+    """What the aggregate gives for a message of 1."""
+    edges, how = total.args[1], total["how"]
+    if weight is not None:
+        return build.aggregate(weight, edges, how)
+    count = build.degree(edges)
+    return count if how == "sum" else build.pointwise(pw.MINIMUM, count, 1)
+
+
+def after_aggregating(total: Value, weight: Value | None, layer: Affine, x: Value) -> Value:
+    """The aggregate of weight * layer(x), with the layer applied last."""
+    summed = build.aggregate(weighted(weight, x), total.args[1], total["how"])
+    result = applied_to(layer.product, summed)
+    if layer.bias is None:
+        return result
+    return build.add(result, build.mul(total_weight(total, weight), layer.bias))
+
+
+def _sink_linear(value: Value, shared: Shared) -> Value | None:
+    if not is_additive(value):
+        return None
+    weight, rest = split_weight(value.args[0], shared)
+    layer = affine(rest, shared)
+    if layer is None or layer.input.rep.affine or layer.input.width > _MOST_WIDENING * rest.width:
+        return None
+    return after_aggregating(value, weight, layer, layer.input)
+
+
+def _sink_receiver(value: Value, shared: Shared) -> Value | None:
+    if not is_additive(value):
+        return None
+    weight, rest = split_weight(value.args[0], shared)
+    own = received(rest)
+    return None if own is None or own.rep.affine else build.mul(total_weight(value, weight), own)
+
+
+def _is_linear_term(x: Value, whole: Value, shared: Shared) -> bool:
+    if (x.site, x.width, x.rep.size) != (whole.site, whole.width, whole.rep.size) or x.rep.affine:
+        return False
+    if x.op is pw.ADD and not shared(x) and all(arg.op is p.GATHER for arg in x.args):
+        return all(_is_linear_term(arg, whole, shared) for arg in x.args)
+    return x.op is p.GATHER or affine(x, shared) is not None
+
+
+def _sink_sum(value: Value, shared: Shared) -> Value | None:
+    # Never a difference: its two sums may be far larger than it is.
+    if not is_additive(value) or (message := value.args[0]).op is not pw.ADD or shared(message):
+        return None
+    if not all(_is_linear_term(x, message, shared) for x in message.args):
+        return None
+    left, right = (build.aggregate(x, value.args[1], value["how"]) for x in message.args)
+    return build.add(left, right)
+
+
+RULES = (
+    Rule("sink", "sum(w * (W x + b)) = W sum(w * x) + b sum(w)", _sink_linear),
+    Rule("sink", "sum(w * x_i) = x sum(w)", _sink_receiver),
+    Rule("sink", "sum(a + b) = sum(a) + sum(b)", _sink_sum),
+)
