@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from blueprint.domains.base import SPACE_KINDS
+from blueprint.domains.graph.scales import COARSENINGS, explain_dropped_nodes
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout, argument, first_node_input
 from blueprint.domains.points import Points
+from blueprint.domains.sampling import SAMPLING, on_sampled
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Argument, Field
+from blueprint.ir.program import Argument, Field, Program
+from blueprint.ops.table import Table
+from blueprint.proofs.findings import Finding
 
 BATCHED_NODES = Primitive("nodes", "batched_nodes({0}, {name!r}, {1}, {2})", makes="node")
 COUNTED_NODES = Primitive("nodes", "counted_nodes({0}, {1}, {2}, like)", makes="node")
@@ -19,6 +23,8 @@ class Graph(Points):
     name = "graph"
     kinds = (*SPACE_KINDS, "edges", "cluster")
     default_neighbors = "edges"
+    neighborhoods = Table(Points.neighborhoods | SAMPLING)
+    coarsenings = COARSENINGS
     structure = (
         Argument("edge_index", in_data=("edge_index",), only_if_used=True),
         *BATCH_ARGUMENTS,
@@ -35,6 +41,12 @@ class Graph(Points):
             p.GIVEN_EDGES, (argument("edge_index"), nodes), nodes, attrs={"name": "edge_index"}
         )
         return layout
+
+    def inherit(self, x: Value, edges: Value) -> Value | None:
+        return on_sampled(x, edges)
+
+    def prove(self, program: Program) -> Iterable[Finding]:
+        return explain_dropped_nodes(super().prove(program))
 
 
 DOMAIN = Graph
