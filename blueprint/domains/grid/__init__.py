@@ -1,0 +1,99 @@
+"""Grids of one to three axes: signals, images and volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from blueprint.diagnostics import Refusal, suggest
+from blueprint.domains.base import Domain, Sizes
+from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid.blocks import COARSENINGS
+from blueprint.domains.grid.functions import BUILTINS, FUNCTIONS, NEIGHBORHOODS
+from blueprint.domains.grid.layout import GridLayout, has_channel_axis
+from blueprint.domains.grid.proof import prove_grid
+from blueprint.domains.grid.reach import grid_sizes, strides
+from blueprint.domains.grid.rules import RULES
+from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, generators_of
+from blueprint.domains.layout import Layout, argument, required_node_input
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Claim, Field, Program
+from blueprint.ir.rewrite import remapped, substitute
+from blueprint.ops.table import Count, Word
+from blueprint.proofs.findings import Finding
+from blueprint.runtime.point_groups import Motion, point_group
+
+_BOUNDARIES = ("zeros", "periodic")
+
+
+class Grid(Domain):
+    name = "grid"
+    claim_forms = ("translation", "translation(n)", *GENERATORS, *WALLPAPERS)
+    kinds = ("scalar", "category")
+    default_neighbors = "window(3)"
+    builtins = BUILTINS
+    neighborhoods = NEIGHBORHOODS
+    coarsenings = COARSENINGS
+    functions = FUNCTIONS
+    rules = RULES
+
+    def __init__(self, d: Count, boundary: Word = "zeros") -> None:
+        if d > 3:
+            advice = "give the number of axes, as in grid(2); sizes come with each input"
+            raise Refusal(f"a grid has 1, 2 or 3 axes, not {d}", advice)
+        if boundary not in _BOUNDARIES:
+            spelling = {"circular": "periodic", "wrap": "periodic"}.get(boundary, boundary)
+            advice = suggest(spelling, _BOUNDARIES, "it is zeros or periodic")
+            raise Refusal(f"unknown boundary `{boundary}`", advice, "name")
+        self.axes, self.periodic = d, boundary == "periodic"
+
+    def __str__(self) -> str:
+        return f"grid({self.axes}, boundary={_BOUNDARIES[self.periodic]})"
+
+    def accept(self, claim: Claim) -> Sequence[Claim]:
+        super().accept(claim)
+        group = WALLPAPERS.get(claim.name, claim.name)
+        if group in GENERATORS and self.axes not in GENERATORS[group]:
+            fitting = [name for name, by_axes in GENERATORS.items() if self.axes in by_axes]
+            raise Refusal(
+                f"{claim} acts on grid({min(GENERATORS[group])}), and this is grid({self.axes})",
+                f"its point groups are {', '.join(fitting)}",
+            )
+        names = ("translation", group) if claim.name in WALLPAPERS else (claim.name,)
+        return [replace(claim, name=name) for name in names]
+
+    @cached_property
+    def generators(self) -> tuple[Motion, ...]:
+        """Of the point group, or none if the claims are all shifts."""
+        return generators_of(self.claims, self.axes)
+
+    @cached_property
+    def order(self) -> int:
+        return len(point_group(self.generators)) or 1
+
+    def enter(self, inputs: Sequence[Field]) -> Layout:
+        first = required_node_input(inputs)
+        attrs = {"name": first.name, "axes": self.axes, "periodic": self.periodic}
+        attrs |= {"channels": has_channel_axis(first), "blocks": ()}
+        cells = Value(g.CELLS, (argument(first.name),), attrs=attrs)
+        return GridLayout(cells, first.name, packed=True)
+
+    def prove(self, program: Program) -> Iterable[Finding]:
+        return prove_grid(program, self)
+
+    def sizes(self, program: Program) -> Sizes:
+        return grid_sizes(program, self.axes)
+
+    def finish(self, program: Program) -> Program:
+        """Sizes are checked on entry, for all levels at once, so that the advice is right."""
+        layers: dict[int, str] = {}
+        for blocks, stride in strides(program).items():
+            assert blocks.origin is not None
+            layers.setdefault(stride, program.stages[blocks.origin.stage - 1].title.lower())
+        cells = self.layout.nodes
+        checked = replace(cells, attrs={**cells.attrs, "blocks": tuple(layers.items())})
+        return remapped(program, substitute(program.outputs.values(), {cells: checked}))
+
+
+DOMAIN = Grid

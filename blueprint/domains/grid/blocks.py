@@ -1,0 +1,90 @@
+"""`over: blocks(k)`, with a fixed or an adaptive phase."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from blueprint.diagnostics import Refusal, suggest
+from blueprint.domains.base import Coarsening
+from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid.functions import grid_of
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value, walk
+from blueprint.ir.rewrite import substitute
+from blueprint.ops.table import Call, Count, Table, Word
+
+MOST_PHASES = 512
+
+COARSENINGS = Table()
+
+
+class FixedBlocks(Coarsening):
+    def __init__(self, call: Call, k: int, trial: int | None = None) -> None:
+        groups = Value(g.BLOCKS, (call.nodes,), attrs={"k": k, "trial": trial})
+        super().__init__(call.nodes, groups, Value(g.COARSE, (groups,)))
+        self.k, self.cells = k, k ** grid_of(call).axes
+
+    def flatten(self, call: Call, x: Value, n: int) -> Value:
+        if n != self.cells:
+            message = f"a block of side {self.k} has {self.cells} cells, not {n}"
+            raise Refusal(message, f"write flatten({self.cells})")
+        return super().flatten(call, x, n)
+
+
+class AdaptiveBlocks(FixedBlocks):
+    """The pooled fields are first made at phase 0, and then again at every other phase."""
+
+    def __init__(self, call: Call, k: int) -> None:
+        super().__init__(call, k, trial=0)
+        self.samples = call.domain.layout.samples
+
+    def _sources(self, fields: list[Value]) -> list[Value]:
+        """The values on the fine cells from which these fields were pooled."""
+        phased, sources = {self.groups}, []
+        for value in walk(fields):
+            if phased.isdisjoint(value.args):
+                continue
+            if value.op is p.BATCH_NORM:
+                raise Refusal(
+                    "batch_norm can't follow the aggregator while the phase is being chosen",
+                    "move it to an `update` in the next layer",
+                )
+            phased.add(value)
+            sources += [x for x in value.args if x.site is self.fine and x not in phased]
+        return list(dict.fromkeys(sources))
+
+    def settle(self, pooled: Mapping[str, Value]) -> Mapping[str, Value]:
+        fields = list(pooled.values())
+        if not fields:
+            return pooled
+        sources, trials = self._sources(fields), list(fields)
+        for number in range(1, self.cells):
+            trial = replace(self.groups, attrs={"k": self.k, "trial": number})
+            new = substitute(fields, {self.groups: trial})
+            trials += [new[x] for x in fields]
+        attrs = {"k": self.k, "sources": len(sources), "fields": len(fields)}
+        phase = Value(g.PHASE, (self.fine, *sources, *trials), self.samples, attrs=attrs)
+        chosen = replace(self.groups, args=(self.fine, phase), attrs={"k": self.k, "trial": None})
+        new = substitute(fields, {self.groups: chosen})
+        self.groups, self.coarse = chosen, new[self.coarse]
+        return {name: new[x] for name, x in pooled.items()}
+
+
+@COARSENINGS.add("over")
+def blocks(call: Call, k: Count, *, phase: Word = "fixed") -> Coarsening:
+    """Cubes of side k. With `phase=adaptive`, each sample's cubes start where the pooled fields
+    have the largest sum of squares, which keeps unit translations on a periodic grid."""
+    grid = grid_of(call)
+    if phase == "fixed":
+        return FixedBlocks(call, k)
+    if phase != "adaptive":
+        advice = suggest(phase, ("fixed", "adaptive"), "it is fixed or adaptive")
+        raise Refusal(f"unknown phase `{phase}`", advice, "name")
+    if not (grid.periodic or grid.claims):
+        # Under a claim it is the proof that refuses this, so that `unchecked` can show why.
+        raise Refusal("an adaptive phase needs a periodic grid", "write boundary=periodic")
+    if k**grid.axes > MOST_PHASES:
+        advice = "pool in several steps of smaller blocks"
+        raise Refusal(f"adaptive blocks may have {MOST_PHASES} cells", advice, "limit")
+    return AdaptiveBlocks(call, k)

@@ -1,0 +1,153 @@
+"""Windows, and the functions and built-in values that a grid adds to the language."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any, cast
+
+from blueprint.diagnostics import Refusal
+from blueprint.domains import base
+from blueprint.domains.grid import primitives as g
+from blueprint.ir import build, reps
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Module
+from blueprint.ops import learned
+from blueprint.ops.channels import require_divisible
+from blueprint.ops.table import Call, Count, Flag, Table
+from blueprint.syntax.tree import Expr
+
+if TYPE_CHECKING:
+    from blueprint.domains.grid import Grid
+
+MOST_WINDOW_CELLS = 2**14
+
+BUILTINS = Table(base.BUILTINS)
+NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
+FUNCTIONS = Table()
+
+
+def grid_of(call: Call) -> Grid:
+    return cast("Grid", call.domain)
+
+
+def _check_size(call: Call, size: int) -> None:
+    if size % 2 == 0:
+        raise Refusal(
+            f"a window is centred on its cell, so its size is odd, not {size}",
+            f"use {size + 1}; for patches, pool with flatten over blocks({size})",
+        )
+    if size ** grid_of(call).axes > MOST_WINDOW_CELLS:
+        raise Refusal(f"a window may have {MOST_WINDOW_CELLS:,} cells", "use `all`", "limit")
+
+
+def _window(call: Call, what: str) -> Value:
+    edges = call.edges()
+    if edges.op is not g.WINDOW:
+        message = f"{what} needs to know where j lies from i, which only a window says"
+        raise Refusal(message, "write `neighbors: window(3)`")
+    return edges
+
+
+@NEIGHBORHOODS.add("neighbors")
+def window(call: Call, k: Count) -> Value:
+    """The k cells along each axis around i, and i itself. None lie beyond a `zeros` boundary."""
+    _check_size(call, k)
+    return build.edge_set(g.WINDOW, call.nodes, size=k)
+
+
+@BUILTINS.add("built-in")
+def index(call: Call) -> Value:
+    """The cell's coordinates at the current scale, from 0."""
+    return Value(g.COORDINATES, (call.nodes,), call.nodes, grid_of(call).axes)
+
+
+@BUILTINS.add("built-in")
+def offset(call: Call) -> Value:
+    """On a window's edges, where j lies from i, in cells along each axis."""
+    edges = _window(call, "offset")
+    return Value(g.OFFSET, (edges,), edges, grid_of(call).axes)
+
+
+def _kernel_weights(
+    call: Call, x: Value, n: int, size: int, groups: int, bias: bool, init: Expr | None
+) -> tuple[Value, reps.Rep]:
+    """The module that the claims allow, and the type of what it gives."""
+    grid = grid_of(call)
+    options = f", groups={groups}" * (groups > 1) + ", bias=False" * (not bias)
+    weights = n * x.width // groups * x.rep.size * size**grid.axes
+    if grid.generators:
+        rep = reps.regular(grid.order)
+        options = f", {grid.generators}" + ", lifts=True" * (not x.rep.has_components) + options
+        constructor = f"GroupKernel({x.width}, {n}, {size}{options})"
+        call.note(
+            f"takes {x.type_name} to regular({n}), "
+            f"with one kernel for all {grid.order} elements of the point group"
+        )
+    else:
+        rep, constructor = reps.SCALAR, f"nn.Conv{grid.axes}d({x.width}, {n}, {size}{options})"
+    setup = learned.initialisation(call, init, bias)
+    return call.module(Module(constructor, weights + n * bias, setup=setup)), rep
+
+
+@FUNCTIONS.add("learned")
+def kernel(call: Call, x: Value, n: Count, *, init: Expr | None = None) -> Value:
+    """A matrix for each offset of the window. Under a point group it gives `regular(n)`."""
+    edges = _window(call, "kernel")
+    if x.place == "node":
+        advice = "write kernel(h_j, n) as a `message`, or conv(h, n) here"
+        raise Refusal("kernel takes a value on edges, and this one is per node", advice)
+    x = build.to_site(build.numeric(x), edges)
+    module, rep = _kernel_weights(call, x, n, edges["size"], 1, False, init)
+    return build.like(x, g.KERNEL, edges, module, width=n, rep=rep)
+
+
+@FUNCTIONS.add("learned")
+def conv(
+    call: Call,
+    x: Value,
+    n: Count,
+    size: Count = 3,
+    *,
+    bias: Flag = True,
+    groups: Count = 1,
+    dilation: Count = 1,
+    init: Expr | None = None,
+) -> Value:
+    """`nn.Conv1d`, `2d` or `3d`, keeping the size. Under a point group it gives `regular(n)`."""
+    _check_size(call, size)
+    require_divisible(build.numeric(x).width, groups, "groups")
+    require_divisible(n, groups, "groups")
+    if x.place == "edge":
+        advice = "in a message, write kernel(h_j, n)"
+        raise Refusal("conv takes a value on nodes, and this one is per edge", advice)
+    learned.warn_of_split_groups(call, x, groups)
+    x = x if x.place == "node" else build.to_site(x, call.nodes)
+    assert x.site is not None
+    module, rep = _kernel_weights(call, x, n, size, groups, bias, init)
+    others = [x.site, module, *[build.weight(module, "bias", n)] * bias]
+    attrs = {"size": size, "stride": 1, "dilation": dilation, "groups": groups}
+    return build.like(x, g.CONV, *others, width=n, rep=rep, **attrs)
+
+
+@FUNCTIONS.add("geometry")
+def group_pool(call: Call, x: Value) -> Value:
+    """Each regular field's maximum over the point group. Scalars pass through."""
+    return build.like(x, g.GROUP_POOL, rep=reps.SCALAR) if x.rep.has_components else x
+
+
+def _noting_regular(name: str, form: str) -> None:
+    """A common function, which also says what it does to regular fields."""
+    common = learned.FUNCTIONS[name]
+
+    @functools.wraps(common.lower)
+    def lower(call: Call, x: Value, *args: Any, **keywords: Any) -> Value:
+        if x.rep.has_components:
+            call.note(form.format(x.type_name))
+        return common.lower(call, x, *args, **keywords)
+
+    FUNCTIONS.add(common.section, name)(lower)
+
+
+_noting_regular("linear", "mixes the fields of {}, alike for every element of the point group")
+_noting_regular("layer_norm", "normalises across the fields of {}, for each group element")
+_noting_regular("dropout", "drops each field of {} as a whole")

@@ -1,0 +1,51 @@
+"""The edges from the cells around each cell of a grid."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.checks import tracing
+from blueprint.runtime.edges import Edges
+from blueprint.runtime.grid import Cells
+from blueprint.runtime.point_groups import window_offsets
+
+
+class Windows(Edges):
+    """Listed offset by offset, in `runs`, so that a kernel is one product for each run."""
+
+    def __init__(self, cells: Cells, width: int) -> None:
+        self.offsets = window_offsets(width, len(cells.extent))
+        senders, receivers = [], []
+        for offset in self.offsets:
+            places = [cells.steps(n) for n in cells.extent]
+            if not cells.periodic:
+                places = [x[-o:] if o <= 0 else x[:-o] for x, o in zip(places, offset, strict=True)]
+            receivers.append(cells.rows_at(places))
+            senders.append(cells.rows_at([x + o for x, o in zip(places, offset, strict=True)]))
+        self.runs = [rows.shape[0] for rows in receivers]
+        super().__init__(torch.cat(senders), torch.cat(receivers), cells.rows)
+
+    def displacements(self, like: Tensor) -> Tensor:
+        offsets = torch.tensor(self.offsets, dtype=like.dtype, device=like.device)
+        return torch.cat([x.expand(n, -1) for x, n in zip(offsets, self.runs, strict=True)])
+
+    def apply_kernel(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Each edge's row times its offset's matrix, from a convolution's weight."""
+        pairs = zip(x.split(self.runs), weight.flatten(2).unbind(2), strict=True)
+        return torch.cat([rows @ matrix.T for rows, matrix in pairs])
+
+
+@functools.lru_cache(maxsize=8)
+def recent_windows(
+    size: int, extent: tuple[int, ...], periodic: bool, device: torch.device, width: int, mode: bool
+) -> Windows:
+    """`mode` keeps what was made under `inference_mode` away from training."""
+    return Windows(Cells(size, extent, periodic, device), width)
+
+
+def window_edges(cells: Cells, width: int) -> Windows:
+    if tracing() or torch._C._are_functorch_transforms_active():
+        return Windows(cells, width)
+    mode = torch.is_inference_mode_enabled()
+    return recent_windows(cells.size, cells.extent, cells.periodic, cells.device, width, mode)
