@@ -1,14 +1,186 @@
-"""A layer with `neighbors: previous`, which runs step by step."""
+"""A layer with `neighbors: previous`, which runs step by step.
+
+Each node has one neighbour, so all of the layer's values, its message too, lie on the nodes.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial
+
+from blueprint.checker.calls import CallSite, unknown
+from blueprint.checker.faults import AlreadyReported, placed
+from blueprint.checker.messages import run_aggregator
+from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.scope import Scope
-from blueprint.diagnostics import Refusal
+from blueprint.checker.signature import read_type
+from blueprint.checker.state import Fields
+from blueprint.diagnostics import Refusal, Span
+from blueprint.ir import build, steps
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.syntax.tree import Expr
+
+_AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
 
 
 class StepScope(Scope):
-    pass
+    carried: Fields  # `s_j`, for each state s
+
+    @property
+    def neighborhood(self) -> Neighborhood:
+        advice = "aggregate it on to the nodes in an earlier layer"
+        raise Refusal("a value per edge can't be read under `previous`", advice)
+
+    def find(self, name: str) -> Value | None:
+        if name == "degree" and name not in {*self.locals, *self.level.fields, *self.params}:
+            return build.to_site(build.literal(1), self.level.nodes)
+        return super().find(name)
+
+    def look_up(self, name: str) -> Value:
+        if not (name.endswith("_j") and name[:-2] in self.carried):
+            return super().look_up(name)
+        if (x := self.carried[name[:-2]]) is None:
+            raise AlreadyReported
+        return x
+
+    def at_end(self, name: str, x: Value, end: str) -> Value:
+        if x.place in ("edge", "sample"):
+            return super().at_end(name, x, end)
+        x = build.to_site(x, self.level.nodes)
+        if end == "j":
+            x = steps.previous(x)
+            self.state.labels[x] = f"{name}_j"
+        return x
+
+    def plain_node_name(self, name: str, x: Value) -> Value:
+        return x
+
+    def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
+        if how not in _AGGREGATORS:
+            return super().aggregate(call, how, x, n)
+        x = build.to_site(build.numeric(x), self.level.nodes)
+        return build.mul(0, x) if how == "std" else x
+
+    def advice_on(self, name: str) -> str:
+        plain = name.removesuffix("_i").removesuffix("_j")
+        if plain in self.carried:
+            return f"this step has not assigned `{plain}` yet; the step before left `{plain}_j`"
+        if name.endswith("_j") and (plain == "h" or plain in _assigned_names(self)):
+            return f"to carry `{plain}` from step to step, give its type under `state`"
+        return super().advice_on(name)
+
+
+def _assigned_names(scope: StepScope) -> list[str]:
+    return [name or "h" for name, _, _ in scope.entries("update")]
+
+
+def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
+    kind, count = read_type(scope, scope.state.domain, expr)
+    rep, nodes = scope.state.domain.rep(kind, count), scope.level.nodes
+    if rep.categories or rep.affine:
+        raise Refusal(f"a state starts at 0, and a {kind} has no zero", "use a scalar or a vector")
+    carried = Value(steps.CARRIED, (nodes,), nodes, count or 1, rep, {"name": name})
+    scope.state.labels[carried] = f"{name}_j"
+    return carried
+
+
+def _read_message(scope: StepScope) -> Value | None:
+    message = scope.read(("message",), lambda x: build.to_site(scope.value(x), scope.level.nodes))
+    if message is None or scope.layer.aggregate is None:
+        return message
+    meaning = partial(run_aggregator, scope, x=message, known=_AGGREGATORS)
+    parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]
+    with scope.origin(scope.span("aggregate"), "aggregate"):
+        return build.concat(parts) if all(parts) else None
+
+
+def _as_next(scope: StepScope, name: str, x: Value | None, span: Span) -> Value | None:
+    """A state's last assignment, which the next step reads."""
+    carried = scope.carried[name]
+    if x is None or carried is None:
+        return None
+    with scope.state.faults.caught(span), scope.origin(span, f"the new {name}"):
+        if (build.numeric(x).rep.group, x.width) != (carried.rep.group, carried.width):
+            raise Refusal(
+                f"the state `{name}` is {carried.type_name}, but is assigned {x.type_name}",
+                f"declare it as {x.type_name}, or change the formula's width",
+            )
+        return build.like(build.to_site(x, carried.site), steps.NEXT, carried)
+    return None
+
+
+def _run_updates(scope: StepScope) -> None:
+    entries = [(name or "h", path, span) for name, path, span in scope.entries("update")]
+    if not entries and "m" in scope.results:
+        entries = [("h", ("message",), scope.span("message"))]
+    last = {name: path for name, path, _ in entries}
+    for name, path, span in entries:
+        x = scope.results["m"] if path == ("message",) else scope.read(path)
+        if name in scope.carried and last[name] == path:
+            x = _as_next(scope, name, x, scope.span(*path))
+        scope.assign(name, span, x)
+    for name, _, span in scope.entries("state"):
+        if name not in last:
+            advice = f"add `{name}: ...` to `update`, or remove the state"
+            refusal = Refusal(f"the state `{name}` is never assigned", advice, "name")
+            scope.state.faults.add(refusal.at(span))
+            scope.assign(name or "h", span, None)
+
+
+def _require_stepwise(values: Iterable[Value]) -> None:
+    for value in values:
+        one_row = value.op.rowwise and value.op is not p.BATCH_NORM
+        if not one_row and value.op not in (steps.CARRIED, steps.PREVIOUS):
+            assert value.origin is not None
+            raise Refusal(
+                f"{value.origin.what} reads all steps at once, so it can't stand in a cell",
+                "use layer_norm here" if value.op.rowwise else "give it a layer before or after",
+                span=value.origin.span,
+            )
+
+
+def _leaving(scope: StepScope, x: Value) -> Value:
+    """A field as later layers see it, holding on to every state that it needs."""
+    stop, needed, pending = steps.from_before(scope.stage), {}, [x]
+    while pending:
+        for value in steps.recurrent([pending.pop()], stop):
+            if value.op is steps.CARRIED and value not in needed:
+                new = scope.level.fields[value["name"]]
+                if new is None:
+                    raise AlreadyReported
+                needed[value] = new
+                pending.append(new)
+    _require_stepwise(steps.recurrent(needed.values(), stop))
+    return build.like(x, steps.LOOP, *needed.values(), stage=scope.stage) if needed else x
 
 
 def run_recurrence(scope: StepScope) -> None:
-    raise Refusal("`previous` needs the domain sequence", kind="name", span=scope.span("neighbors"))
+    state, domain, span = scope.state, scope.state.domain, scope.span("neighbors")
+    if "previous" not in domain.neighborhoods:
+        state.lost = True
+        with placed(span):
+            known = [*domain.layout.edge_sets, *domain.neighborhoods]
+            raise unknown(domain, "neighborhoods", "neighbourhood", "previous", known)
+    if scope.layer.attention is not None:
+        advice = "to weigh the message, multiply it by a sigmoid"
+        refusal = Refusal("with one neighbour, attention is always 1", advice)
+        state.faults.add(refusal.at(scope.span("attention")))
+        scope.results["alpha"] = None
+    scope.carried = {}
+    for name, path, _ in scope.entries("state"):
+        assert name is not None
+        scope.carried[name] = scope.read(path, partial(_declare, scope, name))
+    scope.run_let()
+    if scope.layer.message is not None:
+        scope.results["m"] = _read_message(scope)
+        if scope.layer.update is not None:
+            state.define("m", scope.span("message"), scope.results["m"])
+    _run_updates(scope)
+    fields: Fields = dict.fromkeys(scope.assigned)
+    for name in fields:
+        with state.faults.caught(span), scope.origin(span, "previous"):
+            if x := scope.level.fields[name]:
+                fields[name] = scope.assigned[name] = _leaving(scope, x)
+                state.labels.setdefault(scope.assigned[name], name)
+    scope.level.fields |= fields

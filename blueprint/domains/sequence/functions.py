@@ -1,0 +1,74 @@
+"""The neighbourhoods and functions that only a sequence has."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from blueprint import ops
+from blueprint.diagnostics import Refusal
+from blueprint.domains import base
+from blueprint.ir import build
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.program import Module
+from blueprint.ops.table import Call, Count, Table
+
+REVERSE = Primitive("reverse", "reverse_steps({0}, {1})", linear=True, copies=True, ordered=True)
+
+NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
+FUNCTIONS = Table()
+
+
+@NEIGHBORHOODS.add("neighbors")
+def past(call: Call) -> Value:
+    """The steps up to and including i."""
+    return build.edge_set(p.PAST, call.nodes)
+
+
+@NEIGHBORHOODS.add("neighbors")
+def previous(call: Call) -> Value:
+    """The step before. The layer runs step by step, and may carry a `state`."""
+    raise Refusal(
+        "`previous` makes a layer run step by step, so it stands alone",
+        "write `neighbors: previous`; x_i is this step, and x_j the one before",
+    )
+
+
+@FUNCTIONS.add("channels")
+def reverse(call: Call, x: Value) -> Value:
+    """Each sequence's real steps, from the last to the first."""
+    if x.place == "edge":
+        advice = "reverse it under `let`, and read that at one end"
+        raise Refusal("reverse takes a value on steps, and this one is per edge", advice)
+    return build.like(x, REVERSE, call.nodes) if x.place == "node" else x
+
+
+def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
+    if x.place == "edge":
+        return ops.FUNCTIONS[cell.lower()].lower(call, x, n)
+    if build.numeric(x).rep.has_components:
+        advice = "take norm(...) or components(...) of it first"
+        raise Refusal(f"{call.name} takes scalars, not {x.type_name}", advice)
+    n, warped = n or x.width, call.domain.claimed("time_warp") is not None
+    if warped:
+        call.note(
+            "takes its warp-invariant form: the state moves toward the cell's result only by "
+            "1 - exp(-abs(W (x_t - x_{t-1}))), so a repeated step changes nothing"
+        )
+    size = {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2) + warped * n * x.width
+    constructor = f'{"Warp" * warped}Recurrent("{cell}", {x.width}, {n})'
+    module = call.module(Module(constructor, size, anchor="weight_ih_l0"))
+    x, rep = build.to_site(x, call.nodes), replace(x.rep, odd=False)
+    return build.like(x, p.RECUR, call.nodes, module, width=n, rep=rep, warped=warped)
+
+
+@FUNCTIONS.add("learned")
+def lstm(call: Call, x: Value, n: Count | None = None) -> Value:
+    """`nn.LSTM` along the real steps. Under `time_warp` its state moves only as x changes."""
+    return _recur(call, "LSTM", x, n)
+
+
+@FUNCTIONS.add("learned")
+def gru(call: Call, x: Value, n: Count | None = None) -> Value:
+    """`nn.GRU`, as `lstm`."""
+    return _recur(call, "GRU", x, n)

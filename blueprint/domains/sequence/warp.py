@@ -1,0 +1,184 @@
+"""`time_warp`: any step may be repeated, and outputs per step repeat with it.
+
+In a warped sequence a step has a first copy, and maybe repeats. Every value that is not at fault
+is right on first copies. It then either repeats with the input, or is something else on a repeat
+(`x_j`), which may be known to be 0 (`x_i - x_j`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from blueprint.domains.sequence.blame import blame_neighbors
+from blueprint.domains.sequence.functions import REVERSE
+from blueprint.domains.sequence.repeats import Repeats, steep_argument
+from blueprint.ir import primitives as p
+from blueprint.ir import steps
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Claim, Program
+from blueprint.proofs.findings import Break
+
+_SELECTING = ("max", "min", "first", "last")
+_ONE_STEP = (p.ARGUMENT, p.SPREAD, p.GATHER, steps.LOOP)
+_CHANGE = "x_i - x_j"
+_SUM_IT = f"add up a change such as {_CHANGE} in a state, as in `s: s_j + abs({_CHANGE})`"
+_KEEP_ZERO = "products, norm, abs, tanh and linear(..., bias=false) keep a zero"
+
+
+@dataclass(frozen=True)
+class _Fact:
+    """`cause` is None if the value repeats with the input, or else the `f_j` that is why not."""
+
+    cause: Value | None = None
+    direction: int = 0  # 1 along the input, -1 after `reverse`, 0 if alike on all steps
+    lost_zero: Value | None = None  # where something that vanished on a repeat ceased to
+
+
+class _Broken(Exception):
+    def __init__(self, value: Value, reason: str, help: str) -> None:
+        self.value, self.reason, self.help = value, reason, help
+
+
+class _Prover:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.facts: dict[Value, _Fact] = {}  # none for what is at fault, or reads that
+        self.repeats = Repeats()
+
+    def judge(self, value: Value) -> _Fact:
+        op = value.op
+        if op.makes or op is p.ARGUMENT:
+            return _Fact()
+        if op is p.INPUT:
+            return _Fact(direction=int(value.place == "node"))
+        if op is steps.CARRIED:
+            return _Fact(value)  # by induction over the steps: its NEXT is held to repeat
+        if op is steps.NEXT:
+            return self._new_state(value)
+        if op in (p.AGGREGATE, p.POOL):
+            return self._reduced(value)
+        if op.rowwise or op in _ONE_STEP:
+            return self._within_a_step(value)
+        if op is steps.PREVIOUS:
+            return replace(self._repeating(value, "reads the step before"), cause=value)
+        if op is REVERSE:
+            return _Fact(direction=-self._repeating(value, "reverses").direction)
+        if op is p.RECUR and value.attrs.get("warped"):
+            return self._repeating(value, "runs over")
+        if op is p.OUTPUT:
+            return self._output(value)
+        raise _Broken(value, *_counts_repeats(value))
+
+    def _direction(self, value: Value) -> int:
+        directions = {self.facts[x].direction for x in value.args} - {0}
+        if len(directions) > 1:
+            reason = "joins a sequence with a reversed one, whose repeats fall on other steps"
+            raise _Broken(value, reason, "turn it back first, as in reverse(lstm(reverse(x), n))")
+        return sum(directions)
+
+    def _within_a_step(self, value: Value) -> _Fact:
+        if value.op is steps.LOOP:
+            return replace(self.facts[value.args[0]], direction=self._direction(value))
+        if value.op is p.GATHER and value["end"] == "i":
+            return self._repeating(value, "reads, at the receiver,")
+        changing = [x for x in value.args if self.facts[x].cause]
+        if not changing:
+            return _Fact(direction=self._direction(value))
+        steep = steep_argument(value)
+        if steep in changing and not self.repeats.avoids_zero(steep):
+            raise _Broken(
+                value,
+                "is infinitely steep at 0, where it magnifies the rounding between equal steps",
+                f"use tanh(d) or d / (1 + norm(d)): {_KEEP_ZERO}",
+            )
+        lost = next(filter(None, (self.facts[x].lost_zero for x in changing)), None)
+        if self.repeats.vanishes(value):
+            lost = None
+        elif lost is None and all(map(self.repeats.vanishes, changing)):
+            lost = value
+        return _Fact(self.facts[changing[0]].cause, self._direction(value), lost)
+
+    def _new_state(self, value: Value) -> _Fact:
+        new, carried = value.args
+        fact, name = self.facts[new], carried["name"]
+        if fact.cause is None or self.repeats[new].term == self.repeats[carried].term:
+            return _Fact(direction=fact.direction)
+        if fact.lost_zero:
+            reason = f"is not known to be 0 on a repeated step, so the state `{name}` moves there"
+            raise _Broken(fact.lost_zero, reason, _KEEP_ZERO)
+        raise _Broken(
+            value,
+            f"is not {name}_j + d, for a d that vanishes on a repeated step",
+            f"move toward it only as the input x changes: {name}_j + tanh(norm({_CHANGE})) * "
+            f"(... - {name}_j)",
+        )
+
+    def _repeating(self, value: Value, verb: str) -> _Fact:
+        x = value.args[0]
+        if self.facts[x].cause:
+            reason = f"{verb} a value that {self._behaviour(x)}"
+            raise _Broken(value, reason, f"use a value that repeats with the input, or {_SUM_IT}")
+        return self.facts[x]
+
+    def _behaviour(self, x: Value) -> str:
+        does = "is 0" if self.repeats.vanishes(x) else "changes"
+        return f"{does} on a repeated step, and does not repeat with the input"
+
+    def _reduced(self, value: Value) -> _Fact:
+        x, group = value.args
+        if value.op is p.AGGREGATE and group.op not in (p.ALL, p.PAST):
+            reason = "leaves out step i, but not its repeats"
+            blamed = blame_neighbors(self.program, group, value)
+            raise _Broken(blamed, reason, "use `neighbors: all` or `past`")
+        if value["how"] in _SELECTING:
+            self._repeating(value, "picks from")
+        elif not (value["how"] == "sum" and self.repeats.vanishes(x)):
+            advice = f"use last, first, max or min, or the sum of a change such as abs({_CHANGE})"
+            raise _Broken(value, "counts a step once for each time that it is repeated", advice)
+        return _Fact(direction=self.facts[x].direction * (value.op is p.AGGREGATE))
+
+    def _output(self, value: Value) -> _Fact:
+        x, name = value.args[0], value["field"].name
+        fact = self.facts[x]
+        if fact.cause:
+            reason = f"makes the output `{name}` a value that {self._behaviour(x)}"
+            blamed = fact.cause if fact.cause.op is steps.PREVIOUS else _source(x)
+            raise _Broken(blamed, reason, f"output a value that repeats with the input: {_SUM_IT}")
+        if fact.direction < 0:
+            reason = f"leaves the output `{name}` backward, where repeats fall on other steps"
+            raise _Broken(self._reversal(x), reason, f"end with `{name}: reverse({name})`")
+        return fact
+
+    def _reversal(self, x: Value) -> Value:
+        while x.op is not REVERSE:
+            x = next(arg for arg in x.args if self.facts[arg].direction < 0)
+        return x
+
+
+def _source(x: Value) -> Value:
+    return x.args[0] if x.op is steps.LOOP else x
+
+
+def _counts_repeats(value: Value) -> tuple[str, str]:
+    if value.op in (p.INDEX, p.DEGREE):
+        advice = f"for a clock that stops on a repeat, use a state: `t: t_j + norm({_CHANGE})`"
+        return "counts steps, and so counts their repeats", advice
+    if value.op is p.GROUP_SOFTMAX:
+        advice = "leave out `attention`, and aggregate with max, min, first or last"
+        return "gives a step one share for each time that it is repeated", advice
+    if value.op is p.RECUR:
+        advice = "call it on a value per step, where it takes its warp-invariant form"
+        return "takes a step for each neighbour, repeats included", advice
+    return "may depend on how often a step is repeated", "use last, first, max or min"
+
+
+def prove_time_warp(program: Program, claim: Claim) -> Iterator[Break]:
+    prover = _Prover(program)
+    for value in program.values:
+        prover.repeats.add(value)
+        if all(arg in prover.facts for arg in value.args):
+            try:
+                prover.facts[value] = prover.judge(value)
+            except _Broken as broken:
+                yield Break(claim, broken.value, broken.reason, broken.help)
