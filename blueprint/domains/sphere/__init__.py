@@ -1,0 +1,77 @@
+"""The sphere: band-limited signals, sampled as finely as their products need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from blueprint.diagnostics import Refusal
+from blueprint.domains.base import Coarsening, Domain
+from blueprint.domains.layout import Layout
+from blueprint.domains.sphere import degrees, harmonics
+from blueprint.domains.sphere.functions import FUNCTIONS
+from blueprint.domains.sphere.proof import prove_sphere
+from blueprint.domains.sphere.scales import COARSENINGS, SphereLayout, WholeSphere
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Claim, Field, Program
+from blueprint.ops.table import Call, Count, Table
+from blueprint.proofs.findings import Finding
+
+LARGEST_BANDWIDTH = 256
+
+NEIGHBORHOODS = Table()
+
+
+@NEIGHBORHOODS.add("neighbors", "all")
+def no_neighbors(call: Call) -> Value:
+    """Refused on a sphere, which has no edges."""
+    raise Refusal(
+        "a sphere has no edges to pass messages along",
+        "use conv(h, n) to mix nearby values, or `pool` to read the whole sphere",
+    )
+
+
+class Sphere(Domain):
+    name = "sphere"
+    claim_forms = ("SO(3)",)
+    kinds = ("scalar", "category")
+    neighborhoods = NEIGHBORHOODS
+    coarsenings = COARSENINGS
+    functions = FUNCTIONS
+    rules = harmonics.RULES
+
+    def __init__(self, bandwidth: Count) -> None:
+        if bandwidth > LARGEST_BANDWIDTH:
+            raise Refusal(f"the bandwidth may be at most {LARGEST_BANDWIDTH}", kind="limit")
+        self.bandwidth = bandwidth
+
+    def __str__(self) -> str:
+        return f"sphere(bandwidth={self.bandwidth})"
+
+    def accept(self, claim: Claim) -> Sequence[Claim]:
+        if str(claim) != "SO(3)":
+            return super().accept(claim)
+        if self.claims and claim not in self.claims:
+            raise Refusal("SO(3) is claimed twice, with different tolerances", "keep one")
+        return [claim]
+
+    @property
+    def tolerance(self) -> float | None:
+        return self.claims[0].tolerance if self.claims else None
+
+    def enter(self, inputs: Sequence[Field]) -> Layout:
+        return SphereLayout(inputs, self.bandwidth)
+
+    def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:
+        return WholeSphere(nodes, nodes, samples)
+
+    def prove(self, program: Program) -> Iterable[Finding]:
+        spectra = degrees.find_spectra(program)
+        # A polynomial too high for any sampling is refused here, before a back end meets it.
+        degrees.choose_samplings(program, spectra, self.tolerance)
+        return prove_sphere(program, spectra, self.claimed("SO"))
+
+    def finish(self, program: Program) -> Program:
+        return degrees.with_samplings(program, self.tolerance)
+
+
+DOMAIN = Sphere

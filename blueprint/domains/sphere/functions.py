@@ -1,0 +1,80 @@
+"""The forms that learned layers take on the sphere."""
+
+from __future__ import annotations
+
+from blueprint.diagnostics import Refusal
+from blueprint.domains.sphere import harmonics as sh
+from blueprint.ir import build
+from blueprint.ir import pointwise as pw
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Module
+from blueprint.ops import learned, norms
+from blueprint.ops.channels import require_divisible
+from blueprint.ops.table import Call, Count, Flag, Number, Table
+
+FUNCTIONS = Table()
+
+
+@FUNCTIONS.add("learned")
+def conv(
+    call: Call,
+    x: Value,
+    n: Count,
+    size: Count = 3,
+    *,
+    bias: Flag = True,
+    groups: Count = 1,
+    dilation: Count = 1,
+) -> Value:
+    """One matrix for each degree below the bandwidth, plus a bias. Higher degrees are dropped."""
+    if (size, dilation) != (3, 1):
+        raise Refusal("a filter on the sphere covers all of it", "leave out `size` and `dilation`")
+    require_divisible(build.numeric(x).width, groups, "groups")
+    require_divisible(n, groups, "groups")
+    learned.warn_of_split_groups(call, x, groups)
+    bandwidth, samples = call.nodes["bandwidth"], call.domain.layout.samples
+    call.note(f"holds one matrix for each of {bandwidth} degrees")
+    options = f", groups={groups}" * (groups > 1) + ", bias=False" * (not bias)
+    constructor = f"SphereConv({x.width}, {n}, bandwidth={bandwidth}{options})"
+    module = call.module(Module(constructor, n * (bandwidth * x.width // groups + bias)))
+    coefficients = sh.analyse(build.to_site(x, call.nodes), samples, bandwidth)
+    mixed = build.like(coefficients, sh.MIX_DEGREES, module, width=n, bandwidth=bandwidth)
+    return sh.synthesise(mixed, call.nodes)
+
+
+@FUNCTIONS.add("learned")
+def batch_norm(call: Call, x: Value) -> Value:
+    """`nn.BatchNorm1d`, with statistics that weigh by area."""
+    if x.place == "sample":
+        return norms.batch_norm(call, x)
+    call.note("weighs its statistics by area")
+    module = call.module(Module(f"SphereBatchNorm({build.numeric(x).width})", 2 * x.width))
+    return build.like(build.to_site(x, call.nodes), sh.AREA_BATCH_NORM, module, call.nodes)
+
+
+@FUNCTIONS.add("learned")
+def layer_norm(call: Call, x: Value, *, eps: Number = norms.EPSILON) -> Value:
+    """Under an exact SO(3), over the channels and the whole sphere. Otherwise `nn.LayerNorm`."""
+    pointwise, claim = norms.layer_norm(call, x, eps=eps), call.domain.claimed("SO")
+    if x.place != "node" or claim is None or claim.tolerance is not None:
+        return pointwise
+    call.note("takes its statistics over the whole sphere, to stay a polynomial")
+
+    def overall_mean(y: Value) -> Value:
+        pooled = sh.area_mean(y, call.domain.layout.samples)
+        return build.div(build.sum_blocks(pooled, 1), y.width)
+
+    centred = build.sub(x, overall_mean(x))
+    deviation = build.pointwise(pw.SQRT, build.add(overall_mean(build.mul(centred, centred)), eps))
+    gain, shift = (build.weight(pointwise.args[1], name, x.width) for name in ("weight", "bias"))
+    return build.add(build.mul(centred, build.div(gain, deviation)), shift)
+
+
+@FUNCTIONS.add("random")
+def dropout(call: Call, x: Value, p: Number = 0.5) -> Value:
+    """In training, zeroes each channel with probability p, over the whole sphere at once."""
+    if x.place != "node":
+        return learned.dropped(x, p)
+    call.note("drops a channel over the whole sphere at once")
+    ones = build.to_site(build.tile(build.literal(1), x.width), call.domain.layout.samples)
+    return build.mul(x, learned.dropped(ones, p))

@@ -1,0 +1,52 @@
+"""SO(3) on the sphere: whatever is projected or pooled must be a polynomial, or else tolerated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from blueprint.diagnostics import Refusal
+from blueprint.domains.sphere.degrees import Spectrum, polynomial_degree
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Claim, Program
+from blueprint.proofs.findings import Break, Condition, Finding, operand
+from blueprint.proofs.order import is_ordered
+
+_TOLERATE = "accept a small error with `symmetry: SO(3) within 0.1`"
+
+
+def _approximation(value: Value, spectra: dict[Value, Spectrum]) -> tuple[str, str] | None:
+    """Why no sampling makes this value exact, and a fix."""
+    if value.op is p.POOL and value["how"] in ("max", "min"):
+        if spectra[value.args[0]].constant:
+            return None
+        reason = "sees only the sample points, and a rotation moves the peak between them"
+        return reason, f"pool with mean or std, or {_TOLERATE}"
+    if value.place != "node" or value.op is p.INPUT:
+        return None
+    if polynomial_degree(value, spectra) is not None:
+        return None
+    x = operand(value)
+    return (
+        "is no polynomial, so its result has degrees without end, and no sampling holds them all",
+        f"use a product such as {x} * {x}, apply it after `pool`, or {_TOLERATE}",
+    )
+
+
+def prove_sphere(
+    program: Program, spectra: dict[Value, Spectrum], claim: Claim | None
+) -> Iterator[Finding]:
+    for value in program.values:
+        if is_ordered(value):
+            reason = "depends on the order of the sample points, which the compiler chooses"
+            advice = "pool with mean, sum or std, and pass any coordinates as an input"
+            if claim is None:
+                span = value.origin.span if value.origin else None
+                raise Refusal(f"on a sphere this {reason}", advice, span=span)
+            yield Break(claim, value, reason, advice)
+        elif claim and (fault := _approximation(value, spectra)):
+            if claim.tolerance is None:
+                yield Break(claim, value, *fault)
+            else:
+                text = f"a relative error within {claim.tolerance:g}, which `verify` measures"
+                yield Condition(claim, text, approximate=True)

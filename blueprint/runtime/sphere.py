@@ -1,0 +1,151 @@
+"""Signals on the sphere, as samples and as spherical harmonic coefficients.
+
+Coefficients are [sample, degree, order, 2, channel]. The pair multiplies cos(m phi) and
+-sin(m phi), and the coefficient of degree 0 is the signal's mean.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from blueprint.runtime.checks import require_tensor
+from blueprint.runtime.groups import widened
+from blueprint.runtime.nodes import EqualSamples
+from blueprint.runtime.sphere_tables import (
+    fourier_table,
+    legendre_quadrature,
+    legendre_table,
+    ring_shares,
+    sphere_table,
+)
+
+# On fewer columns than this, a product with the Fourier matrix is faster than an FFT.
+FFT_COLUMNS = 256
+
+
+class SphereSamples(EqualSamples):
+    """Rows at colatitude (k + 1/2) pi / nlat, and columns at longitude 2 pi k / nlon."""
+
+    def __init__(self, size: int, nlat: int, nlon: int, device: torch.device) -> None:
+        super().__init__(size, nlat * nlon, device)
+        self.nlat, self.nlon = nlat, nlon
+        self.shape = (size, nlat, nlon)
+
+    def resampled(self, nlat: int, nlon: int) -> "SphereSamples":
+        return SphereSamples(self.size, nlat, nlon, self.device)
+
+    def constants(self, make: Callable[..., Tensor], like: Tensor, *sizes: int) -> Tensor:
+        key = (make, sizes, like.dtype)
+        return self.remember(key, lambda: sphere_table(make, sizes, like))
+
+    def area_mean(self, x: Tensor) -> Tensor:
+        rings = self.unpack(x).mean(2)
+        return (rings * self.constants(ring_shares, x, self.nlat)[:, None]).sum(1)
+
+    def analyse(self, x: Tensor, bandwidth: int) -> Tensor:
+        """The coefficients of the degrees below `bandwidth`."""
+        grid = self.unpack(x)
+        if self.nlon < FFT_COLUMNS or grid.numel() == 0:
+            fourier = self.constants(fourier_table, x, bandwidth, self.nlon)
+            waves = (fourier.expand(self.size, self.nlat, -1, -1) @ grid).unflatten(2, (-1, 2))
+        else:
+            spectrum = torch.fft.rfft(widened(grid), dim=2)[:, :, :bandwidth]
+            waves = torch.view_as_real(spectrum).transpose(3, 4).to(x.dtype)
+        quadrature = self.constants(legendre_quadrature, x, bandwidth, self.nlat, self.nlon)
+        return torch.einsum("mlt,btmpc->blmpc", quadrature, waves)
+
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        bandwidth = coefficients.shape[1]
+        legendre = self.constants(legendre_table, coefficients, bandwidth, self.nlat)
+        waves = torch.einsum("mlt,blmpc->btmpc", legendre, coefficients)
+        if self.nlon < FFT_COLUMNS or waves.numel() == 0:
+            fourier = self.constants(fourier_table, waves, bandwidth, self.nlon)
+            return self.pack(fourier.T.expand(self.size, self.nlat, -1, -1) @ waves.flatten(2, 3))
+        spectrum = torch.complex(*widened(waves).unbind(3))
+        # irfft adds the conjugate of every order but 0.
+        spectrum = torch.cat([spectrum[:, :, :1], spectrum[:, :, 1:] / 2], 2)
+        return self.pack(torch.fft.irfft(spectrum, self.nlon, 2, "forward").to(waves.dtype))
+
+
+def sphere_samples(x: Any, name: str, axes: int, bandwidth: int) -> SphereSamples:
+    shape = require_tensor(x, name).shape
+    if len(shape) != axes:
+        wanted = "[batch, channels, nlat, nlon]" if axes == 4 else "[batch, nlat, nlon]"
+        raise ValueError(f"{name} must have shape {wanted}, but has {list(shape)}")
+    if shape[-2] < 2 * bandwidth or shape[-1] < 2 * bandwidth:
+        raise ValueError(
+            f"{name} must have at least {2 * bandwidth} rows and {2 * bandwidth} columns for "
+            f"bandwidth {bandwidth}, but has {shape[-2]} by {shape[-1]}"
+        )
+    return SphereSamples(shape[0], shape[-2], shape[-1], x.device)
+
+
+def with_bandwidth(coefficients: Tensor, bandwidth: int) -> Tensor:
+    """Without the degrees from `bandwidth` up, or with zeros up to it."""
+    more = bandwidth - coefficients.shape[1]
+    return F.pad(coefficients, (0, 0, 0, 0, 0, more, 0, more))
+
+
+def plus_constant(coefficients: Tensor, constant: Tensor) -> Tensor:
+    higher = coefficients.shape[1] - 1
+    padded = F.pad(constant[None, None, None], (0, 0, 0, 1, 0, higher, 0, higher))
+    return coefficients + padded.to(coefficients.dtype)
+
+
+class SphereConv(nn.Module):
+    """`weight[l]` mixes the channels of every harmonic of degree l, as an `nn.Linear` would."""
+
+    def __init__(self, inputs: int, n: int, bandwidth: int, groups: int = 1, bias: bool = True):
+        super().__init__()
+        self.groups = groups
+        bound = (inputs // groups) ** -0.5
+        weight = torch.empty(bandwidth, n, inputs // groups)
+        self.weight = nn.Parameter(weight.uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(n).uniform_(-bound, bound)) if bias else None
+
+    def forward(self, coefficients: Tensor) -> Tensor:
+        blocks = self.weight.unflatten(1, (self.groups, -1))
+        grouped = coefficients.unflatten(-1, (self.groups, -1))
+        mixed = torch.einsum("lgoi,blmpgi->blmpgo", blocks, grouped).flatten(-2)
+        return mixed if self.bias is None else plus_constant(mixed, self.bias)
+
+    def extra_repr(self) -> str:
+        bandwidth, n, inputs = self.weight.shape
+        return f"{inputs * self.groups}, {n}, bandwidth={bandwidth}"
+
+
+class SphereBatchNorm(nn.BatchNorm1d):
+    """Its statistics weigh by area, or else the crowded poles would count for more."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
+
+    def forward(self, x: Tensor, nodes: SphereSamples) -> Tensor:  # type: ignore[override]
+        if not self.training or nodes.size == 0:
+            return super().forward(x)
+        mean = nodes.area_mean(widened(x)).mean(0)
+        centred = x - mean
+        gain = self.tracked_gain(mean, nodes.area_mean(centred.square()).mean(0))
+        return torch.addcmul(self.bias, centred, gain).to(x.dtype)
+
+    def of_coefficients(self, coefficients: Tensor) -> Tensor:
+        """The same, by Parseval's theorem."""
+        if not self.training or coefficients.shape[0] == 0:
+            centred = plus_constant(coefficients, -self.running_mean)
+            gain = self.weight * (self.running_var + self.eps).rsqrt()
+        else:
+            mean = widened(coefficients[:, 0, 0, 0]).mean(0)
+            centred = plus_constant(coefficients, -mean)
+            gain = self.tracked_gain(mean, widened(centred).square().sum((1, 2, 3)).mean(0))
+        return plus_constant(centred * gain, self.bias).to(coefficients.dtype)
+
+    def tracked_gain(self, mean: Tensor, variance: Tensor) -> Tensor:
+        self.num_batches_tracked.add_(1)
+        step = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
+        self.running_mean.lerp_(mean.detach().to(self.running_mean.dtype), step)
+        self.running_var.lerp_(variance.detach().to(self.running_var.dtype), step)
+        return self.weight * (variance + self.eps).rsqrt()
