@@ -15,6 +15,7 @@ from blueprint.ir.pointwise import Pointwise
 _LONGEST_EXPRESSION = 76
 _ALWAYS_INLINE = (p.LITERAL, p.MODULE, p.WEIGHT, p.SAMPLES)
 _GIVEN = (p.ARGUMENT, p.PARAMETER)
+_USUAL_NAMES = {p.AGGREGATE: "m", p.POOL: "pooled", p.GROUP_SOFTMAX: "weights"}
 _OPERAND = re.compile(r"\{(\d+)\}")
 
 
@@ -51,8 +52,10 @@ def _form(value: Value) -> str:
 def _default_name(value: Value) -> str:
     if value.op.makes:
         return f"{value.op.makes}s"
-    if value.op in (p.AGGREGATE, p.POOL):
-        return "m" if value.op is p.AGGREGATE else "pooled"
+    if value.op in _USUAL_NAMES:
+        return _USUAL_NAMES[value.op]
+    if value.op is p.GATHER:
+        return f"t_{value['end']}"
     return "t" if isinstance(value.op, Pointwise) or value.op.rowwise else value.op.name
 
 

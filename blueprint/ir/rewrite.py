@@ -102,8 +102,9 @@ def rewrite(program: Program, rules: Sequence[Rule]) -> tuple[Program, list[Firi
             readers[result] += old_readers[value]
         return settled[root]
 
-    for output in program.outputs.values():
-        settle(output)
+    # Of equal values, the one from the earliest layer is kept.
+    for value in sorted(program.values, key=lambda x: x.origin.stage if x.origin else 0):
+        settle(value)
     return remapped(program, settled), firings
 
 

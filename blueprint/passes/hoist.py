@@ -9,14 +9,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.rewrite import Rule, Shared
-
-
-def _is_finite_everywhere(value: Value) -> bool:
-    """Hoisted, it also runs on nodes that send nothing, where a NaN would reach the gradient."""
-    if value.op in (pw.DIV, pw.POW):
-        number = build.number_of(value.args[1])
-        return bool(number) if value.op is pw.DIV else number in range(1, 9)
-    return value.op.total
+from blueprint.passes.patterns import is_total, source
 
 
 def _is_of_sample(x: Value) -> bool:
@@ -27,7 +20,8 @@ def _hoist(value: Value, shared: Shared) -> Value | None:
     edges = value.site
     if edges is None or value.place != "edge" or value.op in (p.REPEAT, p.TILE, p.BROADCAST):
         return None
-    if not value.op.rowwise or value.op.stochastic or not _is_finite_everywhere(value):
+    # It will also run on nodes that send nothing, from where a NaN would reach the gradient.
+    if not value.op.rowwise or value.op.stochastic or not is_total(value):
         return None
     on_edges = [arg for arg in value.args if arg.site is not None]
     gathers = [arg for arg in on_edges if arg.op is p.GATHER]
@@ -37,7 +31,7 @@ def _hoist(value: Value, shared: Shared) -> Value | None:
     ends = {x["end"] for x in gathers if not _is_of_sample(x.args[0])} or {"i"}
     if len(ends) > 1:
         return None
-    args = tuple(build.to_site(x.args[0], edges.site) if x.site else x for x in value.args)
+    args = tuple(build.to_site(source(x), edges.site) if x.site else x for x in value.args)
     on_nodes = replace(value, args=args, site=edges.site, rep=replace(value.rep, far=False))
     return build.gather(on_nodes, edges, ends.pop())
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
+from blueprint.ir.graph import Primitive, Value, walk
 from blueprint.ir.rewrite import Shared
+
+WHERE_READ = Primitive("read", "where_read({0}, {1}, {end!r})")
 
 
 def sent(x: Value) -> Value | None:
@@ -20,6 +22,34 @@ def sent(x: Value) -> Value | None:
 def received(x: Value) -> Value | None:
     """The node value f, if x is `f_i`."""
     return x.args[0] if x.op is p.GATHER and x["end"] == "i" else None
+
+
+def _may_be_infinite(x: Value) -> bool:
+    def is_formula(value: Value) -> bool:
+        return isinstance(value.op, pw.Pointwise) or value.op in (p.CONCAT, p.SLICE)
+
+    formula = walk([x], stop=lambda value: value.site is None or not is_formula(value))
+    return any(not is_total(value) and value.op is not pw.INV_SQRT for value in formula)
+
+
+def is_total(value: Value) -> bool:
+    """Whether it is finite, with its derivative, for all finite arguments."""
+    if value.op in (pw.DIV, pw.POW):
+        number = build.number_of(value.args[1])
+        return bool(number) if value.op is pw.DIV else number in range(1, 9)
+    return value.op.total
+
+
+def source(copy: Value) -> Value:
+    """What a gather, spread or broadcast copies, made safe to compute with on every row.
+
+    A value such as `1 / degree` is infinite just where no edge reads it. A product there would
+    put 0 * inf into a gradient.
+    """
+    x, edges = copy.args
+    if copy.op is p.GATHER and not edges.op.has_loops and _may_be_infinite(x):
+        return build.like(x, WHERE_READ, edges, end=copy["end"])
+    return x
 
 
 def is_additive(value: Value) -> bool:

@@ -6,7 +6,15 @@ from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.rewrite import Rule, Shared
-from blueprint.passes.patterns import affine, applied_to, is_additive, sent, split_weight, weighted
+from blueprint.passes.patterns import (
+    affine,
+    applied_to,
+    is_additive,
+    sent,
+    source,
+    split_weight,
+    weighted,
+)
 from blueprint.passes.sink import after_aggregating
 
 
@@ -14,8 +22,7 @@ def _weighted_senders(value: Value, shared: Shared) -> tuple[Value | None, Value
     if not is_additive(value):
         return None
     weight, rest = split_weight(value.args[0], shared)
-    x = sent(rest)
-    return None if x is None or x.rep.affine else (weight, x)
+    return None if sent(rest) is None or rest.rep.affine else (weight, source(rest))
 
 
 def neighbor_sum(value: Value, shared: Shared) -> tuple[Value | None, Value] | None:

@@ -13,6 +13,7 @@ from blueprint.passes.patterns import (
     applied_to,
     is_additive,
     received,
+    source,
     split_weight,
     weighted,
 )
@@ -53,8 +54,9 @@ def _sink_receiver(value: Value, shared: Shared) -> Value | None:
     if not is_additive(value):
         return None
     weight, rest = split_weight(value.args[0], shared)
-    own = received(rest)
-    return None if own is None or own.rep.affine else build.mul(total_weight(value, weight), own)
+    if received(rest) is None or rest.rep.affine:
+        return None
+    return build.mul(total_weight(value, weight), source(rest))
 
 
 def _is_linear_term(x: Value, whole: Value, shared: Shared) -> bool:

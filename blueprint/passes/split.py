@@ -10,6 +10,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.rewrite import Rule, Shared
+from blueprint.passes.patterns import source
 from blueprint.passes.reorder import neighbor_sum
 
 _COPIES = (p.GATHER, p.SPREAD, p.BROADCAST)
@@ -74,7 +75,7 @@ def _split(value: Value, shared: Shared) -> Value | None:
     for part, terms in alone.items():
         columns, negative = _signed_sum([(term.columns, term.negative) for term in terms])
         is_copy = part.op in _COPIES
-        product = build.linear(part.args[0] if is_copy else part, columns, value.width)
+        product = build.linear(source(part) if is_copy else part, columns, value.width)
         route = (part.op, part.args[1], part.attrs.get("end")) if is_copy else part
         by_route.setdefault(route, (part, []))[1].append((product, negative))
     summands = []

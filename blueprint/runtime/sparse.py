@@ -8,11 +8,18 @@ from torch import Tensor
 
 from blueprint.runtime.checks import tracing
 from blueprint.runtime.edges import Edges
-from blueprint.runtime.groups import per_row, widened
+from blueprint.runtime.groups import Groups, per_row, widened
 from blueprint.runtime.twins import transformed
 
 # Below this many numbers in all messages, sorting the edges costs more than it saves.
 SPARSE_FROM = 2**17
+
+
+def where_read(x: Tensor, edges: Edges, end: str) -> Tensor:
+    """x, with 0 at the nodes that are this end of no edge."""
+    ends = edges.index if end == "i" else edges.sender
+    unread = edges.remember(("unread", end), lambda: Groups(ends, edges.size).counts() == 0)
+    return x.masked_fill(per_row(unread, x), 0)
 
 
 def edge_bags(edges: Edges, backward: bool) -> tuple[Tensor, Tensor, Tensor]:
