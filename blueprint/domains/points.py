@@ -6,6 +6,10 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
+from blueprint.domains.forces import DERIVATIVES, with_gradients_written_out
+from blueprint.domains.proximity import SEARCHES
+from blueprint.domains.sampling import SAMPLING, on_sampled
+from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.ops.table import Table
 from blueprint.proofs.findings import Finding
@@ -15,10 +19,17 @@ from blueprint.proofs.space import prove_space
 
 class Points(Domain):
     claim_forms: ClassVar[tuple[str, ...]] = ("permutation", *SPACE_CLAIMS)
-    neighborhoods = Table(NEIGHBORHOODS)
+    neighborhoods = Table(NEIGHBORHOODS | SEARCHES | SAMPLING)
+    functions = Table(DERIVATIVES)
+
+    def inherit(self, x: Value, edges: Value) -> Value | None:
+        return on_sampled(x, edges)
 
     def prove(self, program: Program) -> Iterable[Finding]:
         if claim := self.claimed("permutation"):
             yield from prove_permutation(program, claim)
         for claim in self.space_claims:
             yield from prove_space(program, claim)
+
+    def finish(self, program: Program) -> Program:
+        return with_gradients_written_out(program)
