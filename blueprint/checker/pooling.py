@@ -105,7 +105,11 @@ class PoolScope(Scope):
 def _descend(scope: PoolScope, names: list[str]) -> None:
     state, fine = scope.state, scope.level
     pooled = {name: fine.fields[name] for name in names}
-    fields = _everywhere(fine.fields) | pooled
+    fields = _everywhere(fine.fields)
+    for name, x in fine.fields.items():
+        if x and x.rep.categories < 0 and x.site is fine.nodes:
+            fields[name] = scope.coarsening.carry(name, x)
+    fields |= pooled
     fine.fields = scope.on_entry
     on_coarse = {name: x for name, x in pooled.items() if x and x.site is scope.coarsening.coarse}
     span = scope.span("over")

@@ -66,3 +66,9 @@ class Report:
         return "\n".join(lines + [f"  {line}" for text in details for line in text.split("\n")])
 
     __repr__ = __str__
+
+    def _repr_svg_(self) -> str:
+        """A notebook shows the model's diagram."""
+        from blueprint.explain.diagram import as_svg
+
+        return as_svg(self)

@@ -7,11 +7,18 @@ from typing import Annotated
 import typer
 
 REFUSED = 1
+WRONG_USAGE = 2
 
 
 class Format(StrEnum):
     text = "text"
     json = "json"
+
+
+class BackendChoice(StrEnum):
+    torch = "torch"
+    native = "native"
+    reference = "reference"
 
 
 SpecFile = Annotated[
@@ -24,6 +31,8 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a param.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="json prints one object a line.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace a file that Blueprint didn't write.")]
+Unchecked = Annotated[bool, typer.Option("--unchecked", help="Go on despite symmetry errors.")]
 
 
 def overrides(settings: list[str] | None) -> dict[str, str]:

@@ -18,7 +18,8 @@ from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Definition, Value
 from blueprint.ir.program import Argument, Program
 
-HEADER = "# Written by Blueprint. To change the model, edit its spec and compile again."
+MARK = "# Written by Blueprint."
+HEADER = f"{MARK} To change the model, edit its spec and compile again."
 
 _WIDTH = 100
 _CLASS = "_BlueprintModel"  # stands for the user's name until helpers have made way for it

@@ -16,6 +16,7 @@ from blueprint.ir.reps import Rep
 from blueprint.ir.rewrite import Rule
 from blueprint.ops.table import Call, Table
 from blueprint.proofs.findings import Finding
+from blueprint.proofs.reasons import common_reason
 
 SPACE_CLAIMS = ("E(n)", "SE(n)", "O(n)", "SO(n)", "T(n)")
 SPACE_KINDS = ("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector")
@@ -83,6 +84,10 @@ class Coarsening:
     def settle(self, pooled: Mapping[str, Value]) -> Mapping[str, Value]:
         """A last look at all the pooled fields together. It may change `coarse`."""
         return pooled
+
+    def carry(self, name: str, labels: Value) -> Value:
+        """A `cluster` field on the coarse nodes, so that they can be clustered in turn."""
+        raise NotImplementedError
 
     def coarse_edges(self, edges: Value) -> Value:
         """What a named edge set becomes."""
@@ -164,6 +169,10 @@ class Domain:
     def prove(self, program: Program) -> Iterable[Finding]:
         """Whatever stands between the program and the claims. Near ties are found elsewhere."""
         raise NotImplementedError
+
+    def why(self, value: Value) -> str:
+        """For `explain`: why this operation keeps the claims, where that is worth a line."""
+        return common_reason(value)
 
     def sizes(self, program: Program) -> Sizes:
         nodes = most = None

@@ -6,9 +6,16 @@ from collections.abc import Sequence
 
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, Rule, rewrite
-from blueprint.passes import hoist, recognise, reorder, sink, split
+from blueprint.passes import hoist, identities, recognise, reorder, sink, split
 
-ALGEBRA = (*recognise.RULES, *hoist.RULES, *split.RULES, *sink.RULES, *reorder.RULES)
+ALGEBRA = (
+    *identities.RULES,
+    *recognise.RULES,
+    *hoist.RULES,
+    *split.RULES,
+    *sink.RULES,
+    *reorder.RULES,
+)
 
 
 def simplify(program: Program, domain_rules: Sequence[Rule]) -> tuple[Program, list[Firing]]:

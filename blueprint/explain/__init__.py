@@ -1,0 +1,1 @@
+"""A checked model, layer by layer, as text or as a diagram."""

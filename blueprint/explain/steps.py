@@ -1,0 +1,73 @@
+"""What there is to say about each layer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from blueprint.checker.report import Report
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    formulas: list[str]
+    fields: list[str]  # each name with its type
+    weights: list[str]  # each `state_dict` prefix with its module
+    parameters: int
+    symmetry: str  # what survives the step
+    reasons: list[str]
+
+
+def type_of(value: Value) -> str:
+    return f"{value.type_name} per {value.place}" if value.site else f"{value.type_name}, constant"
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return [text for text in dict.fromkeys(texts) if text]
+
+
+def _layer(report: Report, number: int, values: list[Value], claims: str) -> Step:
+    stage, domain = report.program.stages[number - 1], report.signature.domain
+    modules = sorted((x for x in values if x.op is p.MODULE), key=lambda x: x["number"])
+    spans = {x.origin.span for x in values if x.origin}
+    reasons = _distinct(domain.why(x) for x in values) if domain.claims else []
+    reasons += [note.text for note in report.notes if note.span in spans]
+    if domain.claims and not reasons:
+        reasons = ["every row goes through the same function, alone"]
+    return Step(
+        stage.title,
+        list(stage.formulas),
+        [f"{name}: {type_of(x)}" for name, x in stage.assigned.items()],
+        [f"{'.'.join(map(str, x['path']))}: {x['module'].constructor}" for x in modules],
+        sum(x["module"].size for x in modules),
+        claims,
+        _distinct(reasons),
+    )
+
+
+def steps(report: Report) -> list[Step]:
+    """The inputs, each unrolled layer, and the outputs."""
+    signature, by_stage = report.signature, defaultdict(list)
+    for value in report.program.values:
+        by_stage[value.origin.stage if value.origin else 0].append(value)
+    # Only an unchecked spec has errors here, and there a claim lasts until the layer that breaks it.
+    broken = {(x.symmetry, x.span) for x in report.diagnostics if x.severity == "error"}
+    holding = [str(claim) for claim in signature.domain.claims]
+
+    def surviving() -> str:
+        return ", ".join(holding) or "none"
+
+    inputs = [f"{field.name}: {field}" for field in signature.inputs]
+    found = [Step(f"Inputs, on a {signature.domain}", [], inputs, [], 0, surviving(), [])]
+    for number in range(1, len(report.program.stages) + 1):
+        spans = {x.origin.span for x in by_stage[number] if x.origin}
+        holding = [x for x in holding if not any((x, span) in broken for span in spans)]
+        found.append(_layer(report, number, by_stage[number], surviving()))
+    outputs = [f"{field.name}: {field}" for field in signature.outputs]
+    holding = [f"{x.symmetry} ({x.status})" for x in report.guarantees]
+    conditions = _distinct(x for one in report.guarantees for x in one.conditions)
+    return [*found, Step("Outputs", [], outputs, [], 0, surviving(), conditions)]

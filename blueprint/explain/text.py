@@ -1,0 +1,41 @@
+"""`blueprint explain`, as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from blueprint.checker.report import Report
+from blueprint.compiler import Compiled
+from blueprint.diagnostics import printable
+from blueprint.explain.steps import Step, steps
+from blueprint.ir.graph import Origin
+
+
+def _step(step: Step) -> Iterator[str]:
+    yield step.title + f", {step.parameters:,} parameters" * bool(step.parameters)
+    yield from (f"  | {formula}" for formula in step.formulas)
+    sections = {
+        "fields": step.fields,
+        "weights": step.weights,
+        "symmetry": [step.symmetry],
+        "because" if step.formulas else "if": step.reasons,
+    }
+    for label, lines in sections.items():
+        for number, line in enumerate(lines):
+            yield f"  {label * (number == 0):<10}{line}"
+    yield ""
+
+
+def _at(origin: Origin | None) -> str:
+    return f"line {origin.span.line}: " if origin else ""
+
+
+def as_text(report: Report, compiled: Compiled, backend: str) -> str:
+    lines = [f"{report.name}, with {report.parameters:,} parameters", ""]
+    lines += [line for step in steps(report) for line in _step(step)]
+    rewrites = [f"  {_at(x.origin)}{x.rule.name}: {x.rule.algebra}" for x in compiled.firings]
+    lines += ["Rewrites", *dict.fromkeys(rewrites or ["  none fired"]), ""]
+    kernels = [f"  {_at(x.origin)}{x.text}" for x in compiled.fusions]
+    nothing = "no work on edges is left to fuse" if backend == "native" else f"`{backend}` has none"
+    lines += ["Fused kernels", *dict.fromkeys(kernels or [f"  {nothing}"])]
+    return "\n".join(map(printable, lines))
