@@ -51,7 +51,7 @@ OFFSET = Primitive("offset", "{0}.displacements(like)")
 
 KERNEL = Primitive("kernel", _kernel)  # (edge value, window, module)
 CONV = Primitive("conv", _conv)  # (value, its cells, module), and perhaps a bias
-GROUP_POOL = Primitive("group_pool", "{0}.amax(-2)", rowwise=True, total=True)
+GROUP_POOL = Primitive("group_pool", "shared_max({0}, -2)", rowwise=True, total=True)
 
 
 def coarsenings_above(site: Value) -> list[Value]:

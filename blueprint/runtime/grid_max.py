@@ -1,0 +1,45 @@
+"""The maximum over a few short axes, with ties sharing the gradient."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.checks import tracing
+from blueprint.runtime.twins import transformed
+
+
+def fold_axes(x: Tensor, axes: tuple[int, ...], combine: Callable[..., Tensor]) -> Tensor:
+    for axis in axes:
+        x = functools.reduce(combine, x.split(1, axis))
+    return x
+
+
+class SharedMax(torch.autograd.Function):
+    """`amax`, which is many times slower here. `max_pool2d` gives one tied cell all the gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+        largest = fold_axes(x, axes, torch.maximum)
+        ctx.axes = axes
+        ctx.save_for_backward(x, largest)
+        return largest
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        x, largest = (saved.detach() for saved in ctx.saved_tensors)
+        wins = torch.eq(x, largest, out=torch.empty_like(x))
+        share = grad / fold_axes(wins, ctx.axes, torch.add)
+        # Neither a second derivative nor a batch of gradients allows the product in place.
+        is_plain = not (
+            torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(grad)
+        )
+        return wins.mul_(share) if is_plain and not transformed() else wins * share, None
+
+
+def shared_max(x: Tensor, *axes: int) -> Tensor:
+    if tracing() or transformed() or x.shape[axes[0]] == 1:
+        return x.amax(axes)
+    return SharedMax.apply(x, axes).squeeze(axes)

@@ -1,0 +1,64 @@
+"""What the image examples share: reading arrays, and training a classifier."""
+
+import argparse
+import sys
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import yaml
+from rich.progress import track
+from torch import Tensor
+
+SPECS = Path(__file__).parent.parent / "specs"
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def read_arrays(path: Path, *names: str) -> list[Tensor]:
+    try:
+        with np.load(path) as arrays:
+            return [torch.from_numpy(arrays[name]) for name in names]
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        sys.exit(f"{path} must be an .npz file with the arrays {', '.join(names)}: {error}")
+
+
+def claiming(name: str, symmetry: str) -> dict[str, Any]:
+    """A spec of the library, with another `symmetry` line."""
+    return yaml.safe_load((SPECS / f"{name}.yaml").read_text()) | {"symmetry": symmetry}
+
+
+def epochs_of_training(
+    model: torch.nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    epochs: int,
+    rate: float,
+    title: str,
+    augment: Callable[[Tensor], Tensor] = lambda images: images,
+) -> Iterator[int]:
+    """Trains with one cycle of the learning rate, and yields after each epoch."""
+    batches = max(1, len(images) // 32)
+    optimiser = torch.optim.AdamW(model.parameters(), rate)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, epochs * batches)
+    for epoch in track(range(epochs), title, transient=True):
+        model.train()
+        for batch in torch.randperm(len(images)).tensor_split(batches):
+            optimiser.zero_grad()
+            F.cross_entropy(model(augment(images[batch])), labels[batch]).backward()
+            optimiser.step()
+            schedule.step()
+        yield epoch
+
+
+@torch.no_grad()
+def probabilities(model: torch.nn.Module, images: Tensor) -> Tensor:
+    return torch.cat([model.eval()(batch).softmax(1) for batch in images.split(64)])
