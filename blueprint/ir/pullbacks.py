@@ -150,7 +150,7 @@ def between(x: Value, y: Value) -> list[Value]:
     """The values through which a small change of x reaches y, each after its arguments."""
 
     def is_discrete(value: Value) -> bool:
-        return bool(value.op.makes or value.rep.categories or (value.op.ties and not value.width))
+        return bool(value.op.makes or value.rep.categories)
 
     moved = {x: None}
     for value in walk([y], stop=lambda value: value is x or is_discrete(value)):

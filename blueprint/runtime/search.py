@@ -17,6 +17,10 @@ DISTANCES_AT_ONCE = 2**19
 LARGEST_UNSPLIT_SAMPLE = 1024
 
 
+def separation(points: Tensor, i: Tensor, j: Tensor) -> Tensor:
+    return (points.index_select(0, i) - points.index_select(0, j)).square().sum(1).sqrt()
+
+
 def within_reach(distance: Tensor, receivers: Groups, r: float, k: int) -> Tensor:
     """Which candidates are neighbours: those closer than r, or if k is given, the k nearest."""
     if not k:
@@ -48,7 +52,7 @@ def pairs_among(points: Tensor, queries: Tensor, candidates: Tensor, r: float, k
     i, j, row = i[real], j[real], (block * queries.shape[1] + row)[real]
     step = max(1, DISTANCES_AT_ONCE // points.shape[1])
     parts = zip(i.split(step), j.split(step), strict=True)
-    distance = torch.cat([(points[at_i] - points[at_j]).norm(dim=1) for at_i, at_j in parts])
+    distance = torch.cat([separation(points, at_i, at_j) for at_i, at_j in parts])
     return (i * len(points) + j)[within_reach(distance, Groups(row, queries.numel()), r, k)]
 
 
@@ -128,7 +132,7 @@ def nearby(
     if tracing():
         # A traced graph can't hold a search whose steps depend on the data.
         pairs = all_pairs(nodes, "others")
-        distance = (pairs.at_i(points) - pairs.at_j(points)).norm(dim=1)
+        distance = separation(points, pairs.index, pairs.sender)
         kept = within_reach(distance, pairs, r, k).nonzero()[:, 0]
         return Edges(pairs.sender[kept], pairs.index[kept], nodes.rows)
     with torch.autocast(points.device.type, enabled=False):
