@@ -4,7 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from blueprint.runtime.checks import tracing
 from blueprint.runtime.sequence import delayed
+from blueprint.runtime.sequence_loop import any_length, run_steps
 
 
 class Recurrent(nn.RNNBase):
@@ -18,14 +20,39 @@ class Recurrent(nn.RNNBase):
     def __init__(self, mode: str, inputs: int, n: int) -> None:
         super().__init__(mode, inputs, n, batch_first=True)
 
+    def start(self, x: Tensor) -> list[Tensor]:
+        """h, and for an LSTM c."""
+        zeros = self.weight_hh_l0.new_zeros(x.shape[0], self.hidden_size)
+        return [zeros, zeros] if self.mode == "LSTM" else [zeros]
+
+    def project(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight_ih_l0, self.bias_ih_l0)
+
+    def cell(self, *row: Tensor) -> list[Tensor]:
+        """The new states, from the old ones and the projected input."""
+        h, from_x = row[0], row[-1]
+        from_h = F.linear(h, self.weight_hh_l0, self.bias_hh_l0)
+        if self.mode == "LSTM":
+            enter, keep, candidate, show = (from_x + from_h).chunk(4, 1)
+            c = keep.sigmoid() * row[1] + enter.sigmoid() * candidate.tanh()
+            return [show.sigmoid() * c.tanh(), c]
+        (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = from_x.chunk(3, 1), from_h.chunk(3, 1)
+        candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
+        return [candidate + (x_keep + h_keep).sigmoid() * (h - candidate)]
+
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        zeros = x.new_zeros(1, x.shape[0], self.hidden_size)
+        if any_length(x):
+            return tuple(run_steps(self.cell, self.start(x), [self.project(x)]))
+        if tracing() and not torch.compiler.is_exporting():
+            # For an input that needs no gradient, the compiler picks a kernel that it can't train.
+            x = x + self.bias_ih_l0[:0].sum()
+        start = [zeros.to(x.dtype).unsqueeze(0) for zeros in self.start(x)]
         weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
         # With biases, one layer, no dropout, one direction, and the batch first.
         options = (True, 1, 0.0, self.training, False, True)
         if self.mode == "LSTM":
-            return torch.lstm(x, (zeros, zeros), weights, *options)
-        return torch.gru(x, zeros, weights, *options)
+            return torch.lstm(x, start, weights, *options)
+        return torch.gru(x, start[0], weights, *options)
 
     def extra_repr(self) -> str:
         return f"{self.mode}, {self.input_size}, {self.hidden_size}"
@@ -38,25 +65,12 @@ class WarpRecurrent(Recurrent):
         super().__init__(mode, inputs, n)
         self.weight_warp = nn.Linear(inputs, n, bias=False).weight
 
+    def moved(self, *row: Tensor) -> list[Tensor]:
+        *states, from_x, fraction = row
+        targets = zip(states, self.cell(*states, from_x), strict=True)
+        return [torch.addcmul(old, fraction, new - old) for old, new in targets]
+
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         # The difference comes before the product, so that equal steps give exactly 0.
         fractions = -torch.expm1(-F.linear(x - delayed(x), self.weight_warp).abs())
-        projected = F.linear(x, self.weight_ih_l0, self.bias_ih_l0)
-        h = c = self.weight_hh_l0.new_zeros(x.shape[0], self.hidden_size)
-        outputs = []
-        for from_x, fraction in zip(projected.unbind(1), fractions.unbind(1), strict=True):
-            from_h = F.linear(h, self.weight_hh_l0, self.bias_hh_l0)
-            if self.mode == "LSTM":
-                gates = from_x + from_h
-                enter, keep, _, show = gates.sigmoid().chunk(4, 1)
-                new_c = keep * c + enter * gates.chunk(4, 1)[2].tanh()
-                new_h = show * new_c.tanh()
-                c = torch.addcmul(c, fraction, new_c - c)
-            else:
-                x_reset, x_keep, x_new = from_x.chunk(3, 1)
-                h_reset, h_keep, h_new = from_h.chunk(3, 1)
-                candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
-                new_h = candidate + (x_keep + h_keep).sigmoid() * (h - candidate)
-            h = torch.addcmul(h, fraction, new_h - h)
-            outputs.append(h)
-        return (torch.stack(outputs, 1),)
+        return tuple(run_steps(self.moved, self.start(x), [self.project(x), fractions]))
