@@ -8,11 +8,9 @@ from blueprint.domains.base import SPACE_KINDS
 from blueprint.domains.graph.scales import COARSENINGS, explain_dropped_nodes
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout, argument, first_node_input
 from blueprint.domains.points import Points
-from blueprint.domains.sampling import SAMPLING, on_sampled
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Argument, Field, Program
-from blueprint.ops.table import Table
 from blueprint.proofs.findings import Finding
 
 BATCHED_NODES = Primitive("nodes", "batched_nodes({0}, {name!r}, {1}, {2})", makes="node")
@@ -23,7 +21,6 @@ class Graph(Points):
     name = "graph"
     kinds = (*SPACE_KINDS, "edges", "cluster")
     default_neighbors = "edges"
-    neighborhoods = Table(Points.neighborhoods | SAMPLING)
     coarsenings = COARSENINGS
     structure = (
         Argument("edge_index", in_data=("edge_index",), only_if_used=True),
@@ -41,9 +38,6 @@ class Graph(Points):
             p.GIVEN_EDGES, (argument("edge_index"), nodes), nodes, attrs={"name": "edge_index"}
         )
         return layout
-
-    def inherit(self, x: Value, edges: Value) -> Value | None:
-        return on_sampled(x, edges)
 
     def prove(self, program: Program) -> Iterable[Finding]:
         return explain_dropped_nodes(super().prove(program))

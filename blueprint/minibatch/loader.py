@@ -1,0 +1,112 @@
+"""`NeighborLoader`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, RandomSampler
+
+from blueprint.checker.judge import judge
+from blueprint.checker.signature import Overrides
+from blueprint.minibatch.reach import reach_of
+from blueprint.minibatch.subgraphs import MiniBatch, Subgraphs
+from blueprint.minibatch.whole import WholeGraph
+from blueprint.runtime.checks import below, integers, require_shape
+from blueprint.spec import SpecLike
+
+Fanout = int | Sequence[int | None] | None
+
+
+def _fanout_by_hop(fanout: Any, hops: int) -> list[int | None]:
+    given = list(fanout) if isinstance(fanout, list | tuple) else [fanout]
+    if not given or not all(
+        k is None or (isinstance(k, Integral) and (int(k) > 0 or k == -1)) for k in given
+    ):
+        wanted = "a count of 1 or more, None for no limit, or a list of these"
+        raise ValueError(f"fanout must be {wanted}, but is {fanout!r}")
+    if len(given) > max(hops, 1):
+        raise ValueError(f"fanout lists {len(given)} hops, but the model reads only {hops}")
+    limits = [None if k in (None, -1) else int(k) for k in given]
+    return (limits + limits[-1:] * hops)[:hops]
+
+
+def _seed_numbers(seeds: Any, count: int) -> Tensor:
+    if seeds is None:
+        return torch.arange(count)
+    seeds = torch.as_tensor(seeds).cpu()
+    if seeds.dtype == torch.bool:
+        return require_shape(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
+    if seeds.shape == (0,):
+        return seeds.long()
+    return below(integers(seeds, "seeds", (seeds.numel(),)), "seeds", count)
+
+
+class _Collate:
+    """Draws depend on the seed, the epoch and the batch, and not on which process makes them."""
+
+    def __init__(self, subgraphs: Subgraphs, seeds: Tensor, seed: int) -> None:
+        self.subgraphs, self.seeds, self.seed = subgraphs, seeds, seed
+        self.epoch = torch.zeros((), dtype=torch.long).share_memory_()  # workers may persist
+
+    def key(self, *numbers: int) -> int:
+        return hash((self.seed, int(self.epoch), *numbers))
+
+    def __call__(self, places: list[int]) -> MiniBatch:
+        seeds = self.seeds[places]
+        generator = torch.Generator().manual_seed(self.key(*seeds.tolist()))
+        return self.subgraphs.around(seeds, generator)
+
+
+class NeighborLoader(DataLoader[int]):
+    """Yields a `MiniBatch` for each few seeds, with the neighbours that their outputs depend on.
+
+    `graph` holds the model's arguments for the whole graph: a dict, or PyTorch Geometric's `Data`.
+    `seeds` are nodes, or edges if an output is per edge: numbers or a mask, by default all.
+    `fanout` is how many edges of each set to draw into a node: one count, or a list from the seeds
+    outward whose last entry goes for any further hops. With None, outputs equal the whole graph's.
+    Other options are `DataLoader`'s. A sampler picks places in `seeds`.
+
+    Raises `SpecError` for a spec whose outputs depend on more than a neighbourhood.
+    """
+
+    def __init__(
+        self,
+        spec: SpecLike,
+        graph: Any,
+        seeds: Tensor | Sequence[int] | None = None,
+        *,
+        params: Overrides = None,
+        fanout: Fanout = None,
+        batch_size: int = 1024,
+        shuffle: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise ValueError(f"batch_size must be a count of 1 or more, but is {batch_size!r}")
+        if shuffle and options.get("sampler") is not None:
+            raise ValueError("shuffle and sampler both set the order: give only one")
+        report = judge(spec, params, unchecked=True)
+        reach = reach_of(report)
+        self.hops = max(reach.hops.values(), default=0)
+        self.fanout = _fanout_by_hop(fanout, self.hops)
+        whole = WholeGraph(report.program, graph)
+        count = whole.edge_sets[reach.scored].shape[1] if reach.scored else whole.size
+        self.seeds = _seed_numbers(seeds, count)
+        seed = int(torch.randint(2**62, ())) if seed is None else seed
+        self._collate = _Collate(Subgraphs(whole, reach, self.fanout), self.seeds, seed)
+        self._order = torch.Generator()
+        places = range(len(self.seeds))
+        if shuffle and places:
+            options["sampler"] = RandomSampler(places, generator=self._order)
+        options.setdefault("generator", torch.Generator().manual_seed(seed))
+        super().__init__(places, int(batch_size), collate_fn=self._collate, **options)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Any:
+        self._collate.epoch += 1
+        self._order.manual_seed(self._collate.key())
+        return super().__iter__()

@@ -1,0 +1,83 @@
+"""A model's arguments for the whole graph, checked once and sorted by what their rows are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from blueprint.diagnostics import suggest
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Program
+from blueprint.minibatch.reach import listed_set
+from blueprint.runtime.checks import below, from_data, integers, is_data, require_tensor
+from blueprint.runtime.nodes import whole_number
+
+
+def _by_name(program: Program, graph: Any) -> dict[str, Any]:
+    if is_data(graph):
+        return {x.name: from_data(graph, None, *x.in_data) for x in program.arguments}
+    if not isinstance(graph, Mapping):
+        kind = type(graph).__name__
+        raise ValueError(f"graph must be a dict of the model's arguments or a Data, not a {kind}")
+    names = [x.name for x in program.arguments]
+    for name in graph.keys() - {*names, "edge_index", "num_nodes"}:
+        advice = suggest(str(name), names, f"it takes {', '.join(names)}")
+        raise ValueError(f"the model has no argument {name!r}: {advice}")
+    return {name: graph.get(name) for name in names}
+
+
+def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
+    if require_tensor(x, name).shape[:1] != (rows,):
+        found = list(x.shape)
+        raise ValueError(f"{name} must have a row for each of the {rows} {what}, but is {found}")
+    return x
+
+
+def _edge_list(x: Any, name: str, size: int) -> Tensor:
+    shape = require_tensor(x, name).shape
+    if len(shape) != 2 or shape[0] != 2:
+        raise ValueError(f"{name} must have shape [2, edges], but has {list(shape)}")
+    return below(integers(x, name, shape), name, size).cpu()
+
+
+class WholeGraph:
+    """Holds the caller's tensors, and copies none that it can use as they are."""
+
+    def __init__(self, program: Program, graph: Any) -> None:
+        given = _by_name(program, graph)
+        counter = next(x for x in program.values if x.op.makes == "node")["name"]
+        self.is_counted = counter == "num_nodes"
+        if self.is_counted:
+            self.size = whole_number(given[counter], counter)
+        elif require_tensor(given[counter], counter).dim() == 0:
+            raise ValueError(f"{counter} must have a row for each node, but has no axes")
+        else:
+            self.size = len(given[counter])
+        self.edge_sets = {
+            x["name"]: _edge_list(given[x["name"]], x["name"], self.size)
+            for x in program.values
+            if x.op is p.GIVEN_EDGES
+        }
+        self.per_node: dict[str, Tensor] = {} if self.is_counted else {counter: given[counter]}
+        self.per_edge: dict[str, dict[str, Tensor]] = {name: {} for name in self.edge_sets}
+        # An input that no output reads still has its place in `forward`.
+        self.fixed: dict[str, Any] = {x.name: None for x in program.arguments[:1]}
+        for x in program.values:
+            if x.op is p.INPUT:
+                self._add(x.args[0]["name"], x.args[1], given)
+
+    def _add(self, name: str, site: Value, given: Mapping[str, Any]) -> None:
+        if site.op.makes == "node":
+            self.per_node[name] = _with_rows(given[name], name, self.size, "nodes")
+        elif site.op.makes == "edge":
+            edges = listed_set(site)
+            rows = self.edge_sets[edges].shape[1]
+            self.per_edge[edges][name] = _with_rows(given[name], name, rows, f"edges of {edges}")
+        else:
+            self.fixed[name] = require_tensor(given[name], name)
+            if given["batch"] is not None:
+                self.per_node["batch"] = _with_rows(given["batch"], "batch", self.size, "nodes")
+                self.fixed["num_samples"] = len(given[name])
