@@ -9,8 +9,10 @@ from blueprint.domains.base import Coarsening, Domain
 from blueprint.domains.layout import Layout
 from blueprint.domains.sphere import degrees, harmonics
 from blueprint.domains.sphere.functions import FUNCTIONS
-from blueprint.domains.sphere.proof import prove_sphere
+from blueprint.domains.sphere.proof import REASONS, prove_sphere
 from blueprint.domains.sphere.scales import COARSENINGS, SphereLayout, WholeSphere
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
 from blueprint.ops.table import Call, Count, Table
@@ -69,6 +71,13 @@ class Sphere(Domain):
         # A polynomial too high for any sampling is refused here, before a back end meets it.
         degrees.choose_samplings(program, spectra, self.tolerance)
         return prove_sphere(program, spectra, self.claimed("SO"))
+
+    def why(self, value: Value) -> str:
+        if value.op is pw.MUL and all(
+            x.op is not p.SPREAD and x.place == "node" for x in value.args
+        ):
+            return "a product has bounded degree, and is sampled finely enough to hold it"
+        return REASONS.get(value.op) or super().why(value)
 
     def finish(self, program: Program) -> Program:
         return degrees.with_samplings(program, self.tolerance)

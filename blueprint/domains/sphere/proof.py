@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from blueprint.diagnostics import Refusal
+from blueprint.domains.sphere import harmonics as sh
 from blueprint.domains.sphere.degrees import Spectrum, polynomial_degree
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
@@ -13,6 +14,12 @@ from blueprint.proofs.findings import Break, Condition, Finding, operand
 from blueprint.proofs.order import is_ordered
 
 _TOLERATE = "accept a small error with `symmetry: SO(3) within 0.1`"
+
+REASONS = {
+    sh.ANALYSE: "a rotation keeps each degree to itself, so dropping degrees commutes with it",
+    sh.MIX_DEGREES: "a rotation mixes only the orders of one degree, and these share a matrix",
+    sh.AREA_MEAN: "an integral over the sphere doesn't change when the signal turns",
+}
 
 
 def _approximation(value: Value, spectra: dict[Value, Spectrum]) -> tuple[str, str] | None:

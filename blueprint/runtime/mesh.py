@@ -1,0 +1,125 @@
+"""A mesh's edges, and the order in which they lie around each vertex."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.checks import below, integers, require, require_tensor, tracing
+from blueprint.runtime.edges import Edges
+from blueprint.runtime.nodes import Nodes
+
+
+def refuse_first(bad: Tensor, summary: str, describe: Callable[[int], str]) -> None:
+    """`describe` names the first bad place, where values can be read."""
+    if tracing():
+        require(~bad, summary)
+    elif bad.any():
+        raise ValueError(describe(int(bad.nonzero()[0])))
+
+
+class MeshEdges(Edges):
+    """Both directions of every side of a face, sorted by receiver and then by sender.
+
+    Going anticlockwise, the corner `face[k, f]` lies between the edges `opens[k, f]` and
+    `closes[k, f]` of its vertex.
+    """
+
+    def __init__(self, face: Tensor, size: int) -> None:
+        self.face = face
+        pairs = face * size + torch.stack([face.roll(-1, 0), face.roll(1, 0)])
+        pairs, numbers = pairs.unique(return_inverse=True)
+        self.opens, self.closes = numbers[0], numbers[1]
+        sender, receiver = pairs % max(size, 1), pairs // max(size, 1)
+        # A face that repeats a vertex adds no loop. `Fans` refuses it before corners are read.
+        real = (sender != receiver).nonzero()[:, 0]
+        super().__init__(sender[real], receiver[real], size)
+
+
+class Fans:
+    """How the corners follow one another around each vertex of an oriented manifold."""
+
+    def __init__(self, mesh: MeshEdges) -> None:
+        self.mesh, face = mesh, mesh.face
+        refuse_first(
+            (face == face.roll(1, 0)).any(0),
+            "face has a flat triangle",
+            lambda f: f"face {f} is flat: it repeats a vertex, {face[:, f].tolist()}",
+        )
+        opens, closes = mesh.opens.flatten(), mesh.closes.flatten()
+        opened, closed = (
+            torch.zeros_like(mesh.index).scatter_add(0, x, torch.ones_like(x))
+            for x in (opens, closes)
+        )
+        refuse_first((opened > 1) | (closed > 1), "face is no oriented manifold", self.edge_fault)
+        own = torch.arange(mesh.rows, device=face.device)
+        back = mesh.closes.roll(-1, 0).flatten()
+        self.reverse = own.scatter(0, opens, back).scatter(0, back, opens)
+        self.lowest = mesh.spread(mesh.counts().cumsum(0) - mesh.counts())
+        self.on_boundary = mesh.sum(1 - closed) > 0
+        # A boundary fan starts at its boundary edge. A closed one is cut at its lowest neighbour.
+        self.starts = (closed == 0) | ((own == self.lowest) & ~mesh.spread(self.on_boundary))
+        # `hops[k]` goes back 2^k edges, or to the start, so a running sum takes few steps.
+        hop = torch.where(self.starts, own, own.scatter(0, closes, opens))
+        self.hops = []
+        for _ in range(20 if tracing() else mesh.longest().bit_length()):
+            self.hops.append(hop)
+            hop = hop[hop]
+        refuse_first(
+            hop != hop[self.lowest],
+            "face is no manifold",
+            lambda e: (
+                f"face is no manifold at vertex {int(mesh.index[e])}: "
+                "its faces form separate fans that touch only there"
+            ),
+        )
+
+    def edge_fault(self, e: int) -> str:
+        mesh = self.mesh
+        edge = f"the edge ({int(mesh.index[e])}, {int(mesh.sender[e])})"
+        faces = ((mesh.opens == e) | (mesh.closes == e)).any(0).nonzero()[:, 0].tolist()
+        if len(faces) > 2:
+            return f"face is no manifold at {edge}: it lies in {len(faces)} faces, {faces[:8]}"
+        return (
+            f"face is not oriented at {edge}: faces {faces[0]} and {faces[1]} run along it the "
+            "same way, so one of them must be flipped"
+        )
+
+
+def fans_of(mesh: MeshEdges) -> Fans:
+    return mesh.remember("fans", lambda: Fans(mesh))
+
+
+RECENT_MESHES: list[tuple[Any, MeshEdges]] = []
+
+
+def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
+    """The mesh of an earlier call if its faces are the same, with all that was derived from it."""
+    if tracing() or torch._C._are_functorch_transforms_active():
+        return MeshEdges(below(face, "face", size), size)
+    key = (size, face.shape, face.device, torch.is_inference_mode_enabled())
+    recent = list(RECENT_MESHES)
+    for known, mesh in recent:
+        if known == key and torch.equal(mesh.face, face):
+            return mesh
+    mesh = MeshEdges(below(face, "face", size).clone(memory_format=torch.contiguous_format), size)
+    while len(recent) >= 32 or sum(x.face.shape[1] for _, x in recent) > 250_000:
+        recent.pop()
+    RECENT_MESHES[:] = [(key, mesh), *recent]
+    return mesh
+
+
+def mesh_edges(face: Any, nodes: Nodes) -> MeshEdges:
+    shape = require_tensor(face, "face").shape
+    if len(shape) != 2 or shape[0] != 3:
+        raise ValueError(f"face must have shape [3, faces], but has {list(shape)}")
+    mesh = remembered_mesh(integers(face, "face", shape), nodes.rows)
+    if type(nodes) is Nodes:
+        samples = nodes.index[mesh.face]
+        refuse_first(
+            (samples != samples[0]).any(0),
+            "face joins vertices that batch puts in different samples",
+            lambda f: f"face {f} joins vertices that batch puts in different samples",
+        )
+    return mesh
