@@ -18,7 +18,7 @@ def fold_axes(x: Tensor, axes: tuple[int, ...], combine: Callable[..., Tensor]) 
 
 
 class SharedMax(torch.autograd.Function):
-    """`amax`, which is many times slower here. `max_pool2d` gives one tied cell all the gradient."""
+    """A faster `amax`. `max_pool2d` won't do: it gives one tied cell all the gradient."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:

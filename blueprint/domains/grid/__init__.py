@@ -12,11 +12,12 @@ from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.blocks import COARSENINGS
 from blueprint.domains.grid.functions import BUILTINS, FUNCTIONS, NEIGHBORHOODS
 from blueprint.domains.grid.layout import GridLayout, has_channel_axis
-from blueprint.domains.grid.proof import prove_grid
+from blueprint.domains.grid.proof import prove_grid, reason_for
 from blueprint.domains.grid.reach import grid_sizes, strides
 from blueprint.domains.grid.rules import RULES
 from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, generators_of
 from blueprint.domains.layout import Layout, argument, required_node_input
+from blueprint.domains.sampling import on_sampled
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
 from blueprint.ir.rewrite import remapped, substitute
@@ -79,8 +80,14 @@ class Grid(Domain):
         cells = Value(g.CELLS, (argument(first.name),), attrs=attrs)
         return GridLayout(cells, first.name, packed=True)
 
+    def inherit(self, x: Value, edges: Value) -> Value | None:
+        return on_sampled(x, edges)
+
     def prove(self, program: Program) -> Iterable[Finding]:
         return prove_grid(program, self)
+
+    def why(self, value: Value) -> str:
+        return reason_for(value, self) or super().why(value)
 
     def sizes(self, program: Program) -> Sizes:
         return grid_sizes(program, self.axes)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 from blueprint.diagnostics import Refusal
 from blueprint.domains import base
 from blueprint.domains.grid import primitives as g
+from blueprint.domains.proximity import SEARCHES
+from blueprint.domains.sampling import SAMPLING
 from blueprint.ir import build, reps
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 MOST_WINDOW_CELLS = 2**14
 
 BUILTINS = Table(base.BUILTINS)
-NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
+NEIGHBORHOODS = Table(base.NEIGHBORHOODS | SEARCHES | SAMPLING)
 FUNCTIONS = Table()
 
 

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.reach import receptive_radius, strides
+from blueprint.domains.proximity import KNN, RADIUS
+from blueprint.domains.sampling import ON_SAMPLED, SAMPLED
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.pointwise import Pointwise
@@ -31,6 +33,7 @@ _SAFE = {
     *(p.LINEAR, p.CONCAT, p.SLICE, p.REPEAT, p.TILE, p.SUM_BLOCKS, p.SUM_TILES),
     *(p.SOFTMAX, p.LOG_SOFTMAX, p.SINUSOID, p.ON_EACH_COMPONENT),
     *(p.EMBED, p.ONE_HOT, p.AS_NUMBER, p.AS_CATEGORY, p.LAYER_NORM, p.BATCH_NORM, p.DROPOUT),
+    *(KNN, RADIUS, SAMPLED, ON_SAMPLED),
     *(g.CELLS, g.COARSE, g.WINDOW, g.PHASE, g.KERNEL, g.CONV, g.GROUP_POOL),
 }
 _UNORDERED = "use an aggregator that ignores order: sum, mean, max, min or std"
@@ -52,7 +55,7 @@ def _order_fault(value: Value, claim: Claim) -> Fault | None:
         return "is the cell's place, which moving the grid changes", advice
     region = value.args[1].op if len(value.args) > 1 else None
     if region not in (g.WINDOW, g.BLOCKS):
-        return "reads the whole grid in order, from one corner", _UNORDERED
+        return "reads cells in the order of their numbers, from one corner of the grid", _UNORDERED
     if _is_shift(claim):
         return None
     part = "block" if region is g.BLOCKS else "window"
@@ -117,3 +120,20 @@ def prove_grid(program: Program, grid: Grid) -> Iterator[Finding]:
                 yield Break(claim, value, *fault)
         if _is_shift(claim) and not grid.periodic:
             yield Condition(claim, _margin(program))
+
+
+def reason_for(value: Value, grid: Grid) -> str:
+    """Why one of the grid's own primitives keeps the claims."""
+    if value.op is g.WINDOW:
+        return "every cell has the same window, centred on it"
+    if value.op in (g.KERNEL, g.CONV):
+        turned = f", moved by each of the {grid.order} elements of the point group"
+        return "every cell uses the same kernel" + turned * bool(grid.generators)
+    if value.op is g.GROUP_POOL:
+        return "the point group only reorders the values that this takes the maximum of"
+    if value.op is g.BLOCKS and g.is_adaptive(value):
+        return "the blocks move with the input, so every shift survives"
+    if value.op is g.BLOCKS:
+        kept = f"translation({g.stride_of(value)})"
+        return f"{kept} survives" + ", with the point group" * bool(grid.generators)
+    return ""
