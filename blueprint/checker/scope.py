@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,7 +33,6 @@ class Scope(Evaluator):
         self.results: Fields = {}  # m and alpha, which any name of the user's hides
         self.assigned: dict[str, Value] = {}
         self.reading: KeyPath = ()  # the formula that is being evaluated
-        self._read: list[Value] = []
         self._fills: dict[str, Value] = {}
         self._neighborhood: Neighborhood | None = None
         self._in_neighbors = self._neighbors_refused = False
@@ -48,12 +48,14 @@ class Scope(Evaluator):
     def read(self, path: KeyPath, meaning: Callable[[Expr], Any] | None = None) -> Any:
         """The meaning (by default, the value) of the formula at this path, or None if refused."""
         text = self.state.document.values[*self.path, *path]
-        outer, self.reading, start = self.reading, (*self.path, *path), len(self._read)
+        outer, self.reading = self.reading, (*self.path, *path)
         result = None
         with self.state.faults.caught(text.span), self.origin(text.span, str(path[0])):
             result = (meaning or self.value)(parse_formula(text))
         if result is None:
-            self.state.read_by_refused += self._read[start:]
+            in_reach = self.results | self.level.fields | self.locals
+            names = re.findall(r"(\w+?)(?:_[ij])?\b", text.value)
+            self.state.read_by_refused += filter(None, map(in_reach.get, names))
         self.reading = outer
         return result
 
@@ -132,7 +134,6 @@ class Scope(Evaluator):
                 value = table[name]
                 if value is None:
                     raise AlreadyReported
-                self._read.append(value)
                 return value
         builtin = self.state.domain.builtins.get(name)
         if builtin is None or name in self.params:

@@ -54,7 +54,7 @@ def steps(report: Report) -> list[Step]:
     signature, by_stage = report.signature, defaultdict(list)
     for value in report.program.values:
         by_stage[value.origin.stage if value.origin else 0].append(value)
-    # Only an unchecked spec has errors here, and there a claim lasts until the layer that breaks it.
+    # In an unchecked spec, a claim lasts until the layer that breaks it.
     broken = {(x.symmetry, x.span) for x in report.diagnostics if x.severity == "error"}
     holding = [str(claim) for claim in signature.domain.claims]
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
+from blueprint.ir import steps
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 
 # These give the same bits for the same arguments, wherever a row lies in its tensor.
 _REPEATABLE = {
+    steps.PREVIOUS,
     *(pw.ADD, pw.SUB, pw.MUL, pw.DIV, pw.FLOOR_DIV, pw.NEG, pw.ABS, pw.RELU),
     *(pw.MAXIMUM, pw.MINIMUM, pw.WHERE, *pw.COMPARISONS),
     *(p.CONCAT, p.EXTEND, p.AS_NUMBER, p.AS_CATEGORY, p.ONE_HOT, p.EMBED, p.DROPOUT),
