@@ -16,13 +16,15 @@ class Pointwise(Primitive):
     """Arguments broadcast over rows (if constant), components and a width of 1.
 
     `derivatives` has one formula for each argument, in the spec language: `a`, `b` and `c` are the
-    arguments, `y` is the result, and functions are entries of this table.
+    arguments, `y` is the result, and functions are entries of this table. `formula`, written the same
+    way, defines the entry by simpler ones. A kernel's target supplies those that have none.
     """
 
     rowwise: bool = True
     total: bool = True
     fold: Callable[..., float] = float  # on plain numbers
     derivatives: tuple[str, ...] = ()
+    formula: str = ""
     parity: Literal["odd", "even"] | None = None
     keeps_zero: bool = False  # 0 at 0, and Lipschitz there
     jumps: bool = False  # not continuous
@@ -73,10 +75,17 @@ GT, GE = _comparison("gt", ">"), _comparison("ge", ">=")
 EQ, NE = _comparison("eq", "=="), _comparison("ne", "!=")
 COMPARISONS = (LT, LE, GT, GE, EQ, NE)
 
-RELU = _entry("relu", "torch.relu({0})", lambda a: max(a, 0), "a > 0", keeps_zero=True)
+RELU = _entry(
+    "relu",
+    "torch.relu({0})",
+    lambda a: max(a, 0),
+    "a > 0",
+    keeps_zero=True,
+    formula="where(a < 0, 0, a)",
+)
 LEAKY_RELU = _entry(
     "leaky_relu", "F.leaky_relu({0}, {1})", lambda a, b: a if a > 0 else a * b,
-    "where(a > 0, 1, b)", "0", keeps_zero=True, numbers=(1,),
+    "where(a > 0, 1, b)", "0", keeps_zero=True, numbers=(1,), formula="where(a > 0, a, a * b)",
 )  # fmt: skip
 ELU = _entry(
     "elu", "F.elu({0})", lambda a: a if a > 0 else math.expm1(a), "where(a > 0, 1, y + 1)",
@@ -88,12 +97,15 @@ ERF = _entry(
 GELU = _entry(
     "gelu", "F.gelu({0})", lambda a: a * (1 + math.erf(a / math.sqrt(2))) / 2,
     "(1 + erf(a / sqrt(2))) / 2 + a * exp(-a * a / 2) / sqrt(2 * pi)", keeps_zero=True,
+    formula="a * ((1 + erf(a / sqrt(2))) / 2)",
 )  # fmt: skip
 SILU = _entry(
     "silu", "F.silu({0})", lambda a: a * _sigmoid(a), "sigmoid(a) * (1 + a * (1 - sigmoid(a)))",
-    keeps_zero=True,
+    keeps_zero=True, formula="a * sigmoid(a)",
 )  # fmt: skip
-SIGMOID = _entry("sigmoid", "torch.sigmoid({0})", _sigmoid, "y * (1 - y)")
+SIGMOID = _entry(
+    "sigmoid", "torch.sigmoid({0})", _sigmoid, "y * (1 - y)", formula="1 / (1 + exp(-a))"
+)
 TANH = _entry("tanh", "torch.tanh({0})", math.tanh, "1 - y * y", parity="odd", keeps_zero=True)
 # torch's default threshold of 20 leaves a step of 2e-9, which float64 can see.
 SOFTPLUS = _entry(
@@ -107,14 +119,19 @@ COS = _entry("cos", "torch.cos({0})", math.cos, "-sin(a)", parity="even")
 ABS = _entry("abs", "torch.abs({0})", abs, "(a > 0) - (a < 0)", parity="even", keeps_zero=True)
 SQRT = _entry("sqrt", "torch.sqrt({0})", math.sqrt, "0.5 / y", total=False)
 # Only ever applied to a sum of squares, as the last step of a norm.
-ROOT = _entry("root", "root({0})", math.sqrt, "where(a == 0, 0, 0.5 / y)")
-INV_SQRT = _entry("inv_sqrt", "inv_sqrt({0})", _inv_sqrt, "-0.5 * y * y * y", total=False)
+ROOT = _entry("root", "root({0})", math.sqrt, "where(a == 0, 0, 0.5 / y)", formula="sqrt(a)")
+INV_SQRT = _entry(
+    "inv_sqrt", "inv_sqrt({0})", _inv_sqrt, "-0.5 * y * y * y", total=False,
+    formula="where(a == 0, 0, 1 / sqrt(a))",
+)  # fmt: skip
 MAXIMUM = _entry(
-    "maximum", "torch.maximum({0}, {1})", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2"
-)
+    "maximum", "torch.maximum({0}, {1})", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",
+    formula="where(a != a, a, where(a > b, a, b))",
+)  # fmt: skip
 MINIMUM = _entry(
-    "minimum", "torch.minimum({0}, {1})", min, "(a < b) + (a == b) / 2", "(a > b) + (a == b) / 2"
-)
+    "minimum", "torch.minimum({0}, {1})", min, "(a < b) + (a == b) / 2", "(a > b) + (a == b) / 2",
+    formula="where(a != a, a, where(a < b, a, b))",
+)  # fmt: skip
 WHERE = _entry(
     "where", "torch.where({0} != 0, {1}, {2})", lambda a, b, c: b if a else c,
     "0", "a != 0", "a == 0",

@@ -1,25 +1,34 @@
-"""Fused regions to a loop form that knows no target, and from there to C."""
+"""Fused regions to a loop form that knows no target, and from there to C.
+
+prepare -> regions -> lowering (terms) -> reductions, gradients -> loops -> schedule -> c_sweeps
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import sys
+from functools import cache
 
-from blueprint.ir.graph import Origin
-from blueprint.ir.program import Program
+from blueprint.native.fusion import Fusion, fuse
+from blueprint.runtime.native_cache import load_c
+from blueprint.runtime.native_prelude import C_PRELUDE
+
+__all__ = ["Fusion", "available", "fuse"]
+
+# It starts no thread, so that OpenMP is first loaded by torch. Clang would bring a second copy.
+_PROBE = """
+#ifdef __clang__
+#error the kernels are written for GCC
+#endif
+int probe(int one) { return fabs(v_log(v_exp(splat(one)))[0] - 1) < 1e-6; }
+"""
 
 
-@dataclass(frozen=True)
-class Fusion:
-    """What became of the edge work at one place, for `explain`."""
-
-    origin: Origin | None
-    fused: bool
-    text: str
-
-
+@cache
 def available() -> bool:
-    return False
-
-
-def fuse(program: Program) -> tuple[Program, list[Fusion]]:
-    return program, []
+    """Whether this is a platform that the kernels are tested on, and one compiles and runs."""
+    if sys.platform != "linux":
+        return False
+    try:
+        return bool(load_c(f"typedef float real;\n{C_PRELUDE}{_PROBE}").probe(1))
+    except OSError:
+        return False
