@@ -8,6 +8,7 @@ from blueprint.cli.check import check
 from blueprint.cli.compile import compile_spec
 from blueprint.cli.explain import explain
 from blueprint.cli.new import new, schema
+from blueprint.cli.verify import verify
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command("compile")(compile_spec)
+app.command()(verify)
 app.command()(explain)
 app.command()(new)
 app.command()(schema)

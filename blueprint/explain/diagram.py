@@ -26,9 +26,10 @@ def _add(parent: Element, tag: str, text: str | None = None, **attributes: objec
 
 
 def _wrapped(texts: list[str], columns: int, style: dict[str, str]) -> list[Line]:
-    indent = "\N{EN SPACE}" * 2
     return [
-        (x, style) for text in texts for x in textwrap.wrap(text, columns, subsequent_indent=indent)
+        (line, {**style, "dx": "12"} if number else style)
+        for text in texts
+        for number, line in enumerate(textwrap.wrap(text, columns))
     ]
 
 

@@ -1,0 +1,39 @@
+"""The shipped specs, for tests that hold for every one."""
+
+import pytest
+import torch
+
+import blueprint
+from blueprint.testing import example_inputs
+from tests.support import SPECS, redraw
+
+NAMES = sorted(path.stem for path in SPECS.glob("*.yaml"))
+every_spec = pytest.mark.parametrize("name", NAMES)
+
+
+def path_of(name):
+    return SPECS / f"{name}.yaml"
+
+
+def shallow(name):
+    """Params that leave out repeats of a layer, which would only make tracing slow."""
+    return {
+        key: 1 for key in blueprint.Spec.from_file(path_of(name)).params or () if key == "depth"
+    }
+
+
+def model_of(name, backend="auto"):
+    model = blueprint.build(path_of(name), shallow(name), backend=backend)
+    return redraw(model, scale=0.2).eval()
+
+
+def inputs_of(name, seed=0, dtype=torch.float32, **options):
+    return example_inputs(path_of(name), shallow(name), seed, dtype=dtype, **options)
+
+
+def assert_near(found, expected, tolerance=1e-4):
+    """Relative to each tensor's largest number."""
+    found, expected = ([x] if isinstance(x, torch.Tensor) else list(x) for x in (found, expected))
+    for one, other in zip(found, expected, strict=True):
+        scale = other.detach().abs().max().item() if other.numel() else 0
+        torch.testing.assert_close(one, other, rtol=0, atol=tolerance * (scale + 1e-3))

@@ -1,0 +1,100 @@
+"""`torch.compile`, `torch.export` and ONNX, each on an input other than the one traced."""
+
+import onnxruntime
+import pytest
+import torch
+from torch.export import Dim
+
+import blueprint
+from tests.models.library import NAMES, assert_near, inputs_of, model_of, path_of
+from tests.support import as_tuple
+
+# Their sizes depend on the data. Each says so, by the name of the feature.
+UNTRACEABLE = {}
+
+traceable = pytest.mark.parametrize("name", [x for x in NAMES if x not in UNTRACEABLE])
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def two_inputs(name, **options):
+    """Of different sizes, where the domain has rows to count."""
+    has_rows = blueprint.check(path_of(name)).signature.domain.name not in ("grid", "sphere")
+    sizes = (11, 14) if has_rows else (None, None)
+    return [inputs_of(name, seed, size=size, **options) for seed, size in enumerate(sizes)]
+
+
+def dynamic_shapes(first, second):
+    """The axes on which the two differ."""
+    return {
+        key: {n: Dim.DYNAMIC for n, size in enumerate(x.shape) if size != second[key].shape[n]}
+        if isinstance(x, torch.Tensor)
+        else None
+        for key, x in first.items()
+    }
+
+
+def with_gradients(model, call, arguments):
+    outputs = as_tuple(call(**arguments))
+    loss = sum(x.square().sum() for x in outputs)
+    return [*outputs, *torch.autograd.grad(loss, list(model.parameters()))]
+
+
+@traceable
+def test_compile_makes_one_graph(name):
+    model = model_of(name)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
+    for arguments in two_inputs(name):
+        assert_near(compiled(**arguments), model(**arguments))
+
+
+@pytest.mark.parametrize("name", ["gat"])
+def test_training_through_the_default_compiler(name):
+    model = model_of(name)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for arguments in two_inputs(name):
+        expected = with_gradients(model, model, arguments)
+        assert_near(with_gradients(model, compiled, arguments), expected, 1e-3)
+
+
+@traceable
+def test_export(name):
+    model, (first, second) = model_of(name), two_inputs(name)
+    exported = torch.export.export(model, (), first, dynamic_shapes=dynamic_shapes(first, second))
+    assert_near(exported.module()(**second), model(**second))
+
+
+@pytest.mark.parametrize("name", UNTRACEABLE)
+def test_what_cannot_be_traced_is_named(name):
+    with pytest.raises(Exception, match=UNTRACEABLE[name]):
+        torch.export.export(model_of(name), (), inputs_of(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "padded"),
+    [
+        ("cnn", False),
+        ("gcn", False),
+        ("gat", False),
+        ("transformer", True),
+        ("deepsets", True),
+        ("lstm", False),
+    ],
+)
+def test_onnx(name, padded):
+    model = model_of(name, "torch")
+    first, second = (
+        {key: x for key, x in arguments.items() if key != "num_samples"}
+        for arguments in two_inputs(name, padded=padded)
+    )
+    if "edge_index" in second:
+        receivers = second["edge_index"][1]
+        assert len(receivers.unique()) < len(receivers)
+    shapes = dynamic_shapes(first, second)
+    program = torch.onnx.export(model, (), kwargs=first, dynamic_shapes=shapes, verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    found = session.run(None, {x.name: second[x.name].numpy() for x in session.get_inputs()})
+    assert_near(map(torch.from_numpy, found), as_tuple(model(**second)))
