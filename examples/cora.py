@@ -45,14 +45,14 @@ def train(model: torch.nn.Module, data: Data, recipe: Recipe, epochs: int) -> tu
     return best
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds Cora/raw")
     parser.add_argument("--models", nargs="+", choices=RECIPES, default=list(RECIPES))
     parser.add_argument("--seeds", type=positive, default=10)
     parser.add_argument("--epochs", type=positive, help="default: 200 for GCN, 300 for GAT")
     parser.add_argument("--backend", choices=("auto", "native", "torch"), default="auto")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
 
     data = load_cora(options.data)
     data.x = F.normalize(data.x, p=1)

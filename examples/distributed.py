@@ -48,11 +48,11 @@ def accuracy(
     return int(right) / len(seeds)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=50_000)
     parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if options.nodes < 1000:
         parser.error("the graph needs 1,000 nodes or more")
     if "RANK" not in os.environ:

@@ -61,7 +61,7 @@ def cross_validate(
     return scores
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--data", type=Path, required=True, help="the folder that holds MUTAG/raw and PROTEINS/raw"
@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, choices=range(2, 11), default=10, metavar="2..10")
     parser.add_argument("--epochs", type=positive, help="default: 100 for MUTAG, 50 for PROTEINS")
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
 
     for name, graphs in {name: load_tu(options.data, name) for name in options.sets}.items():
         epochs = options.epochs or EPOCHS[name]

@@ -1,4 +1,4 @@
-"""What the graph examples share: PyTorch Geometric's data sets, read from a folder of the user's."""
+"""What the graph examples share: PyTorch Geometric's data sets, read from the user's folder."""
 
 import argparse
 import contextlib

@@ -70,13 +70,13 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=2_000_000)
     parser.add_argument("--edges", type=int, default=40_000_000)
     parser.add_argument("--fanout", type=int, nargs="+", default=[10, 10])
     parser.add_argument("--epochs", type=int, default=1)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if options.nodes < 1000 or options.edges < 0:
         parser.error("the graph needs 1,000 nodes or more, and 0 edges or more")
 

@@ -68,13 +68,13 @@ def train(model: torch.nn.Module, x: Tensor, split: Split, epochs: int) -> tuple
     return best, roc_auc_score(labels, chosen), average_precision_score(labels, chosen)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds Cora/raw")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--seeds", type=positive, default=10, help="each draws its own split")
     parser.add_argument("--epochs", type=positive, default=200)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
 
     data = load_cora(options.data)
     x = F.normalize(data.x)

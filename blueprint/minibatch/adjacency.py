@@ -1,4 +1,4 @@
-"""An edge list, indexed so that the edges into a few nodes can be drawn without reading the rest."""
+"""An edge list, indexed so that edges into a few nodes are drawn without reading the rest."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from blueprint.domains.base import SPACE_KINDS
-from blueprint.domains.graph.scales import COARSENINGS, explain_dropped_nodes
+from blueprint.domains.graph.scales import COARSENINGS, REASONS, explain_dropped_nodes
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout, argument, first_node_input
 from blueprint.domains.points import Points
 from blueprint.ir import primitives as p
@@ -41,6 +41,9 @@ class Graph(Points):
 
     def prove(self, program: Program) -> Iterable[Finding]:
         return explain_dropped_nodes(super().prove(program))
+
+    def why(self, value: Value) -> str:
+        return REASONS.get(value.op) or super().why(value)
 
 
 DOMAIN = Graph

@@ -27,6 +27,12 @@ COARSE_NODES = Primitive("coarse_nodes", "{0}.coarse", makes="node")
 COARSE_EDGES = Primitive("coarse_edges", "{1}.coarse_edges({2})", makes="edge")
 
 COARSENINGS = Table()
+REASONS = {
+    CLUSTERS: "nodes pool by their labels, not by their numbers",
+    AMONG_TOP: "nodes are kept by an invariant score, and a tie is never broken by their numbers",
+    COARSE_EDGES: "coarse nodes are joined where the finer ones were",
+    RESTORE: "kept nodes return to their own places, and dropped nodes get 0",
+}
 
 _FINEST_RATIO = 10**9
 
@@ -102,7 +108,7 @@ def _per_node(call: Call, x: Value) -> Value:
 
 @COARSENINGS.add("over")
 def clusters(call: Call, c: Value) -> Coarsening:
-    """One node for each label in a sample. Two are joined, once, where any of their members were."""
+    """One node for each label in a sample. Two are joined, once, if any members were."""
     if not c.rep.categories:
         raise Refusal(
             f"clusters takes labels, and this is {c.type_name}",
@@ -113,7 +119,7 @@ def clusters(call: Call, c: Value) -> Coarsening:
 
 @COARSENINGS.add("over")
 def top(call: Call, score: Value, ratio: Number) -> Coarsening:
-    """The best `ratio` of each sample's nodes, rounded up, with all ties and the edges among them."""
+    """The best `ratio` of a sample, rounded up, with all ties, and the edges among those."""
     if build.numeric(score).width != 1 or score.rep.has_components:
         fix = "norm(...)" if score.rep.has_components else "linear(..., 1)"
         raise Refusal(
@@ -134,7 +140,7 @@ def explain_dropped_nodes(findings: Iterable[Finding]) -> Iterable[Finding]:
             yield replace(
                 found,
                 reason="puts the nodes that top dropped at the origin, which doesn't move",
-                help="unpool a displacement (a difference of positions), and add it to the position",
+                help="unpool a difference of positions instead, and add that to the position",
             )
         else:
             yield found
