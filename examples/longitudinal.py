@@ -70,6 +70,7 @@ def read_visits(options) -> pd.DataFrame:
                 sep=options.sep,
                 encoding=options.encoding,
                 dtype=str,
+                na_values=options.missing,
                 index_col=False,
                 skipinitialspace=True,
             )
@@ -80,6 +81,8 @@ def read_visits(options) -> pd.DataFrame:
         raise ValueError(f"{path}: {str(error).strip()} ({advice})") from None
     if table.shape[1] == 1:
         raise ValueError(f"{path} has only the column {table.columns[0]!r}: give its --sep")
+    if table.columns.str.startswith("Unnamed: ").mean() > 0.5:
+        raise ValueError(f"the first line of {path} must name the columns: remove any title")
     table = table.rename(columns=str.strip).dropna(how="all")
     if options.classes and options.label in table:
         labels = table[options.label].str.strip()

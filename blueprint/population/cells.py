@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 
 def key(cell: Any) -> str:
     """One spelling for 7, 7.0, "7" and " 007"; empty for an empty cell."""
-    text = "" if pd.isna(cell) else str(cell).strip()
+    text = "" if pd.isna(cell) else normalize("NFKC", str(cell)).strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + whole[2] if whole else text
 
@@ -38,8 +39,8 @@ def categories(cells: Iterable[Any], name: str, missing: Missing) -> np.ndarray:
     found = keys(cells, missing)
     spellings = pd.Series(np.unique(found))
     # Only a warning, since the genotypes AA and Aa do differ.
-    if len(alike := spellings[spellings.str.casefold().duplicated(keep=False)]):
-        message = f"{name} holds {listed(alike)}, which differ only in case and are kept apart"
+    if len(alike := spellings[spellings.str.casefold().str.rstrip(".").duplicated(keep=False)]):
+        message = f"{name} holds {listed(alike)}, which look alike but are kept apart"
         warnings.warn(message, stacklevel=2)
     return found
 

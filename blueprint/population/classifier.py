@@ -20,7 +20,14 @@ from torch.nn import functional as F
 
 from blueprint.compiler import Backend
 from blueprint.population.cells import MISSING, Missing, keys, listed
-from blueprint.population.graph import Wiring, mean_distance, require_phenotypes, require_positive
+from blueprint.population.graph import (
+    Population,
+    PopulationGraph,
+    Wiring,
+    mean_distance,
+    require_phenotypes,
+    require_positive,
+)
 from blueprint.population.networks import Network, descend, seeded, shipped
 from blueprint.population.selection import UnitLength, named_selector
 from blueprint.population.tables import Labels, Scans, Schema
@@ -112,19 +119,19 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):
         with seeded(self.random_state):
             widths = {"logits": len(classes)}
             network = Network(spec, self.params, cohort.x.shape[1], widths, self.backend)
-            wiring, inputs = None, [torch.tensor(cohort.x)]
+            population, inputs = None, [torch.tensor(cohort.x)]
             if network.has_edges:
                 require_phenotypes(schema)
                 sigma = mean_distance(cohort.x[labelled]) if self.sigma is None else self.sigma
                 wiring = Wiring(schema.thresholds, sigma, self.k, self.subject_weight)
-                graph, cutoffs = wiring.connect(cohort)
-                inputs += [graph.edge_index, graph.edge_weight]
+                population = Population(cohort, wiring)
+                inputs += [population.graph.edge_index, population.graph.edge_weight]
             self.loss_curve_ = self._train(network, inputs, torch.tensor(target))
 
-        self.graph_, self._cutoffs = (graph, cutoffs) if wiring else (None, None)
+        self.graph_: PopulationGraph | None = population.graph if population else None
         self.classes_, self.features_ = classes, frame.columns
         self.preprocessing_, self.network_ = preprocessing, network.eval()
-        self._schema, self._cohort, self._wiring = schema, cohort, wiring
+        self._schema, self._cohort, self._population = schema, cohort, population
         self._probabilities = self._run(*inputs)
         return self
 
@@ -190,9 +197,9 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):
         return probabilities
 
     def _score_new(self, new: Scans) -> np.ndarray:
-        if self._wiring is None:
+        if self._population is None:
             return self._run(torch.tensor((self._cohort + new).x))[-len(new) :]
-        graph = self._wiring.attach(self._cohort, self.graph_, self._cutoffs, new)
+        graph = self._population.joined_by(new)
         return self._run(graph.x, graph.edge_index, graph.edge_weight)[-len(new) :]
 
     def predict(self, X: pd.DataFrame, features: pd.DataFrame | None = None) -> np.ndarray:

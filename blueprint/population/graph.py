@@ -77,33 +77,17 @@ class Wiring:
         if self.subject_weight != 0:
             require_positive("subject_weight", self.subject_weight)
 
-    def connect(self, scans: Scans) -> tuple[PopulationGraph, Tensor]:
-        """A symmetric graph, and each scan's k-th strongest weight."""
-        index, weight, cutoffs = self._incoming(scans, Tensor())
-        # An edge that either end chose runs both ways, with exactly one weight.
-        pairs, places = (index.amin(0) * len(scans) + index.amax(0)).unique(return_inverse=True)
-        weight = torch.zeros(len(pairs)).scatter_reduce(0, places, weight, "amax")
-        index = torch.stack([pairs // len(scans), pairs % len(scans)])
-        return _graph(scans, [index, index.flip(0)], [weight, weight]), cutoffs
+    def incoming(self, scans: Scans, cohort_cutoffs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The edges into each new scan, their weights, and its cutoff: its k-th strongest weight.
 
-    def attach(
-        self, cohort: Scans, graph: PopulationGraph, cutoffs: Tensor, new: Scans
-    ) -> PopulationGraph:
-        """The cohort's graph, followed by new scans that receive from it but send only to each
-        other, within a subject. So no new subject changes what another is told.
+        The first scans are a cohort that has its cutoffs already. The rest are new.
         """
-        scans = cohort + new
-        index, weight, _ = self._incoming(scans, cutoffs)
-        return _graph(scans, [graph.edge_index, index], [graph.edge_weight, weight])
-
-    def _incoming(self, scans: Scans, cohort_cutoffs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The edges into the scans after the cohort, their weights, and those scans' cutoffs."""
         size, settled = len(scans), len(cohort_cutoffs)
         directions, subjects = _directions(scans.x), _codes(scans.subjects)
         categories = _codes(scans.categories.T).contiguous()
         numbers = torch.tensor(scans.numbers.T).contiguous()
         has_repeats = self.subject_weight > 0 and len(subjects.unique()) < size
-        indices, weights, cutoffs, total = [], [], torch.zeros(size), 0
+        indices, weights, cutoffs, total = [], [], directions.new_zeros(size), 0
         for rows in torch.arange(settled, size).split(max(1, BLOCK_PAIRS // size)):
             matches = torch.zeros(len(rows), size, dtype=torch.int16)
             for codes in categories:
@@ -134,6 +118,27 @@ class Wiring:
             indices.append(torch.stack([sender, rows[receiver]]))
             weights.append(block[receiver, sender])
         return torch.cat(indices, 1), torch.cat(weights), cutoffs[settled:]
+
+
+class Population:
+    """Scans in a symmetric graph, which more can join."""
+
+    def __init__(self, scans: Scans, wiring: Wiring) -> None:
+        self.scans, self.wiring, size = scans, wiring, len(scans)
+        index, weight, self.cutoffs = wiring.incoming(scans, Tensor())
+        # An edge that either end chose runs both ways, with exactly one weight.
+        pairs, places = (index.amin(0) * size + index.amax(0)).unique(return_inverse=True)
+        weight = weight.new_zeros(len(pairs)).scatter_reduce(0, places, weight, "amax")
+        index = torch.stack([pairs // size, pairs % size])
+        self.graph = _graph(scans, [index, index.flip(0)], [weight, weight])
+
+    def joined_by(self, new: Scans) -> PopulationGraph:
+        """The graph, followed by new scans that receive from it but send only within a subject,
+        so that no new subject changes what another is told.
+        """
+        scans = self.scans + new
+        index, weight, _ = self.wiring.incoming(scans, self.cutoffs)
+        return _graph(scans, [self.graph.edge_index, index], [self.graph.edge_weight, weight])
 
 
 def _graph(scans: Scans, indices: list[Tensor], weights: list[Tensor]) -> PopulationGraph:
@@ -186,5 +191,5 @@ def population_graph(
         )
     width = mean_distance(scans.x) if sigma is None else sigma
     order = scans.ids.argsort()  # so that row order does not settle a tie at the k-th edge
-    graph, _ = Wiring(schema.thresholds, width, k, subject_weight).connect(scans[order])
+    graph = Population(scans[order], Wiring(schema.thresholds, width, k, subject_weight)).graph
     return _graph(scans, [torch.from_numpy(order)[graph.edge_index]], [graph.edge_weight])

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from blueprint.api import build_report, check
 from blueprint.compiler import Backend
+from blueprint.ir import primitives as p
 from blueprint.ir.program import Field
 from blueprint.spec import Spec, SpecLike, as_spec
 from blueprint.syntax.parser import parse_declaration
@@ -94,7 +95,7 @@ class Network(nn.Module):
         self.features, self.weights = nodes[0], edges[0] if edges else None
         self.outputs = [field.name for _, field, _ in sized[1:]]
         self.has_edges = any(x.name == "edge_index" for x in report.program.arguments)
-        self.normalised = report.program.outputs[self.outputs[0]].op.name == "softmax"
+        self.normalised = report.program.outputs[self.outputs[0]].args[0].op is p.SOFTMAX
 
     def forward(
         self, x: Tensor, edge_index: Tensor | None = None, edge_weight: Tensor | None = None

@@ -126,7 +126,7 @@ def named_selector(name: str, most: int | None, shape: tuple[int, ...], random_s
     rows, columns = shape
     count = min(most, columns)
     if name == "rfe":
-        return RFE(RidgeClassifier(), n_features_to_select=count, step=max(1, columns // 60))
+        return RFE(RidgeClassifier(), n_features_to_select=count, step=max(1, columns // 20))
     if name == "pca":
         return PCA(min(count, rows - 1), random_state=random_state)
     selector = AutoencoderSelector if name == "autoencoder" else MLPSelector
