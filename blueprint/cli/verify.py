@@ -1,0 +1,113 @@
+import json
+import sys
+from collections.abc import Callable
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from blueprint.cli.options import REFUSED, Format, FormatOption, Settings, SpecFiles, overrides
+from blueprint.cli.printing import print_diagnostics, styled
+from blueprint.diagnostics import SpecError
+
+
+def _model_from(reference: str) -> Callable[..., Any]:
+    """Calls the factory that `package.module:factory` names."""
+    module, _, name = reference.partition(":")
+    if not (module and name):
+        raise typer.BadParameter(f"{reference!r} is not MODULE:FACTORY", param_hint="--model")
+    # As under `python -m`, the user's own folder comes first.
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        import torch
+
+        found: Any = reduce(getattr, name.split("."), import_module(module))
+        torch.manual_seed(0)
+        return found if isinstance(found, torch.nn.Module) else found()
+    except Exception as error:
+        message = f"{reference} failed with {type(error).__name__}: {error}"
+        raise typer.BadParameter(message, param_hint="--model") from None
+
+
+def _sides(size: str | None) -> list[int] | None:
+    sides = [] if size is None else size.lower().split("x")
+    if not all(side.isdecimal() for side in sides):
+        raise typer.BadParameter(f"{size!r} is not like 28 or 28x32", param_hint="--size")
+    return [int(side) for side in sides] or None
+
+
+def verify(
+    specs: SpecFiles,
+    settings: Settings = None,
+    unchecked: Annotated[
+        bool, typer.Option("--unchecked", help="Run a refused spec, to see it fail.")
+    ] = False,
+    examples: Annotated[int, typer.Option(min=1, help="How many for each claim.")] = 25,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same examples.")] = 0,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:FACTORY", help="Test the model that this function returns."),
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A saved state_dict to test.")
+    ] = None,
+    redraw: Annotated[
+        bool | None,
+        typer.Option(help="Draw new weights for each example; usual without --weights."),
+    ] = None,
+    backend: Annotated[str, typer.Option(help="auto, native, torch or reference.")] = "auto",
+    size: Annotated[
+        str | None, typer.Option(metavar="N[xN...]", help="Fix the nodes, or a grid's sides.")
+    ] = None,
+    radius: Annotated[
+        int | None, typer.Option(min=0, help="A model's receptive radius, for a zero boundary.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="The relative error that an exact claim may have.")
+    ] = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Test each spec's claims on random inputs, and shrink any failure to a small case."""
+    params, sides, all_hold = overrides(settings), _sides(size), True
+    own_model = None if model is None else _model_from(model)
+    from blueprint import testing
+
+    for path in specs:
+        result, diagnostics = None, []
+        try:
+            result = testing.verify(
+                path,
+                own_model,
+                params=params,
+                backend=backend,  # type: ignore[arg-type]
+                unchecked=unchecked,
+                examples=examples,
+                seed=seed,
+                weights=weights,
+                redraw=redraw,
+                size=sides,
+                radius=radius,
+                tolerance=tolerance,
+                progress=sys.stderr.isatty(),
+            )
+        except SpecError as error:
+            diagnostics = error.diagnostics
+        except ValueError as error:
+            typer.echo(f"{styled('error', 'red')} {path}: {error}", err=True)
+            raise typer.Exit(2) from None
+        all_hold &= bool(result)
+        if output is Format.json:
+            refusal = {"ok": False, "checks": [], "warnings": [], "counterexample": None}
+            found = refusal if result is None else result.to_dict()
+            listed = [x.to_dict() for x in diagnostics]
+            typer.echo(json.dumps({"file": str(path), **found, "diagnostics": listed}))
+        elif result is None:
+            print_diagnostics(diagnostics)
+            typer.echo(f"{styled('refused', 'red')} {path}")
+        else:
+            verdict = styled("ok", "green") if result.ok else styled("violated", "red")
+            typer.echo(f"{verdict} {path}: {result}")
+    if not all_hold:
+        raise typer.Exit(REFUSED)

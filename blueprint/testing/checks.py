@@ -1,0 +1,58 @@
+"""What is tested: each claim, and that a sample ignores its batch mates and its padding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from blueprint.testing.choices import Choices
+from blueprint.testing.worlds.base import Batch, Case, Element, Sample, World
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    draw: Callable[[Choices], Case]
+    within: float | None = None  # the tolerance of an approximate claim
+    needs: str | None = None  # an argument without which a model can't be held to it
+
+
+@dataclass(frozen=True)
+class InBatch(Element):
+    mates: Sequence[Sample]
+    together: Batch
+    description: str
+
+    def batch(self, world: World, sample: Sample) -> Batch:
+        return self.together
+
+    def companions(self, sample: Sample) -> Sequence[Sample]:
+        return self.mates
+
+    def __str__(self) -> str:
+        return self.description
+
+
+def _with_mates(world: World, choices: Choices) -> Case:
+    sample = world.sample(choices)
+    count = choices.integer(1, 2)
+    place = choices.integer(0, count)
+    mates = [world.sample(choices, like=sample) for _ in range(count)]
+    together = world.disordered(choices, [*mates[:place], sample, *mates[place:]], place)
+    return sample, InBatch(mates, together, f"make it sample {place} in a batch of {count + 1}")
+
+
+def _with_padding(world: World, choices: Choices) -> Case:
+    sample = world.sample(choices)
+    mates = [world.sample(choices) for _ in range(choices.integer(0, 1))]
+    together = world.padded(choices, [sample, *mates], 0)
+    return sample, InBatch(mates, together, "pad it" + ", beside another sample" * len(mates))
+
+
+def checks_of(world: World) -> Iterator[Check]:
+    for claim in world.signature.domain.claims:
+        yield Check(str(claim), partial(world.case, claim=claim), claim.tolerance)
+    yield Check("batch mates", partial(_with_mates, world), needs=world.batch_argument)
+    if world.pads:
+        yield Check("padding", partial(_with_padding, world), needs="mask")

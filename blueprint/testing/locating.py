@@ -1,0 +1,143 @@
+"""The first layer at which a counterexample's symmetry is lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from blueprint.api import build_report
+from blueprint.diagnostics import Refusal
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Primitive, Value, walk
+from blueprint.ir.program import Field, Stage
+from blueprint.testing.checks import InBatch
+from blueprint.testing.subjects import Built
+from blueprint.testing.trials import Bench, Trial, relative_error
+from blueprint.testing.worlds.base import IN_SPACE, Batch
+
+# A point group only reorders a regular field's components, so their maximum is a scalar.
+_OVER_THE_GROUP = Primitive("over_the_group", "{0}.amax(-2)")
+
+
+def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Tensor) -> bool:
+    error = relative_error(*trial.element.compare(field, before.double(), after.double()))
+    threshold = max(bench.tolerance, min(trial.error, 1) * 1e-4)
+    return error <= threshold or trial.element.tolerates(field, after)
+
+
+def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
+    """A hidden value as an output, if it is on a site that the caller knows."""
+    layout = subject.report.signature.domain.layout
+    listed = {site: per for per, site in layout.edge_sets.items() if site.op is p.GIVEN_EDGES}
+    if (
+        x.site is None
+        or x.rep.categories
+        or x.rep.far
+        or (x.place == "edge" and x.site not in listed)
+    ):
+        return None
+    if x.rep.group == "point":
+        x = Value(_OVER_THE_GROUP, (x,), x.site, x.width, origin=x.origin)
+    per = listed.get(x.site, x.place)
+    with suppress(Refusal):
+        return layout.write(Field(name, x.rep.name, x.width, per, stage.span), x)
+    return None
+
+
+def _in_spec(bench: Bench, subject: Built, trial: Trial) -> str | None:
+    program = subject.report.program
+    failing = max(trial.errors, key=trial.errors.__getitem__)
+    causes = set(walk([program.outputs[failing.name]]))
+    probes = [
+        (stage, name, probe)
+        for stage in program.stages
+        for name, x in stage.assigned.items()
+        if x in causes and (probe := _probe(subject, stage, name, x))
+    ]
+    if not probes:
+        return None
+    probing = replace(program, outputs={f"probe{n}": x for n, (*_, x) in enumerate(probes)})
+    report = replace(subject.report, program=probing)
+    twin = Built(report, build_report(report, "reference"))
+    twin.module.load_state_dict(subject.module.state_dict(), strict=False)
+    runs = (twin(batch.arguments) for batch in (trial.first, trial.second))
+    for (stage, name, probe), before, after in zip(probes, *runs, strict=True):
+        field = probe["field"]
+        ends = trial.first.read(field, before), trial.second.read(field, after)
+        if not _follows(bench, trial, field, *ends):
+            return f"{stage.title} (line {stage.span.line}), in `{name}`"
+    return None
+
+
+def _recorded(bench: Bench, module: nn.Module, batch: Batch) -> list[tuple[str, Tensor]]:
+    """What each submodule returned, in the order in which they finished."""
+    record = []
+
+    def note(name: str, part: nn.Module, args: Any, returned: Any) -> None:
+        x = returned[0] if isinstance(returned, tuple | list) and returned else returned
+        if isinstance(x, Tensor) and x.is_floating_point() and x.dim() and x.numel():
+            record.append((f"{name} ({type(part).__name__})", x.detach().clone()))
+
+    parts = [(name, part) for name, part in module.named_modules() if name]
+    hooks = [part.register_forward_hook(partial(note, name)) for name, part in parts]
+    try:
+        bench.subject(batch.arguments)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return record
+
+
+def _typed(bench: Bench, x: Tensor, y: Tensor, axes: int) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """The ways in which two hidden tensors, with `axes` leading axes, might transform."""
+    yield "scalar", x, y
+    yield "pseudoscalar", x, y
+    if x.dim() > axes and bench.world.signature.domain.name == "grid":
+        yield "scalar", x.sort().values, y.sort().values  # the channels of a group CNN
+    for axis in range(axes, x.dim()):
+        kinds = [
+            *IN_SPACE * (x.shape[axis] == bench.world.dimension),
+            *["tangent"] * (x.shape[axis] == 2),
+        ]
+        yield from ((kind, x.movedim(axis, -1), y.movedim(axis, -1)) for kind in kinds)
+
+
+def _verdicts(bench: Bench, trial: Trial, before: Tensor, after: Tensor) -> Iterator[bool]:
+    """For each way to read a submodule's output, whether it follows the change."""
+    world, span = bench.world, bench.world.signature.outputs[0].span
+    if isinstance(trial.element, InBatch):
+        for per, x in world.readings(before, trial.sample):
+            with suppress(ValueError, LookupError):
+                field = Field("", "hidden", None, per, span)
+                yield _follows(bench, trial, field, x, trial.second.read(field, after))
+        return
+    afters = list(world.readings(after, trial.element.act(trial.sample)))
+    for per, x in world.readings(before, trial.sample):
+        axes = {"node": len(trial.sample.size), "sample": 0}.get(per, 1)
+        for y in (y for site, y in afters if site == per and y.shape[axes:] == x.shape[axes:]):
+            for kind, *ends in _typed(bench, x, y, axes):
+                yield _follows(bench, trial, Field("", kind, None, per, span), *ends)
+
+
+def _in_module(bench: Bench, module: nn.Module, trial: Trial) -> str | None:
+    records = [_recorded(bench, module, batch) for batch in (trial.first, trial.second)]
+    for (name, before), (other, after) in zip(*records, strict=False):
+        verdicts = list(_verdicts(bench, trial, before, after)) if name == other else []
+        if verdicts and not any(verdicts):
+            return name
+    return None
+
+
+def first_loss(bench: Bench, trial: Trial) -> str | None:
+    subject = bench.subject
+    if not trial.errors or subject.module is None:
+        return None
+    subject.weights.set(trial.draw)
+    if isinstance(subject, Built):
+        return _in_spec(bench, subject, trial)
+    return _in_module(bench, subject.module, trial)

@@ -1,0 +1,104 @@
+"""From a spec to the inputs that its model takes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.checker.boundary import arguments
+from blueprint.checker.judge import judge
+from blueprint.checker.report import Report
+from blueprint.checker.signature import Overrides, Signature, read_signature
+from blueprint.diagnostics import SpecError
+from blueprint.spec import SpecLike
+from blueprint.testing.choices import Choices
+from blueprint.testing.worlds import world_of
+from blueprint.testing.worlds.base import Bounds, World
+
+Size = int | Sequence[int] | None
+
+
+def read_loosely(spec: SpecLike, params: Overrides) -> tuple[Signature, Report | None]:
+    """Layers may be missing or wrong. Where they are well typed, they tell the sizes that work."""
+    signature = read_signature(spec, params)
+    with suppress(SpecError):
+        return signature, judge(spec, params, unchecked=True)
+    return signature, None
+
+
+def world_for(
+    signature: Signature,
+    report: Report | None,
+    size: Size = None,
+    radius: int | None = None,
+    strict: bool = False,
+) -> World:
+    domain = signature.domain
+    unknown = {x.per for x in (*signature.inputs, *signature.outputs)} - {"node", "sample"}
+    if domain.name == "graph":
+        unknown -= {"edges", *(x.name for x in signature.inputs if x.kind == "edges")}
+    if unknown:
+        raise ValueError(f"nothing is per `{min(unknown)}` on this {domain.name}")
+    bounds = Bounds(strict=strict)
+    if report:
+        sizes = report.sizes
+        bounds = Bounds(None, sizes.nodes, sizes.most_nodes, sizes.multiple, sizes.radius, strict)
+    if radius is not None:
+        bounds = replace(bounds, radius=radius)
+    if size is not None:
+        sides = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))
+        axes = 2 if domain.name == "sphere" else getattr(domain, "axes", 1)
+        if len(sides) not in (1, axes) or min(sides) < 1:
+            wanted = "a positive number" + f", or {axes} of them" * (axes > 1)
+            raise ValueError(f"size must be {wanted}, but is {size}")
+        bounds = replace(bounds, size=sides * (axes // len(sides)))
+    return world_of(signature, bounds)
+
+
+def real_inputs(signature: Signature, edges_only: bool = False) -> frozenset[str]:
+    """The inputs that can be made positive, for formulas such as `log`."""
+    scalars = (x for x in signature.inputs if x.kind == "scalar")
+    return frozenset(x.name for x in scalars if not edges_only or x.per not in ("node", "sample"))
+
+
+def accepted(
+    signature: Signature, report: Report | None, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Those of the arguments that the spec's module takes, in its order."""
+    parameters = report.program.arguments if report else arguments(signature)
+    return {x.name: given[x.name] for x in parameters if x.name in given}
+
+
+def example_inputs(
+    spec: SpecLike,
+    params: Overrides = None,
+    seed: int = 0,
+    size: Size = None,
+    *,
+    samples: int = 2,
+    padded: bool = False,
+    dtype: torch.dtype = torch.float64,
+) -> dict[str, Any]:
+    """Keyword arguments for the spec's module: a batch of `samples`, the same for one seed.
+
+    `size` is a sample's number of nodes, or a grid's sides. Edge fields are positive. `padded`
+    gives sets and sequences a mask.
+    """
+    signature, report = read_loosely(spec, params)
+    world = world_for(signature, report, size, strict=True)
+    source = Choices.seeded(seed).source
+    # The upper half of each range: no graph without edges, no image of one cell.
+    choices = Choices(
+        lambda low, high: source((low + high) // 2, high), seed, real_inputs(signature, True)
+    )
+    batch = world.batch(choices, samples, padded)
+    return {
+        name: x.to(dtype) if isinstance(x, Tensor) and x.is_floating_point() else x
+        for name, x in accepted(signature, report, batch.arguments).items()
+    }

@@ -1,0 +1,180 @@
+"""The model under test: one that Blueprint builds, or a private copy of the user's."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from blueprint.checker.boundary import arguments
+from blueprint.checker.report import Report
+from blueprint.checker.signature import Signature
+from blueprint.ir.program import Field
+from blueprint.testing.weights import Weights
+from blueprint.testing.worlds.base import BadOutput
+
+_NARROW = (torch.float32, torch.float16, torch.bfloat16)
+
+
+class Subject:
+    module: nn.Module | None
+    weights: Weights
+    report: Report | None = None  # if Blueprint built it
+    single_precision = False  # some of its numbers are only as good as float32
+
+    def takes(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
+        """The outputs, as declared. It picks the arguments that it takes."""
+        raise NotImplementedError
+
+
+class Built(Subject):
+    module: nn.Module
+    report: Report
+
+    def __init__(self, report: Report, module: nn.Module) -> None:
+        self.report, self.module = report, module.double().eval()
+        self.names = [x.name for x in report.program.arguments]
+
+    def takes(self, name: str) -> bool:
+        return name in self.names
+
+    def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
+        with torch.no_grad():
+            outputs = self.module(**{name: given[name] for name in self.names if name in given})
+        return [outputs] if isinstance(outputs, Tensor) else list(outputs)
+
+
+def _widened(x: Any) -> Any:
+    if isinstance(x, Tensor) and not nn.parameter.is_lazy(x):
+        return x.double() if x.dtype in _NARROW else x
+    if type(x) in (list, tuple):
+        return type(x)(map(_widened, x))
+    return torch.float64 if isinstance(x, torch.dtype) and x in _NARROW else x
+
+
+class _InFloat64(TorchFunctionMode):
+    """Reaches what `.double()` can't: a closure's weights, and casts written into `forward`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.float:
+            func = Tensor.double
+        if getattr(func, "__name__", "") == "__setitem__":
+            return func(*args)
+        return func(*_widened(args), **{k: _widened(x) for k, x in (kwargs or {}).items()})
+
+
+@contextmanager
+def _in_float64() -> Iterator[None]:
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _InFloat64():
+            yield
+    finally:
+        torch.set_default_dtype(usual)
+
+
+def _loose_tensors(module: nn.Module) -> Iterator[Tensor]:
+    """Those kept as plain attributes."""
+    return (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
+
+
+def _private_copy(module: nn.Module) -> nn.Module:
+    # `deepcopy` refuses a tensor that was computed from weights, such as `weight_norm` keeps.
+    memo = {id(x): x.detach().clone() for x in _loose_tensors(module) if not x.is_leaf}
+    try:
+        return copy.deepcopy(module, memo)
+    except Exception as error:
+        advice = "to test it in place, pass a function that calls it"
+        raise ValueError(f"verify works on a copy of the model, but: {error}; {advice}") from error
+
+
+def _has_rounded_constants(module: nn.Module) -> bool:
+    constants = [x for name, x in module.named_buffers() if "running_" not in name]
+    constants += [x for x in module.parameters() if not x.requires_grad]
+    return any(
+        not nn.parameter.is_lazy(x) and x.dtype in _NARROW and not (x.half() == x).all()
+        for x in (*constants, *_loose_tensors(module))
+    )
+
+
+def _plan(function: Any, signature: Signature) -> tuple[list[str], list[str]]:
+    """Which of the spec's arguments to pass by position, and which by name."""
+    wanted = arguments(signature)
+    required = [x.name for x in wanted if not x.optional]
+    optional = [x.name for x in wanted if x.optional]
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return required, []
+    kinds = {x.kind for x in parameters}
+    named = [x.name for x in parameters if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)]
+    slots = [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD and x.name not in optional]
+    by_name = [name for name in (*optional, "num_nodes") if name in named]
+    if inspect.Parameter.VAR_KEYWORD in kinds:
+        by_name += [name for name in optional if name not in (*by_name, "num_samples")]
+        if not slots:
+            return (required, by_name) if len(kinds) > 1 else ([], required + by_name)
+    needed = [x.name for x in slots if x.default is x.empty]
+    if "edge_index" not in named and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        without = [name for name in required if name != "edge_index"]
+        if len(slots) < len(required) or set(needed) <= set(without) <= set(named):
+            required = without
+    if set(needed) <= set(required) <= set(named):
+        return [], required + by_name
+    spare = [name for name in optional if name not in by_name]
+    positional = required + spare[: max(0, len(needed) - len(required))]
+    return positional, [name for name in by_name if name not in positional]
+
+
+def as_declared(returned: Any, outputs: Sequence[Field]) -> list[Tensor]:
+    names = [field.name for field in outputs]
+    if hasattr(returned, "_asdict") and set(names) <= set(returned._fields):
+        returned = returned._asdict()
+    if isinstance(returned, Mapping) and set(names) <= set(returned):
+        returned = [returned[name] for name in names]
+    found = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if len(found) != len(names) or not all(isinstance(x, Tensor) for x in found):
+        kinds = ", ".join(type(x).__name__ for x in found)
+        raise BadOutput(
+            f"the spec declares the outputs {', '.join(names)}, but it returned {kinds}"
+        )
+    return [x.detach().cpu().clone() for x in found]
+
+
+class Foreign(Subject):
+    def __init__(self, signature: Signature, model: Callable[..., Any]) -> None:
+        if isinstance(model, type) or not callable(model):
+            raise ValueError(f"model must be a torch.nn.Module or a function, but is {model!r}")
+        self.outputs, self.module, self.function = signature.outputs, None, model
+        owner = getattr(model, "__self__", model)
+        if isinstance(owner, nn.Module):
+            self.single_precision = _has_rounded_constants(owner)
+            self.module = _private_copy(owner).cpu().double().eval()
+            self.function = self.module if owner is model else getattr(self.module, model.__name__)
+        # A module from `torch.compile` takes what the one inside it takes.
+        inner = getattr(self.function, "_orig_mod", self.function)
+        self.function = inner
+        self.positional, self.by_name = _plan(getattr(inner, "forward", inner), signature)
+
+    def takes(self, name: str) -> bool:
+        return name in self.positional or name in self.by_name
+
+    def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
+        # The model may write into its inputs, or differentiate by them.
+        own = {name: x.clone() if isinstance(x, Tensor) else x for name, x in given.items()}
+        keywords = {name: own[name] for name in self.by_name if name in own}
+        with torch.enable_grad(), _in_float64():
+            returned = self.function(*(own.get(name) for name in self.positional), **keywords)
+        outputs = as_declared(returned, self.outputs)
+        self.single_precision |= any(x.dtype in _NARROW for x in outputs)
+        return outputs

@@ -1,0 +1,177 @@
+"""What `verify` needs to know of a domain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from blueprint.checker.signature import Signature
+from blueprint.ir.program import Claim, Field
+from blueprint.testing.choices import Choices
+
+IN_SPACE = ("position", "vector", "pseudovector")
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Which inputs a model is meant to take."""
+
+    size: tuple[int, ...] | None = None  # of the node axes, where the caller fixes them
+    nodes: int | None = None
+    most_nodes: int | None = None
+    multiple: int = 1
+    radius: int | None = None
+    # Blueprint's own modules promise more than others: batches in any order, NaN as padding.
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One graph, image or the like. Its tensors have no batch axis, and node axes come first."""
+
+    size: tuple[int, ...]
+    tensors: Mapping[Field, Tensor]
+
+    def __getitem__(self, name: str) -> Tensor:
+        return next(x for field, x in self.tensors.items() if field.name == name)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A model's arguments, and how to find one sample's part of an output."""
+
+    arguments: dict[str, Any]
+    read: Callable[[Field, Tensor], Tensor]  # raises `BadOutput`
+
+
+class BadOutput(ValueError):
+    """What a model returned is not what its spec declares."""
+
+
+class Element:
+    """A change to a sample that the model should not notice: mostly, an element of a group."""
+
+    def move(self, field: Field, x: Tensor) -> Tensor:
+        """Its action on an input or output."""
+        return x
+
+    def act(self, sample: Sample) -> Sample:
+        return replace(sample, tensors={f: self.move(f, x) for f, x in sample.tensors.items()})
+
+    def batch(self, world: World, sample: Sample) -> Batch:
+        return world.collate([self.act(sample)])
+
+    def companions(self, sample: Sample) -> Sequence[Sample]:
+        """The new data that it brings in. A model that can't take these alone is not at fault."""
+        return ()
+
+    def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """The two tensors that must be equal, from the outputs before and after the change."""
+        return self.move(field, before), after
+
+    def tolerates(self, field: Field, after: Tensor) -> bool:
+        """Whether a hidden value that does not follow the change may still be sound."""
+        return False
+
+
+Case = tuple[Sample, Element]
+
+
+class World:
+    pads: ClassVar[bool] = False
+    batch_argument: ClassVar[str | None] = None  # what a model needs to tell samples apart
+
+    def __init__(self, signature: Signature, bounds: Bounds) -> None:
+        self.signature, self.bounds = signature, bounds
+        self.dimension = signature.domain.dimension
+
+    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
+        """A valid input; with `like`, one that stacks with it without padding."""
+        raise NotImplementedError
+
+    def case(self, choices: Choices, claim: Claim) -> Case:
+        """An input, and an element of the claim's group."""
+        raise NotImplementedError
+
+    def collate(self, samples: Sequence[Sample], focus: int = 0) -> Batch:
+        """The result reads the outputs of `samples[focus]`."""
+        raise NotImplementedError
+
+    def disordered(self, choices: Choices, samples: Sequence[Sample], focus: int) -> Batch:
+        """As `collate`, in as awkward a form as the model must accept."""
+        return self.collate(samples, focus)
+
+    def padded(self, choices: Choices, samples: Sequence[Sample], focus: int) -> Batch:
+        """As `collate`, with padding if the domain has any."""
+        return self.collate(samples, focus)
+
+    def batch(self, choices: Choices, samples: int, padded: bool) -> Batch:
+        drawn = [self.sample(choices)]
+        drawn += [
+            self.sample(choices, None if padded and self.pads else drawn[0])
+            for _ in range(samples - 1)
+        ]
+        return self.padded(choices, drawn, 0) if padded else self.collate(drawn)
+
+    def readings(self, x: Tensor, sample: Sample) -> Iterator[tuple[str, Tensor]]:
+        """The sites that a hidden tensor of a lone sample may be on, each with its rows."""
+        raise NotImplementedError
+
+    def node_count(self, choices: Choices) -> int:
+        if self.bounds.size:
+            return self.bounds.size[0]
+        if self.bounds.nodes:
+            return self.bounds.nodes
+        # Some samples are large, so that `knn` and the like have nodes to leave out.
+        most = choices.pick((4, 10, 10, 40))
+        return choices.integer(1, min(most, self.bounds.most_nodes or most))
+
+    def channel_axes(self, field: Field) -> tuple[int, ...]:
+        if field.kind in ("category", "cluster"):
+            return ()
+        counted = () if field.count is None else (field.count,)
+        components = {"tangent": (2,)} | dict.fromkeys(IN_SPACE, (self.dimension,))
+        return (*counted, *components.get(field.kind, ()))
+
+    def values(self, choices: Choices, field: Field, rows: Sequence[int], spread: float) -> Tensor:
+        if field.kind in ("category", "cluster"):
+            return choices.below(field.count or rows[0] // 2 + 1, *rows)
+        x = choices.normal(*rows, *self.channel_axes(field))
+        if field.kind == "position":
+            return x * spread
+        return x.abs() / 2 + 0.1 if field.name in choices.positive else x
+
+    def features(self, choices: Choices, rows: Mapping[str, Sequence[int]]) -> dict[Field, Tensor]:
+        """Values for the declared inputs. `rows` gives the leading axes at each site."""
+        # A model's cutoff is unknown, so points are drawn close together and far apart.
+        spread = choices.pick((1.0, 0.3, 3.0, 0.05))
+        choices.reseed()
+        rows = {"sample": (), **rows}
+        fields = (field for field in self.signature.inputs if field.kind != "edges")
+        return {field: self.values(choices, field, rows[field.per], spread) for field in fields}
+
+    def require_shape(self, field: Field, x: Tensor, rows: Sequence[int]) -> Tensor:
+        is_hidden = field.kind == "hidden"  # inside a model, so with any channels
+        shape = (*rows, *(x.shape[len(rows) :] if is_hidden else self.channel_axes(field)))
+        if x.shape != shape:
+            raise BadOutput(
+                f"the output `{field.name}` is declared {field}, so it should have shape "
+                f"{list(shape)}, but it has {list(x.shape)}"
+            )
+        return x
+
+
+def stacked(samples: Sequence[Sample]) -> dict[Field, Tensor]:
+    return {f: torch.stack([x.tensors[f] for x in samples]) for f in samples[0].tensors}
+
+
+def brief(x: Tensor) -> str:
+    """A small tensor on one line."""
+    if x.dim() == 0:
+        return f"{x.item():.4g}" if x.is_floating_point() else str(x.item())
+    shown = [brief(row) for row in x[:12]] + ["..."] * (len(x) > 12)
+    return f"[{', '.join(shown)}]"

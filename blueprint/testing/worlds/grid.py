@@ -1,0 +1,150 @@
+"""Grids: shifts, and the point groups."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import permutations, product
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.checker.signature import Signature
+from blueprint.ir.program import Claim, Field
+from blueprint.testing.choices import Choices
+from blueprint.testing.worlds.base import Bounds, Case, Element, Sample
+from blueprint.testing.worlds.raster import Rasters
+
+_LONGEST = {1: 24, 2: 12, 3: 6}  # cells along an axis, by the number of axes
+_ASSUMED_RADIUS = {1: 32, 2: 8, 3: 3}
+
+
+@dataclass(frozen=True)
+class Shift(Element):
+    """Node outputs are compared `border` cells inside the grid, in both places."""
+
+    cells: tuple[int, ...]
+    size: tuple[int, ...]
+    border: int | None  # None on a periodic grid
+
+    def _strides(self, x: Tensor) -> list[int]:
+        return [max(1, round(n / max(1, own))) for n, own in zip(self.size, x.shape, strict=False)]
+
+    def move(self, field: Field, x: Tensor) -> Tensor:
+        if field.per != "node":
+            return x
+        # No shift of a coarse output answers to part of a cell, so then any is found wrong.
+        steps = [n // stride for n, stride in zip(self.cells, self._strides(x), strict=True)]
+        return x.roll(steps, tuple(range(len(steps))))
+
+    def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        expected = self.move(field, before)
+        if field.per != "node" or self.border is None:
+            return expected, after
+        inside = []
+        for n, stride, length in zip(self.cells, self._strides(before), before.shape, strict=False):
+            low, high = (math.ceil((self.border + max(0, x)) / stride) for x in (n, -n))
+            inside.append(slice(low, max(low, length - high)))
+        return expected[tuple(inside)], after[tuple(inside)]
+
+    def __str__(self) -> str:
+        return f"shift by {list(self.cells)} cells"
+
+
+@dataclass(frozen=True)
+class Turn(Element):
+    """Reorders the axes, then reverses some of them."""
+
+    order: tuple[int, ...]
+    reverse: tuple[int, ...]
+
+    @property
+    def mirrors(self) -> bool:
+        swaps = sum(a > b for n, a in enumerate(self.order) for b in self.order[n:])
+        return (swaps + len(self.reverse)) % 2 == 1
+
+    def move(self, field: Field, x: Tensor) -> Tensor:
+        if field.per == "node":
+            x = x.permute(*self.order, *range(len(self.order), x.dim())).flip(self.reverse)
+        return -x if field.kind == "pseudoscalar" and self.mirrors else x
+
+    def act(self, sample: Sample) -> Sample:
+        return Sample(tuple(sample.size[n] for n in self.order), super().act(sample).tensors)
+
+    def __str__(self) -> str:
+        steps = [f"put the axes in the order {list(self.order)}"]
+        steps *= self.order != tuple(sorted(self.order))
+        steps += [f"reverse the axes {list(self.reverse)}"] * bool(self.reverse)
+        return f"{'mirror' if self.mirrors else 'rotate'}: {', then '.join(steps)}"
+
+
+def point_group(name: str, axes: int) -> list[Turn]:
+    """All of its elements but the identity."""
+    if name == "flip":
+        return [Turn(tuple(range(axes)), (axes - 1,))]
+    turns = [
+        Turn(order, tuple(n for n in range(axes) if reverse[n]))
+        for order in permutations(range(axes))
+        for reverse in product((False, True), repeat=axes)
+    ]
+    with_mirrors = {"C4": False, "octahedral": False, "D4": True}[name]
+    return [turn for turn in turns[1:] if with_mirrors or not turn.mirrors]
+
+
+class Grids(Rasters):
+    def __init__(self, signature: Signature, bounds: Bounds) -> None:
+        super().__init__(signature, bounds)
+        domain: Any = signature.domain
+        self.axes: int = domain.axes
+        self.periodic: bool = domain.periodic
+        steps = (x.size or 1 for x in signature.domain.claims if x.name == "translation")
+        self.multiple = math.lcm(bounds.multiple, *steps)
+        self.radius = _ASSUMED_RADIUS[self.axes] if bounds.radius is None else bounds.radius
+
+    def _fixed_size(self) -> tuple[int, ...] | None:
+        if self.bounds.size:
+            return self.bounds.size
+        if not self.bounds.nodes:
+            return None
+        blocks = self.bounds.nodes // self.bounds.multiple**self.axes
+        sides = [n for n in range(1, blocks + 1) if blocks % n == 0]
+        shapes = (x for x in product(sides, repeat=self.axes) if math.prod(x) == blocks)
+        return tuple(n * self.bounds.multiple for n in min(shapes, key=max))
+
+    def _size(self, choices: Choices, least: int = 1) -> tuple[int, ...]:
+        low = math.ceil(least / self.multiple)
+        high = max(_LONGEST[self.axes] // self.multiple, low + 2)
+        high = min(high, (self.bounds.most_nodes or high * self.multiple) // self.multiple)
+        drawn = [choices.integer(min(low, max(1, high)), high) for _ in range(self.axes)]
+        sides = drawn if choices.flag() else [max(drawn)] * self.axes
+        return self._fixed_size() or tuple(n * self.multiple for n in sides)
+
+    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
+        size = like.size if like else self._size(choices)
+        return Sample(size, self.features(choices, {"node": size}))
+
+    def case(self, choices: Choices, claim: Claim) -> Case:
+        if claim.name != "translation":
+            return self.sample(choices), choices.pick(point_group(claim.name, self.axes))
+        step, margin = claim.size or 1, 0 if self.periodic else 2 * self.radius
+        size = self._size(choices, least=2 * margin + step + 1)
+        room = [max(0, n - 2 * margin - 1) // step for n in size]
+        steps = [choices.integer(0, n) for n in room]
+        if not any(steps):
+            steps[-1] = min(1, room[-1])
+        cells = tuple(n * step * choices.pick((1, -1)) for n in steps)
+        tensors = self.features(choices, {"node": size})
+        if self.periodic:
+            return Sample(size, tensors), Shift(cells, size, None)
+        # The content comes right up to the stated margin, before the shift or after it.
+        content = torch.zeros(size, dtype=torch.bool)
+        ends = (
+            (margin + max(0, -n), length - margin - max(0, n))
+            for n, length in zip(cells, size, strict=True)
+        )
+        content[tuple(slice(low, max(low, high)) for low, high in ends)] = True
+        for field, x in tensors.items():
+            if field.per == "node":
+                x[~content] = 0
+        return Sample(size, tensors), Shift(cells, size, self.radius)

@@ -1,0 +1,81 @@
+"""Sequences: time warps, and changes to the future."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from blueprint.ir.program import Claim, Field
+from blueprint.testing.choices import Choices
+from blueprint.testing.worlds.base import Case, Element, Sample, brief
+from blueprint.testing.worlds.set import Sets
+
+
+@dataclass(frozen=True)
+class Warp(Element):
+    repeats: Tensor
+
+    def move(self, field: Field, x: Tensor) -> Tensor:
+        return x.repeat_interleave(self.repeats, 0) if field.per == "node" else x
+
+    def act(self, sample: Sample) -> Sample:
+        return Sample((int(self.repeats.sum()),), super().act(sample).tensors)
+
+    def tolerates(self, field: Field, after: Tensor) -> bool:
+        """A difference of steps does not repeat: it vanishes on the copies."""
+        if field.per != "node" or len(after) != self.repeats.sum():
+            return False
+        copies = torch.repeat_interleave(self.repeats).diff() == 0
+        return bool((after[1:][copies].abs() <= 1e-9 * after.abs().max()).all())
+
+    def __str__(self) -> str:
+        return f"repeat the steps {brief(self.repeats)} times"
+
+
+@dataclass(frozen=True)
+class OtherFuture(Element):
+    """Keeps the first `kept` steps, and goes on as `future` does."""
+
+    kept: int
+    future: Sample
+
+    def act(self, sample: Sample) -> Sample:
+        tensors = {
+            f: torch.cat([x[: self.kept], self.future.tensors[f]]) if f.per == "node" else x
+            for f, x in sample.tensors.items()
+        }
+        return Sample((self.kept + self.future.size[0],), tensors)
+
+    def companions(self, sample: Sample) -> Sequence[Sample]:
+        return [self.act(sample)]
+
+    def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        if field.per == "sample":
+            return before.flatten()[:0], after.flatten()[:0]
+        return before[: self.kept], after[: self.kept]
+
+    def __str__(self) -> str:
+        return f"replace what follows step {self.kept - 1} with {self.future.size[0]} other steps"
+
+
+class Sequences(Sets):
+    pads_anywhere = False
+
+    def case(self, choices: Choices, claim: Claim) -> Case:
+        sample = self.sample(choices)
+        steps = sample.size[0]
+        room = (self.bounds.most_nodes or 4 * steps) - steps
+        if claim.name == "time_warp":
+            added = choices.integer(1, min(2 * steps, room)) if room else 0
+            choices.reseed()
+            return sample, Warp(1 + choices.below(steps, added).bincount(minlength=steps))
+        kept = choices.integer(1, steps - 1)
+        length = steps - kept
+        # The number of later steps is part of the future too.
+        if not (self.bounds.nodes or self.bounds.size) and (choices.flag() or not length):
+            length = choices.integer(0, length + min(room, 3))
+        future = Sample((length,), self.features(choices, {"node": (length,)}))
+        return sample, OtherFuture(kept, future)
