@@ -31,9 +31,11 @@ def plot(images: Tensor, labels: Tensor, answers: dict[str, Tensor], path: Path)
     left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
     bars = left.subplots()
     for number, (symmetry, answer) in enumerate(answers.items()):
-        places = torch.arange(len(ANGLES)) + 0.4 * number - 0.2
+        places = [turn + 0.4 * number - 0.2 for turn in range(len(ANGLES))]
         percent = 100 * (answer == labels).float().mean(1)
-        bars.bar_label(bars.bar(places, percent, 0.4, label=symmetry), fmt="%.1f", fontsize=8)
+        bars.bar_label(
+            bars.bar(places, percent.numpy(), 0.4, label=symmetry), fmt="%.1f", fontsize=8
+        )
     bars.set_xticks(range(len(ANGLES)), [f"{angle}°" for angle in ANGLES])
     bars.set(xlabel="test digits turned by", ylabel="accuracy (%)", ylim=(0, 118))
     bars.legend(ncols=2, loc="upper center")
@@ -42,7 +44,7 @@ def plot(images: Tensor, labels: Tensor, answers: dict[str, Tensor], path: Path)
         for number, (axes, image) in enumerate(
             zip(row, turned(images, ANGLES[turn]), strict=False)
         ):
-            axes.imshow(image[0], cmap="gray_r")
+            axes.imshow(image[0].numpy(), cmap="gray_r")
             title = " / ".join(str(int(answer[turn, number])) for answer in answers.values())
             axes.set(title=title, xticks=[], yticks=[])
     figure.savefig(path, dpi=120)

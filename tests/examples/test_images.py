@@ -1,0 +1,45 @@
+import runpy
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    def run(name, *options):
+        monkeypatch.syspath_prepend(ROOT / "examples")
+        folders = ["--data", str(tmp_path), "--out", str(tmp_path)]
+        monkeypatch.setattr("sys.argv", [name, *folders, "--epochs", "1", *options])
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+    return run
+
+
+def noise(*shape):
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def test_digits_scores_the_same_turned_under_p4(run, tmp_path, capsys):
+    for name in ("mnist_5k", "mnist_t10k"):
+        np.savez(tmp_path / name, x=noise(10, 8, 8), y=np.arange(10))
+    run("digits")
+    (line,) = (x for x in capsys.readouterr().out.splitlines() if x.startswith("p4"))
+    assert line.split("upright ")[1].split(",")[0] == line.split("turned ")[1]
+    assert (tmp_path / "digits.png").stat().st_size
+
+
+def test_retina_reports_each_model(run, tmp_path, capsys):
+    split = {"images": noise(50, 4, 4, 3), "labels": np.arange(50)[:, None] % 5}
+    arrays = {f"{name}_{key}": x for name in ("train", "val", "test") for key, x in split.items()}
+    np.savez(tmp_path / "retinamnist", **arrays)
+    run("retina", "--models", "CNN", "ViT", "SVM")
+    assert capsys.readouterr().out.count("grades AUC") == 3
+    assert (tmp_path / "retina.png").stat().st_size
+
+
+@pytest.mark.parametrize(("name", "file"), [("digits", "mnist_5k"), ("retina", "retinamnist")])
+def test_a_missing_file_is_named(run, name, file):
+    with pytest.raises(SystemExit, match=file):
+        run(name)
