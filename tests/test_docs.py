@@ -1,0 +1,78 @@
+"""Every spec, program and `blueprint` command in the manual is run, in the order of its page."""
+
+import re
+import runpy
+import shlex
+
+import pytest
+from typer.testing import CliRunner
+
+import blueprint
+from blueprint import limits
+from blueprint.cli import app
+from tests.support import ROOT, SPECS, errors
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def check_spec(text, folder):
+    """A first line that names a file saves the spec under that name."""
+    first = text.partition("\n")[0]
+    named = re.search(r"#.*?(\w+\.yaml)", first)
+    path = folder / (named[1] if named else "spec.yaml")
+    path.write_text(text, "utf-8")
+    if "# refused" in first:
+        assert errors(path)
+    elif re.search(r"(?m)^layers:", text):
+        assert blueprint.check(path).ok
+
+
+def run_commands(text):
+    """Each line shown under a command must be in its output."""
+    for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", text):
+        program, *arguments = shlex.split(command, comments=True)
+        if program == "blueprint":
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            should_fail = "--unchecked" in arguments or re.search(r"error\[|violated|FAIL", shown)
+            assert result.exit_code == int(bool(should_fail)), result.output
+            for line in shown.splitlines():
+                assert line.strip() == "..." or line in result.output, result.output
+
+
+@every_page
+def test_its_examples_run(page, tmp_path, monkeypatch):
+    (tmp_path / "specs").symlink_to(SPECS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    namespace = {"__name__": "manual"}
+    for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text("utf-8")):
+        if language == "yaml" and re.search(r"(?m)^domain:", text):
+            check_spec(text, tmp_path)
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), namespace)
+        elif language == "console":
+            run_commands(text)
+
+
+@every_page
+def test_its_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_links_every_page_and_spec():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    paths = [x.relative_to(ROOT).as_posix() for x in (*PAGES[1:], *SPECS.glob("*.yaml"))]
+    assert [path for path in paths if f"({path})" not in readme] == []
+
+
+def test_the_function_reference_is_current():
+    page = runpy.run_path(ROOT / "docs" / "make_reference.py")["page"]
+    assert (ROOT / "docs" / "functions.md").read_text("utf-8") == page()
+
+
+def test_the_stated_limits_are_the_real_ones():
+    stated = (ROOT / "docs" / "language.md").read_text("utf-8").partition("## Limits")[2]
+    numbers = [x for name, x in vars(limits).items() if name.isupper() and name != "INTEGER"]
+    assert [x for x in numbers if f" {x:,} " not in stated] == []
