@@ -14,7 +14,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Program
-from blueprint.ir.pullbacks import between, gradient
+from blueprint.ir.reverse import between, gradient
 from blueprint.ir.rewrite import transform
 from blueprint.ops.table import Call, Table
 
@@ -27,12 +27,12 @@ GRAD = Primitive("grad", "", equivariant=True, relative=True)  # (energy, field)
 GRAD_WITH_CORNERS = replace(
     GRAD, ties="at a corner of the energy, such as relu or norm at 0, where its gradient jumps"
 )
-_GRADS = (GRAD, GRAD_WITH_CORNERS)
+GRADS = (GRAD, GRAD_WITH_CORNERS)
 
 
 def _dropout_mask(value: Value) -> str:
-    ones = f"like.new_ones({p.rows_of(value.args[0], '{0}')}, {value.width})"
-    return f"F.dropout({ones}, {{p}}, self.training)"
+    rows = p.rows_of(value.args[0], "{0}")
+    return f"dropout_mask({rows}, {value.width}, {{p}}, like, self.training)"
 
 
 # Its argument is the site, so that nothing is differentiated through it.
@@ -55,7 +55,7 @@ def _has_corner(value: Value) -> bool:
         return value.origin is None or value.origin.what not in ("envelope", "unit")
     if op in (p.AGGREGATE, p.POOL):
         return value["how"] in ("max", "min", "std")
-    return op in (pw.RELU, pw.LEAKY_RELU, pw.ABS, *_GRADS)
+    return op in (pw.RELU, pw.LEAKY_RELU, pw.ABS, *GRADS)
 
 
 def _check_operands(energy: Value, x: Value, names: list[str]) -> None:
@@ -95,7 +95,7 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
         if not value.width or (value.op.stochastic and value.op not in (p.DROPOUT, p.BATCH_NORM)):
             what = value.origin.what if value.origin else value.op.name
             raise Refusal(f"grad can't differentiate through {what}")
-    order = 1 + max((y["order"] for y in path[1:] if y.op in _GRADS), default=0)
+    order = 1 + max((y["order"] for y in path[1:] if y.op in GRADS), default=0)
     if order > _HIGHEST_ORDER:
         raise Refusal(f"grad can be nested {_HIGHEST_ORDER} deep", kind="limit")
     gradient(energy, x)  # a slope that has no value is refused here, where it has a line
@@ -105,7 +105,7 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
 
 
 def with_gradients_written_out(program: Program) -> Program:
-    crossed = {y for x in program.values if x.op in _GRADS for y in between(*x.args[::-1])[1:]}
+    crossed = {y for x in program.values if x.op in GRADS for y in between(*x.args[::-1])[1:]}
 
     def write_out(old: Value, value: Value) -> Value:
         if value.op is p.DROPOUT and old in crossed:
@@ -113,6 +113,6 @@ def with_gradients_written_out(program: Program) -> Program:
             x = value.args[0]
             assert x.site is not None
             return build.mul(x, Value(DROPOUT_MASK, (x.site,), x.site, x.width, attrs=value.attrs))
-        return gradient(*value.args) if value.op in _GRADS else value
+        return gradient(*value.args) if value.op in GRADS else value
 
     return transform(program, write_out)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
-from blueprint.domains.forces import DERIVATIVES, with_gradients_written_out
-from blueprint.domains.proximity import SEARCHES
+from blueprint.domains.forces import DERIVATIVES, GRADS, with_gradients_written_out
+from blueprint.domains.proximity import SEARCHES, TREE_SEARCH
 from blueprint.domains.sampling import SAMPLING, on_sampled
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
@@ -21,6 +21,7 @@ class Points(Domain):
     claim_forms: ClassVar[tuple[str, ...]] = ("permutation", *SPACE_CLAIMS)
     neighborhoods = Table(NEIGHBORHOODS | SEARCHES | SAMPLING)
     functions = Table(DERIVATIVES)
+    native_rules = (TREE_SEARCH,)
 
     def inherit(self, x: Value, edges: Value) -> Value | None:
         return on_sampled(x, edges)
@@ -30,6 +31,11 @@ class Points(Domain):
             yield from prove_permutation(program, claim)
         for claim in self.space_claims:
             yield from prove_space(program, claim)
+
+    def why(self, value: Value) -> str:
+        if value.op in GRADS:
+            return "the gradient of an invariant turns as the field that it is taken by"
+        return super().why(value)
 
     def finish(self, program: Program) -> Program:
         return with_gradients_written_out(program)

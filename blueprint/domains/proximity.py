@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from importlib.resources import files
+
 from blueprint.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.graph import Definition, Primitive, Value
+from blueprint.ir.rewrite import Rule, Shared
 from blueprint.ops.table import Call, Count, Number, Table
 
 SEARCHES = Table()
 
+# With more coordinates than this, a tree rules out too little to beat a matrix product.
+_MOST_FOR_A_TREE = 8
+
 
 def _search(name: str, limit: str, ties: str) -> Primitive:
     """Its arguments are the nodes and the field. A motion of space keeps distances in any field."""
-    form = f"nearby({{1}}, {{name!r}}, {{0}}, {limit}={{{limit}}})"
+
+    def form(value: Value) -> str:
+        tree = ", search={tree}" * ("tree" in value.attrs)
+        return f"nearby({{1}}, {{name!r}}, {{0}}, {limit}={{{limit}}}{tree})"
+
     return Primitive(name, form, makes="edge", equivariant=True, relative=True, ties=ties)
 
 
@@ -43,3 +54,16 @@ def radius(call: Call, f: Value, r: Number) -> Value:
 def knn(call: Call, f: Value, k: Count) -> Value:
     """The k other nodes of the sample that are nearest in the field f, and ties with the k-th."""
     return _edges(call, KNN, f, k=k)
+
+
+def _with_tree(value: Value, shared: Shared) -> Value | None:
+    if value.op not in (RADIUS, KNN) or "tree" in value.attrs:
+        return None
+    if value.args[1].width * value.args[1].rep.size > _MOST_FOR_A_TREE:
+        return None
+    source = (files(__package__) / "kd_tree.c").read_text("utf-8")
+    tree = Definition("kd_tree", f'KdTree(r"""\n{source}""")')
+    return replace(value, attrs={**value.attrs, "tree": tree})
+
+
+TREE_SEARCH = Rule("recognise", "a search in few dimensions is a k-d tree in C", _with_tree)

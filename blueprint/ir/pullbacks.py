@@ -1,20 +1,13 @@
-"""Reverse-mode differentiation, from values to values.
-
-A derivative made this way is ordinary forward code: it needs no autograd, is rewritten and fused
-like the rest, and traces.
-"""
+"""The chain rule, one step at a time: from the gradient g by a value, that by an argument."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
-from functools import reduce
 
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value, walk
+from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.rewrite import outline
 from blueprint.ir.slopes import slope
 
@@ -25,34 +18,36 @@ def _transposed(value: Value) -> str:
 
 TRANSPOSED = Primitive("transposed", _transposed, total=True)
 SUM_AT_SENDER = Primitive("sent", "sum_at_sender({0}, {1})", linear=True)
-# Batch norm once more, leaving its running statistics alone.
-NORMALISED_AGAIN = Primitive("batch_norm", "normalised_again({0}, {1})")
-# (gradient, *inputs): torch's own derivative of `body`, by input `number`.
-PULL_BACK = Primitive("pulled", lambda v: f"pull_back({{body}}, {{number}}, {p.operands(v)})")
-
-# From a value, the gradient by it and an argument's number, the gradient by that argument.
-Pullback = Callable[[Value, Value, int], Value | None]
+SHARE_OF_MAX = Primitive("share", "share_of_max({0}, {1})")  # (value, groups)
+FROM_COMPONENTS = Primitive(
+    "from_components", "{0}.unflatten(-1, (-1, {size})).mT", rowwise=True, total=True
+)
+THROUGH_NORM = Primitive("through_norm", "back_through_norm({0}, {1}, {2})")  # (g, x, module)
+# (g, *inputs): torch's own derivative of `body`, by input `number`.
+PULL_BACK = Primitive(
+    "pulled", lambda v: f"pull_back({{body}}, {{name!r}}, {{number}}, {p.operands(v)})"
+)
 
 
 def _by_torch(value: Value, g: Value, number: int) -> Value | None:
     x = value.args[number]
     if value.args.index(x) < number:
         return None  # its first place has accounted for every one
-    if value.op is p.BATCH_NORM:
-        value = replace(value, op=NORMALISED_AGAIN)
     inputs = [y for y in dict.fromkeys(value.args) if y.op not in (p.LITERAL, p.MODULE, p.WEIGHT)]
-    attrs = {"body": outline(value.op.name, [value], inputs, {}), "number": inputs.index(x)}
+    body = outline(value.op.name, [value], inputs, {})
+    name = value.origin.what if value.origin else value.op.name
+    attrs = {"body": body, "name": name, "number": inputs.index(x)}
     return Value(PULL_BACK, (g, *inputs), x.site, x.width, build.unanchored(x), attrs)
+
+
+def _inverse(x: Value) -> Value:
+    """1 / x, and 0 at 0. Dividing first and masking afterwards would leave a NaN."""
+    return build.div(build.pointwise(pw.NE, x, 0), build.add(x, build.pointwise(pw.EQ, x, 0)))
 
 
 def _pointwise(value: Value, g: Value, number: int) -> Value | None:
     x = value.args[number]
-    if value.op is pw.ROOT:
-        # Dividing first and masking afterwards would put a NaN in the next derivative.
-        factor = build.div(0.5, build.add(value, build.pointwise(pw.EQ, x, 0)))
-        factor = build.mul(build.pointwise(pw.NE, x, 0), factor)
-    else:
-        factor = slope(value, number)
+    factor = build.mul(0.5, _inverse(value)) if value.op is pw.ROOT else slope(value, number)
     constant = build.number_of(factor)
     if constant == 0:
         return None
@@ -78,21 +73,61 @@ def _gather(value: Value, g: Value, number: int) -> Value:
     return Value(SUM_AT_SENDER, (g, edges), x.site, x.width, build.unanchored(x))
 
 
-def _aggregate(value: Value, g: Value, number: int) -> Value | None:
-    edges = value.args[1]
-    if value["how"] == "mean":
-        g = build.div(g, build.pointwise(pw.MAXIMUM, build.degree(edges), 1))
-    elif value["how"] != "sum":
+def _reduced(x: Value, groups: Value, site: Value | None, how: str) -> Value:
+    if groups.op.makes == "edge":
+        return build.aggregate(x, groups, how)
+    return build.pool(x, groups, site or Value(p.SAMPLES, (groups,)), how)
+
+
+def _on_rows(x: Value, groups: Value, rows: Value) -> Value:
+    """Each group's value, at the site of `rows`."""
+    assert rows.site is not None
+    if groups.op.makes == "edge":
+        return build.gather(x, groups, "i")
+    return build.spread(x, groups, rows.site)
+
+
+def _reduction(value: Value, g: Value, number: int) -> Value | None:
+    (x, groups), how = value.args, value["how"]
+    if how in ("first", "last"):
         return _by_torch(value, g, number)
-    return build.gather(g, edges, "i")
+    if how in ("mean", "std"):
+        count = Value(p.DEGREE, (groups,), value.site, 1)
+        g = build.div(g, build.pointwise(pw.MAXIMUM, count, 1))
+    if how == "std":
+        centred = build.sub(x, _on_rows(_reduced(x, groups, value.site, "mean"), groups, x))
+        return build.mul(_on_rows(build.mul(g, _inverse(value)), groups, x), centred)
+    if how in ("max", "min"):
+        signed = x if how == "max" else build.pointwise(pw.NEG, x)
+        return build.mul(_on_rows(g, groups, x), build.like(signed, SHARE_OF_MAX, groups))
+    return _on_rows(g, groups, x)
 
 
-def _pool(value: Value, g: Value, number: int) -> Value | None:
-    x, groups = value.args
-    # Only a node set's own sum is sure to be unweighted.
-    if value["how"] == "sum" and groups is x.site:
-        return build.spread(g, groups, groups)
-    return _by_torch(value, g, number)
+def _group_softmax(value: Value, g: Value, number: int) -> Value:
+    groups = value.args[1]
+    expected = _reduced(build.mul(g, value), groups, None, "sum")
+    return build.mul(value, build.sub(g, _on_rows(expected, groups, value)))
+
+
+def _softmax(value: Value, g: Value, number: int) -> Value:
+    return build.mul(value, build.sub(g, build.sum_blocks(build.mul(g, value), 1)))
+
+
+def _log_softmax(value: Value, g: Value, number: int) -> Value:
+    return build.sub(g, build.mul(build.pointwise(pw.EXP, value), build.sum_blocks(g, 1)))
+
+
+def _components(value: Value, g: Value, number: int) -> Value:
+    x = value.args[0]
+    return build.like(g, FROM_COMPONENTS, width=x.width, rep=build.unanchored(x), size=x.rep.size)
+
+
+def _loops(value: Value, g: Value, number: int) -> Value:
+    edges = value.args[0].site
+    assert edges is not None
+    if value.op is p.EXTEND:
+        return Value(p.DROP_LOOPS, (g, edges), edges, g.width, g.rep)
+    return Value(p.EXTEND, (g, edges, build.literal(0)), edges, g.width, g.rep)
 
 
 def _concat(value: Value, g: Value, number: int) -> Value:
@@ -112,12 +147,21 @@ def _cross(value: Value, g: Value, number: int) -> Value:
     return build.sum_blocks(term, value.args[number].width)
 
 
-_PULLBACKS: dict[Primitive, Pullback] = {
+_PULLBACKS: dict[Primitive, Callable[[Value, Value, int], Value | None]] = {
     **dict.fromkeys(pw.POINTWISE.values(), _pointwise),
     p.LINEAR: _linear,
     p.GATHER: _gather,
-    p.AGGREGATE: _aggregate,
-    p.POOL: _pool,
+    p.SPREAD: lambda value, g, _: _reduced(g, value.args[1], value.args[0].site, "sum"),
+    p.AGGREGATE: _reduction,
+    p.POOL: _reduction,
+    p.GROUP_SOFTMAX: _group_softmax,
+    p.EXTEND: _loops,
+    p.DROP_LOOPS: _loops,
+    p.SOFTMAX: _softmax,
+    p.LOG_SOFTMAX: _log_softmax,
+    p.LAYER_NORM: lambda value, g, _: build.like(g, THROUGH_NORM, *value.args),
+    p.BATCH_NORM: lambda value, g, _: build.like(g, THROUGH_NORM, *value.args),
+    p.COMPONENTS: _components,
     p.CONCAT: _concat,
     p.INNER: _inner,
     p.CROSS: _cross,
@@ -126,56 +170,10 @@ _PULLBACKS: dict[Primitive, Pullback] = {
     p.SUM_BLOCKS: lambda value, g, _: build.repeat(g, value.args[0].width // value.width),
     p.SUM_TILES: lambda value, g, _: build.tile(g, value["tiles"]),
     SUM_AT_SENDER: lambda value, g, _: build.gather(g, value.args[1], "j"),
+    SHARE_OF_MAX: lambda value, g, _: None,
 }
 
 
-def _total(x: Value, terms: dict[tuple[int, int], list[Value]]) -> Value:
-    """The sum of gradients by ranges of x's channels. Ranges that don't overlap are joined."""
-
-    def zeros(width: int) -> list[Value]:
-        return [Value(p.ZEROS, width=width, rep=build.unanchored(x))] if width else []
-
-    rows = []
-    while terms:
-        parts, reached = [], 0
-        for start, stop in sorted(terms):
-            if start >= reached:
-                parts += [*zeros(start - reached), reduce(build.add, terms.pop((start, stop)))]
-                reached = stop
-        rows.append(build.concat(parts + zeros(x.width - reached)))
-    return reduce(build.add, rows)
-
-
-def between(x: Value, y: Value) -> list[Value]:
-    """The values through which a small change of x reaches y, each after its arguments."""
-
-    def is_discrete(value: Value) -> bool:
-        return bool(value.op.makes or value.rep.categories)
-
-    moved = {x: None}
-    for value in walk([y], stop=lambda value: value is x or is_discrete(value)):
-        if not moved.keys().isdisjoint(value.args):
-            moved[value] = None
-    return list(moved) if y in moved else []
-
-
-def gradient(y: Value, x: Value) -> Value:
-    """The derivative of the sum of y by x, with all that doesn't follow from x held fixed."""
-    path = between(x, y)
-    terms: dict[Value, dict[tuple[int, int], list[Value]]] = {z: defaultdict(list) for z in path}
-    if path:
-        terms[y][0, y.width].append(build.to_site(build.literal(1), y.site))
-    for value in reversed(path[1:]):
-        if not terms[value]:
-            continue
-        g = _total(value, terms[value])
-        for number, arg in enumerate(value.args):
-            if arg not in terms:
-                continue
-            if value.op is p.SLICE:
-                terms[arg][value["start"], value["stop"]].append(g)
-            elif term := _PULLBACKS.get(value.op, _by_torch)(value, g, number):
-                terms[arg][0, arg.width].append(term)
-    if path and terms[x]:
-        return _total(x, terms[x])
-    return build.to_site(Value(p.ZEROS, width=x.width, rep=build.unanchored(x)), x.site)
+def pull_back(value: Value, g: Value, number: int) -> Value | None:
+    """The gradient by `value.args[number]`, or None for 0."""
+    return _PULLBACKS.get(value.op, _by_torch)(value, g, number)

@@ -1,6 +1,7 @@
 """`radius` and `knn` in plain torch: any dimension, any device, memory linear in the edges."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -127,13 +128,37 @@ def nearby(
 ) -> Edges:
     """To each node, from the others of its sample that are closer than r, or its k nearest."""
     points = x.detach().flatten(1).to(torch.float32 if x.is_mps else torch.float64)
+    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        sender, receiver = NEARBY_OPERATOR(points, name, nodes.index, nodes.size, r, k)
+        return Edges(sender, receiver, nodes.rows)
     largest = torch.finfo(points.dtype).max ** 0.5 / 1e4  # whose squares still add up
     require(points.abs() < largest, f"{name} must be finite for {'knn' if k else 'radius'}")
     if tracing():
-        # A traced graph can't hold a search whose steps depend on the data.
+        # An exported program runs without this file, and can't branch on the data.
         pairs = all_pairs(nodes, "others")
         distance = separation(points, pairs.index, pairs.sender)
         kept = within_reach(distance, pairs, r, k).nonzero()[:, 0]
         return Edges(pairs.sender[kept], pairs.index[kept], nodes.rows)
     with torch.autocast(points.device.type, enabled=False):
         return Edges(*search(points, nodes.index, nodes.size, r, k), nodes.rows)
+
+
+def nearby_operator() -> Any:
+    """The search as one step, which `torch.compile` places in a graph without looking inside."""
+
+    def find(points: Tensor, name: str, sample: Tensor, size: int, r: float, k: int) -> Tensor:
+        edges = nearby(points, name, Nodes(sample, size), r, k)
+        return torch.stack([edges.sender, edges.index])
+
+    def shape(points: Tensor, *others: Any) -> Tensor:
+        return points.new_empty(2, torch.library.get_ctx().new_dynamic_size(), dtype=torch.long)
+
+    if not hasattr(torch.ops.blueprint, "nearby"):
+        takes = "Tensor points, str name, Tensor sample, SymInt size, float r, int k"
+        torch.library.define("blueprint::nearby", f"({takes}) -> Tensor")
+        torch.library.impl("blueprint::nearby", "default", find)
+        torch.library.register_fake("blueprint::nearby", shape)
+    return torch.ops.blueprint.nearby.default
+
+
+NEARBY_OPERATOR = nearby_operator()
