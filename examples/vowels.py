@@ -104,13 +104,13 @@ def plot(test: Recordings, scores: dict[str, list[list[float]]], path: Path) -> 
     figure.savefig(path, dpi=150)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds japanese_vowels.npz")
     parser.add_argument("--out", type=Path, default=Path("results"), help="where the plot goes")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=60)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if min(options.seeds, options.epochs) < 1:
         parser.error("--seeds and --epochs must be 1 or more")
 

@@ -19,6 +19,7 @@ from blueprint.diagnostics import Refusal, Span
 from blueprint.ir import build, steps
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.spec.reader import KeyPath
 from blueprint.syntax.tree import Expr
 
 _AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
@@ -66,13 +67,16 @@ class StepScope(Scope):
         plain = name.removesuffix("_i").removesuffix("_j")
         if plain in self.carried:
             return f"this step has not assigned `{plain}` yet; the step before left `{plain}_j`"
-        if name.endswith("_j") and (plain == "h" or plain in _assigned_names(self)):
+        if name.endswith("_j") and any(plain == x for x, _, _ in _updates(self)):
             return f"to carry `{plain}` from step to step, give its type under `state`"
         return super().advice_on(name)
 
 
-def _assigned_names(scope: StepScope) -> list[str]:
-    return [name or "h" for name, _, _ in scope.entries("update")]
+def _updates(scope: StepScope) -> list[tuple[str, KeyPath, Span]]:
+    """What the layer assigns. With no `update`, that is its message to `h`."""
+    if scope.layer.update is None and scope.layer.message is not None:
+        return [("h", ("message",), scope.span("message"))]
+    return [(name or "h", path, span) for name, path, span in scope.entries("update")]
 
 
 def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
@@ -111,9 +115,7 @@ def _as_next(scope: StepScope, name: str, x: Value | None, span: Span) -> Value 
 
 
 def _run_updates(scope: StepScope) -> None:
-    entries = [(name or "h", path, span) for name, path, span in scope.entries("update")]
-    if not entries and "m" in scope.results:
-        entries = [("h", ("message",), scope.span("message"))]
+    entries = _updates(scope)
     last = {name: path for name, path, _ in entries}
     for name, path, span in entries:
         x = scope.results["m"] if path == ("message",) else scope.read(path)
@@ -178,8 +180,9 @@ def run_recurrence(scope: StepScope) -> None:
             state.define("m", scope.span("message"), scope.results["m"])
     _run_updates(scope)
     fields: Fields = dict.fromkeys(scope.assigned)
+    spans = {name: scope.span(*path) for name, path, _ in _updates(scope)}
     for name in fields:
-        with state.faults.caught(span), scope.origin(span, "previous"):
+        with state.faults.caught(spans[name]), scope.origin(spans[name], f"the field {name}"):
             if x := scope.level.fields[name]:
                 fields[name] = scope.assigned[name] = _leaving(scope, x)
                 state.labels.setdefault(scope.assigned[name], name)

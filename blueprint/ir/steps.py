@@ -13,7 +13,7 @@ from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value, originating, walk
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import outline, remapped, substitute
+from blueprint.ir.rewrite import outline, rebuilt, remapped, substitute
 
 
 def _scan(value: Value) -> str:
@@ -74,7 +74,7 @@ def scan(
 
 
 def _close(exits: Sequence[Value], labels: Mapping[Value, str]) -> dict[Value, Value]:
-    """One layer's `LOOP`s, from a scan. Only what feeds a state is computed step by step."""
+    """What one layer's values become. Only what feeds a state is computed step by step."""
     stop, nodes = from_before(exits[0]["stage"]), exits[0].args[1].site
     assert nodes is not None
     states = {new.args[1]: new for value in exits for new in value.args[1:]}
@@ -92,8 +92,9 @@ def _close(exits: Sequence[Value], labels: Mapping[Value, str]) -> dict[Value, V
         for number, x in enumerate(results)
     }
     changes |= {x: previous(changes[new]) for x, new in states.items() if x not in changes}
-    new = substitute(wanted, changes)
-    return {value: new[value.args[0]] for value in exits}
+    for value in after:
+        changes[value] = rebuilt(value, changes)
+    return changes | {value: changes[value.args[0]] for value in exits}
 
 
 def close_loops(program: Program) -> Program:
@@ -103,9 +104,11 @@ def close_loops(program: Program) -> Program:
             layers.setdefault(value["stage"], []).append(value)
     done: dict[Value, Value] = {}
     for _, exits in sorted(layers.items()):
-        done = substitute(exits, done)
-        labels = {done[x]: name for x, name in program.labels.items() if x in done}
+        fresh = walk(exits, stop=done.__contains__, sites=True)
+        for value in fresh:
+            done[value] = rebuilt(value, done)
+        labels = {done[x]: program.labels[x] for x in fresh if x in program.labels}
         with originating(exits[0].origin):
             closed = _close([done[x] for x in exits], labels)
-        done |= {x: closed[done[x]] for x in exits}
+        done |= {x: closed[done[x]] for x in fresh if done[x] in closed}
     return remapped(program, substitute(program.outputs.values(), done)) if layers else program

@@ -40,14 +40,30 @@ class Recurrent(nn.RNNBase):
         candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
         return [candidate + (x_keep + h_keep).sigmoid() * (h - candidate)]
 
+    def as_onnx(self, x: Tensor, weights: list[Tensor]) -> Tensor:
+        """ONNX's own operator, which takes any length and lists the gates in another order."""
+        n, order = self.hidden_size, (0, 3, 1, 2) if self.mode == "LSTM" else (1, 0, 2)
+        w, r, *biases = (torch.cat([x[k * n : (k + 1) * n] for k in order])[None] for x in weights)
+        options = {"hidden_size": n} | ({"linear_before_reset": 1} if self.mode == "GRU" else {})
+        inputs = x.transpose(0, 1), w, r, torch.cat(biases, 1)
+        shape = x.shape[1], 1, x.shape[0], n
+        h = torch.onnx.ops.symbolic(self.mode, inputs, dict(options), dtype=x.dtype, shape=shape)
+        return h[:, 0].transpose(0, 1)
+
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
         if any_length(x):
+            if torch.onnx.is_in_onnx_export():
+                return (self.as_onnx(x, weights),)
             return tuple(run_steps(self.cell, self.start(x), [self.project(x)]))
+        if x.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
+            # Many processors have no half-precision LSTM, and torch does not check under autocast.
+            with torch.autocast("cpu", enabled=False):
+                return self.forward(x.to(self.weight_ih_l0.dtype))
         if tracing() and not torch.compiler.is_exporting():
             # For an input that needs no gradient, the compiler picks a kernel that it can't train.
             x = x + self.bias_ih_l0[:0].sum()
         start = [zeros.to(x.dtype).unsqueeze(0) for zeros in self.start(x)]
-        weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
         # With biases, one layer, no dropout, one direction, and the batch first.
         options = (True, 1, 0.0, self.training, False, True)
         if self.mode == "LSTM":

@@ -22,7 +22,7 @@ from blueprint.proofs.findings import Break
 _SELECTING = ("max", "min", "first", "last")
 _ONE_STEP = (p.ARGUMENT, p.SPREAD, p.GATHER, steps.LOOP)
 _CHANGE = "x_i - x_j"
-_SUM_IT = f"add up a change such as {_CHANGE} in a state, as in `s: s_j + abs({_CHANGE})`"
+_USE_REPEATING = f"leave `_j` out of it, or add the change up in a state: `s: s_j + abs({_CHANGE})`"
 _KEEP_ZERO = "products, norm, abs, tanh and linear(..., bias=false) keep a zero"
 
 
@@ -79,9 +79,12 @@ class _Prover:
 
     def _within_a_step(self, value: Value) -> _Fact:
         if value.op is steps.LOOP:
-            return replace(self.facts[value.args[0]], direction=self._direction(value))
+            # `s_j` has no place but the state's declaration, so the field takes its blame.
+            fact = self.facts[value.args[0]]
+            cause = value if fact.cause and fact.cause.op is steps.CARRIED else fact.cause
+            return _Fact(cause, self._direction(value), fact.lost_zero)
         if value.op is p.GATHER and value["end"] == "i":
-            return self._repeating(value, "reads, at the receiver,")
+            return self._repeating(value, "reads")
         changing = [x for x in value.args if self.facts[x].cause]
         if not changing:
             return _Fact(direction=self._direction(value))
@@ -118,7 +121,7 @@ class _Prover:
         x = value.args[0]
         if self.facts[x].cause:
             reason = f"{verb} a value that {self._behaviour(x)}"
-            raise _Broken(value, reason, f"use a value that repeats with the input, or {_SUM_IT}")
+            raise _Broken(value, reason, _USE_REPEATING)
         return self.facts[x]
 
     def _behaviour(self, x: Value) -> str:
@@ -143,8 +146,7 @@ class _Prover:
         fact = self.facts[x]
         if fact.cause:
             reason = f"makes the output `{name}` a value that {self._behaviour(x)}"
-            blamed = fact.cause if fact.cause.op is steps.PREVIOUS else _source(x)
-            raise _Broken(blamed, reason, f"output a value that repeats with the input: {_SUM_IT}")
+            raise _Broken(fact.cause, reason, _USE_REPEATING)
         if fact.direction < 0:
             reason = f"leaves the output `{name}` backward, where repeats fall on other steps"
             raise _Broken(self._reversal(x), reason, f"end with `{name}: reverse({name})`")
@@ -154,10 +156,6 @@ class _Prover:
         while x.op is not REVERSE:
             x = next(arg for arg in x.args if self.facts[arg].direction < 0)
         return x
-
-
-def _source(x: Value) -> Value:
-    return x.args[0] if x.op is steps.LOOP else x
 
 
 def _counts_repeats(value: Value) -> tuple[str, str]:

@@ -1,24 +1,18 @@
-"""Rewrites that keep work out of the step loop, and the cost of `past` linear in the length."""
+"""Rewrites of a hand-written cell, which leave as little as they can in the step loop."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from blueprint.ir import build, steps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Body, Primitive, Value, originating, walk
+from blueprint.ir.graph import Body, Primitive, Value, originating, users, walk
 from blueprint.ir.rewrite import Rule, Shared, rebuilt
 
-RUNNING = Primitive("running", "running_{how}({0}, {1})", ordered=True)
-
-# Between `PAD` and `UNPAD` a tensor is [batch, step, channels], which no other rule may touch.
-PAD = Primitive("padded", "{1}.pad({0})")
-RUN = Primitive("padded", "{1}({0})[0]", ordered=True)
-UNPAD = Primitive("unpad", "{1}.unpad({0})")
-LAST = Primitive("last", "last_step({0}, {1})", ordered=True)
+GATES = Primitive("gates", "{0}.split({widths}, -1)")
 
 
 def _projected_outside(value: Value, inside: set[Value]) -> Value:
@@ -74,38 +68,40 @@ def _hoist_projections(value: Value, shared: Shared) -> Value | None:
     return steps.scan(carried, results, live, labels)
 
 
-def _run_along(value: Value, shared: Shared) -> Value | None:
-    if value.op not in (p.AGGREGATE, p.DEGREE) or value.args[-1].op is not p.PAST:
-        return None
-    nodes = value.args[-1].args[0]
-    if value.op is p.DEGREE:
-        return build.add(Value(p.INDEX, (nodes,), nodes, 1), 1)
-    message, how = value.args[0], value["how"]
-    if message.op is not p.GATHER or message["end"] != "j" or how in ("std", "first"):
-        return None
-    x = message.args[0]
-    return x if how == "last" else replace(value, op=RUNNING, args=(x, nodes))
+def _gates(whole: Value, readers: list[Value]) -> dict[Value, Value]:
+    """Its slices as the parts of one split, if there are several and none overlap."""
+    slices = [x for x in readers if x.op is p.SLICE]
+    cuts = sorted({0, whole.width, *(x[end] for x in slices for end in ("start", "stop"))})
+    parts = list(pairwise(cuts))
+    if len(slices) < 2 or any((x["start"], x["stop"]) not in parts for x in slices):
+        return {}
+    widths = tuple(stop - start for start, stop in parts)
+    gates = Value(GATES, (whole,), attrs={"widths": widths})
+    return {x: build.pick(gates, cuts.index(x["start"]), x) for x in slices}
 
 
-def _stay_padded(value: Value, shared: Shared) -> Value | None:
-    if value.op is p.RECUR and value.place == "node":
-        x, nodes, module = value.args
-        # What a cell leaves past a sequence's end is finite, and no real step of the next reads it.
-        padded = x.args[0] if x.op is UNPAD else Value(PAD, (x, nodes))
-        return replace(value, op=UNPAD, args=(Value(RUN, (padded, module)), nodes), attrs={})
-    if value.op is p.POOL and value["how"] == "last" and value.args[0].op is UNPAD:
-        return replace(value, op=LAST, args=value.args[0].args, attrs={})
-    return None
+def _split_gates(value: Value, shared: Shared) -> Value | None:
+    # The gradient of each slice is a tensor of the whole width, but that of a split is one `cat`.
+    if value.op is not steps.SCAN:
+        return None
+    step: Body = value["step"]
+    picks: dict[Value, Value] = {}
+    for whole, readers in users(walk(step.results)).items():
+        picks |= _gates(whole, readers)
+    if not picks:
+        return None
+    new: dict[Value, Value] = {}
+    for old in walk(step.results):
+        chosen = picks.get(old, old)
+        for x in walk([chosen], stop=new.__contains__):
+            new[x] = rebuilt(x, new)
+        new[old] = new[chosen]
+    labels = {new.get(x, x): name for x, name in step.labels.items()}
+    step = replace(step, results=tuple(new[x] for x in step.results), labels=labels)
+    return replace(value, attrs={**value.attrs, "step": step})
 
 
 RULES = (
-    Rule(
-        "split",
-        "W concat(x_i, h_j) = W1 x_i + W2 h_j, with W1 x outside the loop",
-        _hoist_projections,
-    ),
-    Rule("recognise", "f_j aggregated over past is a running sum, mean, max or min", _run_along),
-    Rule(
-        "recognise", "lstm and gru are torch's kernels, on a batch that stays padded", _stay_padded
-    ),
+    Rule("split", "W [x_i, h_j] = W1 x_i + W2 h_j, with W1 x before the loop", _hoist_projections),
+    Rule("recognise", "a cell's gates are one split", _split_gates),
 )

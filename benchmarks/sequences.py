@@ -1,0 +1,122 @@
+"""Training speed of the LSTM and Transformer specs, against the same models in torch.nn.
+
+Run as `python -m benchmarks.sequences`.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import blueprint
+from benchmarks.measure import print_table
+
+SPECS = Path(__file__).parent.parent / "specs"
+BATCH, STEPS, FEATURES, WIDTH, CLASSES, VOCABULARY = 32, 128, 32, 128, 9, 256
+
+
+class Classifier(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(FEATURES, WIDTH, batch_first=True)
+        self.head = nn.Linear(WIDTH, CLASSES)
+
+    def forward(self, x, mask=None):
+        # On the CPU this is several times faster than a PackedSequence.
+        h = self.lstm(x)[0]
+        return self.head(h[:, -1] if mask is None else h[torch.arange(len(h)), mask.sum(1) - 1])
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(FEATURES, WIDTH, batch_first=True, bidirectional=True)
+        self.head = nn.Linear(2 * WIDTH, CLASSES)
+
+    def forward(self, x):
+        return self.head(self.lstm(x)[0])
+
+
+class Gru(nn.GRU):
+    def __init__(self):
+        super().__init__(FEATURES, WIDTH, batch_first=True)
+
+    def forward(self, x):
+        return super().forward(x)[0]
+
+
+def encoder(dropout, **options):
+    layer = nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout, batch_first=True, **options)
+    return nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+
+
+class Decoder(nn.Module):
+    def __init__(self, dropout):
+        super().__init__()
+        self.embedding = nn.Embedding(VOCABULARY, WIDTH)
+        self.layers = encoder(dropout, norm_first=True)
+        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
+        angles = torch.arange(STEPS)[:, None] * 10000 ** (-torch.arange(0, WIDTH, 2) / WIDTH)
+        self.positions = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+        self.future = nn.Transformer.generate_square_subsequent_mask(STEPS)
+
+    def forward(self, tokens):
+        h = self.embedding(tokens) + self.positions
+        return self.head(self.layers(h, self.future, is_causal=True))
+
+
+def workloads():
+    """A title, the spec, its params, the peer and the arguments of both."""
+    x, wide = torch.randn(BATCH, STEPS, FEATURES), torch.randn(BATCH, STEPS, WIDTH)
+    mask = torch.arange(STEPS) < torch.randint(STEPS // 2, STEPS + 1, (BATCH, 1))
+    tokens = torch.randint(VOCABULARY, (BATCH, STEPS))
+    sizes = {"features": FEATURES, "hidden": WIDTH, "classes": CLASSES}
+    yield "LSTM", "lstm", sizes, Classifier(), (x,)
+    yield "LSTM, with a mask", "lstm", sizes, Classifier(), (x, mask)
+    yield "bidirectional LSTM", "bidirectional_lstm", sizes, Tagger(), (x,)
+    yield "hand-written GRU cell", "gru_cell", {"features": FEATURES, "n": WIDTH}, Gru(), (x,)
+    for p in (0.0, 0.1):
+        sizes = {"width": WIDTH, "dropout": p}
+        yield f"Transformer encoder, dropout {p}", "transformer", sizes, encoder(p), (wide,)
+        yield f"causal decoder, dropout {p}", "transformer_decoder", sizes, Decoder(p), (tokens,)
+
+
+def step_seconds(model, arguments):
+    start = time.perf_counter()
+    model.zero_grad()
+    model(*arguments).square().mean().backward()
+    return time.perf_counter() - start
+
+
+def race(models, arguments, budget):
+    """Each model's median time. They take turns, so that noise falls on all alike."""
+    rounds = []
+    while len(rounds) < 6 or sum(map(sum, rounds)) < budget:
+        rounds.append([step_seconds(model, arguments) for model in models])
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=5, help="for each row")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--only", default="", help="the rows whose title holds this")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    torch.set_num_threads(options.threads)
+    rows = []
+    for title, spec, params, peer, arguments in workloads():
+        if options.only in title:
+            model = blueprint.build(SPECS / f"{spec}.yaml", params)
+            theirs, ours = race([peer, model], arguments, options.seconds)
+            rows.append(
+                [title, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.2f}x"]
+            )
+    print_table(["model", "torch.nn (ms)", "Blueprint (ms)", "speed"], rows)
+
+
+if __name__ == "__main__":
+    main()
