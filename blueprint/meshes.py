@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,21 +23,41 @@ class TriangleMesh(NamedTuple):
 def _bare_obj(text: str) -> str:
     """Only vertices and faces. Trimesh would split and renumber them by texture and material."""
     vertices: list[str] = []
-    faces: list[str] = []
-    for number, line in enumerate(text.replace("\\\r", "\\").replace("\\\n", " ").splitlines(), 1):
+    faces: dict[int, list[int]] = {}
+    for number, line in enumerate(re.sub(r"\\\n", " ", text).splitlines(), 1):
         kind, *words = line.partition("#")[0].split() or [""]
-        if kind in ("v", "f") and len(words) < 3:
-            raise ValueError(f"line {number} has fewer than three numbers")
-        if kind == "v":
-            vertices.append(f"v {' '.join(repr(float(x)) for x in words[:3])}")
-        elif kind == "f":
-            corners = [int(word.partition("/")[0]) for word in words]
-            # A negative number counts back from the vertices read so far.
-            corners = [n + len(vertices) + 1 if n < 0 else n for n in corners]
-            if min(corners) < 1:
-                raise ValueError(f"line {number} names a vertex that doesn't exist")
-            faces.append(f"f {' '.join(map(str, corners))}")
-    return "\n".join(vertices + faces)
+        try:
+            if kind == "v":
+                x, y, z = map(float, words[:3])
+                vertices.append(f"v {x} {y} {z}")
+            elif kind == "f":
+                a, b, c, *rest = (int(word.partition("/")[0]) for word in words)
+                # A negative number counts back from the vertices read so far.
+                faces[number] = [n + len(vertices) + 1 if n < 0 else n for n in (a, b, c, *rest)]
+        except ValueError:
+            raise ValueError(f"line {number} needs three numbers: {line[:60]!r}") from None
+    for number, corners in faces.items():
+        if min(corners) < 1 or max(corners) > len(vertices):
+            raise ValueError(f"line {number} names a vertex that doesn't exist")
+    return "\n".join([*vertices, *(f"f {' '.join(map(str, x))}" for x in faces.values())])
+
+
+def _off_as_obj(text: str) -> str:
+    """Trimesh's own OFF reader fails on mixed polygons, and accepts a file that is cut short."""
+    header = re.match(r"\s*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text := re.sub("#.*", "", text))
+    if header is None:
+        raise ValueError("it must start with OFF and the numbers of vertices and faces")
+    vertices, faces = map(int, header.groups())
+    rows = [line.split() for line in text[header.end() :].splitlines() if line.strip()]
+    if len(rows) < vertices + faces:
+        raise ValueError(f"it ends before its {vertices} vertices and {faces} faces do")
+    lines = [f"v {float(x)} {float(y)} {float(z)}" for x, y, z, *_ in rows[:vertices]]
+    for number, (count, *rest) in enumerate(rows[vertices : vertices + faces]):
+        corners = [int(word) for word in rest[: int(count)]]
+        if len(corners) < max(int(count), 3) or min(corners) < 0 or max(corners) >= vertices:
+            raise ValueError(f"face {number} lacks a vertex, or names one that doesn't exist")
+        lines.append(f"f {' '.join(str(n + 1) for n in corners)}")
+    return "\n".join(lines)
 
 
 def _joined(pos: np.ndarray, face: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +68,9 @@ def _joined(pos: np.ndarray, face: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sides = np.sort(np.stack([face, np.roll(face, 1, 1)], -1).reshape(-1, 2))
     keys, counts = np.unique(sides[:, 0] * len(pos) + sides[:, 1], return_counts=True)
     rim = np.unique(np.divmod(keys[counts == 1], len(pos)))
-    _, first, place = np.unique(pos[rim], axis=0, return_index=True, return_inverse=True)
+    # Copies that an exporter worked out separately differ by rounding.
+    places = np.round(pos[rim] / (1e-8 * np.ptp(pos, axis=0).max() or 1))
+    _, first, place = np.unique(places, axis=0, return_index=True, return_inverse=True)
     twin = np.arange(len(pos))
     twin[rim] = rim[first][place.reshape(-1)]
     kept, number = np.unique(twin, return_inverse=True)
@@ -68,15 +91,17 @@ def read_mesh(path: str | os.PathLike[str], dtype: torch.dtype | None = None) ->
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise ValueError(f"{path}: a mesh file's name ends in .obj, .off, .ply or .stl")
-    content = path.read_bytes()
+    content, form = path.read_bytes(), kind
     try:
-        if kind == "obj":
-            content = _bare_obj(content.decode("utf-8-sig", "replace")).encode()
+        if kind in ("obj", "off"):
+            text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
+            content, form = (_bare_obj if kind == "obj" else _off_as_obj)(text).encode(), "obj"
         mesh = trimesh.load_mesh(
-            io.BytesIO(content), kind, process=False, maintain_order=True, fix_texture=False
+            io.BytesIO(content), form, process=False, maintain_order=True, fix_texture=False
         )
     except Exception as error:  # trimesh's parsers raise whatever they run into
-        raise ValueError(f"{path} is not a readable {kind.upper()} file: {error}") from None
+        hint = " (in a binary one, all faces need the same number of corners)" * (kind == "ply")
+        raise ValueError(f"{path} is not a readable {kind.upper()} file{hint}: {error}") from None
     pos, face = np.asarray(mesh.vertices, np.float64), np.asarray(mesh.faces, np.int64)
     if not len(face):
         raise ValueError(f"{path} holds no faces: is it a point cloud, or saved as UTF-16?")

@@ -14,8 +14,8 @@ from torch_geometric.data import Batch, Data
 
 import blueprint
 
-EPOCHS = {"MUTAG": 100, "PROTEINS": 50}
-BATCH_SIZE = 32
+SETS = ("MUTAG", "PROTEINS")
+BATCHES = 6  # in an epoch
 
 
 @torch.no_grad()
@@ -32,7 +32,7 @@ def train(model: torch.nn.Module, graphs: list[Data], validation: Batch, epochs:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs)
     least, weights = evaluate(model, validation)[0], copy.deepcopy(model.state_dict())
     for _ in range(epochs):
-        for chosen in torch.randperm(len(graphs)).split(BATCH_SIZE):
+        for chosen in torch.randperm(len(graphs)).chunk(BATCHES):
             batch = Batch.from_data_list([graphs[n] for n in chosen.tolist()])
             optimiser.zero_grad()
             F.cross_entropy(model.train()(batch), batch.y).backward()
@@ -66,15 +66,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--data", type=Path, required=True, help="the folder that holds MUTAG/raw and PROTEINS/raw"
     )
-    parser.add_argument("--sets", nargs="+", choices=EPOCHS, default=list(EPOCHS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--folds", type=int, choices=range(2, 11), default=10, metavar="2..10")
-    parser.add_argument("--epochs", type=positive, help="default: 100 for MUTAG, 50 for PROTEINS")
+    parser.add_argument("--epochs", type=positive, default=50)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
 
     for name, graphs in {name: load_tu(options.data, name) for name in options.sets}.items():
-        epochs = options.epochs or EPOCHS[name]
-        scores = cross_validate(graphs, name, options.folds, epochs, options.seed)
+        scores = cross_validate(graphs, name, options.folds, options.epochs, options.seed)
         validation, test = zip(*scores, strict=True)
         print(
             f"{name}: test accuracy {statistics.mean(test):.1%} ± {statistics.pstdev(test):.1%}"

@@ -20,7 +20,8 @@ from blueprint.proofs.ties import near_ties
 from blueprint.spec import SpecLike
 
 
-def _lower(signature: Signature) -> tuple[State, Program]:
+def lower(signature: Signature) -> tuple[State, Program]:
+    """Names, widths and sites. What was refused is in the state's faults."""
     faults, document = Faults(), signature.document
     with faults.caught(document.key_span(("inputs",))):
         signature.domain.layout = signature.domain.enter(signature.inputs)
@@ -66,7 +67,7 @@ def _warn_of_unused(state: State, live: set[Value]) -> None:
 def judge(spec: SpecLike, params: Overrides = None, unchecked: bool = False) -> Report:
     """Raises `SpecError`, but not for symmetry errors if `unchecked`."""
     signature = read_signature(spec, params)
-    state, program = _lower(signature)
+    state, program = lower(signature)
     faults, domain = state.faults, signature.domain
     if faults.errors:
         # Whatever a refused formula read was meant to be used, so it is held to the claims too.

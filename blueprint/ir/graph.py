@@ -62,6 +62,7 @@ class Primitive:
     relative: bool = False  # reads positions only through their differences
     ordered: bool = False  # depends on how nodes or edges are numbered
     has_loops: bool = False  # an edge set in which every node sends to itself
+    whole: bool = False  # gives whole numbers, which rounding can't change
     ties: str = ""  # what must not be nearly tied for any symmetry to hold
 
     def form(self, value: Value) -> str:

@@ -87,8 +87,8 @@ GROUP_SOFTMAX = Primitive("group_softmax", "{1}.softmax({0})")
 RECUR = Primitive("recur", "{1}.recur({2}, {0})", ordered=True)  # (value, groups, module)
 EXTEND = Primitive("extend", "{1}.extend({0}, {2})")  # (value, edges with loops, fill)
 DROP_LOOPS = Primitive("drop_loops", "{0}[: {1}.rows]", linear=True, copies=True)
-DEGREE = Primitive("degree", "{0}.degree(like)")
-INDEX = Primitive("index", "{0}.rank().to(like.dtype).unsqueeze(-1)", ordered=True)
+DEGREE = Primitive("degree", "{0}.degree(like)", whole=True)
+INDEX = Primitive("index", "{0}.rank().to(like.dtype).unsqueeze(-1)", ordered=True, whole=True)
 NOISE = Primitive("noise", "noise({0}.rows, {n}, like, self.training)", stochastic=True, **_ROW)
 
 # Across channels. LINEAR is (value, matrix [outputs, inputs / groups]); a bias is an ADD.

@@ -62,7 +62,7 @@ def _definition(region: Region) -> Definition:
     }
     lines = [f"    {name}={item!r},".replace("'", '"') for name, item in settings.items() if item]
     source = f'    source="""{c_source(kernel)}""",'
-    return Definition("kernel", "\n".join(["FusedKernel(", *lines, source, ")"]))
+    return Definition("kernel", "\n".join(["EdgeKernel(", *lines, source, ")"]))
 
 
 def _listed(words: Iterable[str]) -> str:

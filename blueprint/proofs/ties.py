@@ -20,7 +20,7 @@ _REPEATABLE = {
 
 
 def _keeps_bits(value: Value, steady: set[Value]) -> bool:
-    if value.site is None or value.op.makes or value.op in (p.DEGREE, p.INDEX, p.NOISE):
+    if value.site is None or value.op.makes or value.op.whole or value.op is p.NOISE:
         return True
     if value.op is p.INPUT:
         return not value.rep.turns

@@ -40,10 +40,14 @@ def precise(pos: Tensor) -> Tensor:
 
 
 def face_sides(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
-    """The vector from each corner to the next, and each face's normal, as long as twice its area."""
+    """The vector from each corner to the next, and each face's normal times twice its area."""
     corners = precise(pos)[mesh.face]
     sides = corners.roll(-1, 0) - corners
-    return sides, torch.linalg.cross(sides[0], sides[1])
+    normals = torch.linalg.cross(sides[0], sides[1])
+    # A flat face gets exactly 0, and not whatever rounding leaves after a motion.
+    rounding = 1e-13 if pos.dtype == torch.float64 else 3e-7
+    is_flat = normals.detach().norm(dim=-1) <= rounding * sides.detach().square().sum((0, 2))
+    return sides, normals.masked_fill(is_flat.unsqueeze(-1), 0)
 
 
 def around_vertices(mesh: MeshEdges, of_corners: Tensor) -> Tensor:
@@ -70,14 +74,12 @@ def corner_legs(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
     """The sine and the cosine of each corner, times one positive number."""
     sides, normals = face_sides(mesh, pos)
     twice = root(normals.square().sum(-1))
-    rounding = torch.finfo(torch.promote_types(pos.dtype, torch.float32)).eps
 
     def describe(f: int) -> str:
         fault = "is flat" if sides[:, f].isfinite().all() else "has a pos that is not finite"
         return f"face {f} {fault}, so it has no angles: its vertices are {mesh.face[:, f].tolist()}"
 
-    is_sound = twice > rounding * sides.square().sum((0, 2))
-    refuse_first(~is_sound, "face has a flat triangle", describe)
+    refuse_first(~(twice > 0), "face has a flat triangle", describe)
     return twice.expand(3, -1), -(sides * sides.roll(1, 0)).sum(-1)
 
 

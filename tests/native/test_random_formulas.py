@@ -118,7 +118,7 @@ def arguments_for(inputs, nodes, edge_index):
 @pytest.mark.parametrize("seed", range(EXAMPLES))
 def test_values_and_gradients_equal_the_reference(seed):
     drawn = Formulas(seed).spec()
-    assert "FusedKernel(" in blueprint.emit(drawn, backend="native")
+    assert "EdgeKernel(" in blueprint.emit(drawn, backend="native")
     native, reference = built(drawn, "native"), built(drawn, "reference")
     for nodes, edge_index in awkward_graphs():
         arguments = arguments_for(drawn["inputs"], nodes, edge_index)

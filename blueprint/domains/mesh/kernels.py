@@ -115,7 +115,7 @@ def _features(call: Call, x: Value, wanted: Rep, groups: int) -> Value:
 
 @FUNCTIONS.add("learned")
 def kernel(call: Call, x: Value, n: Expr, *, groups: Count = 1) -> Value:
-    """The general gauge-equivariant linear map of x_j, to n scalars or `tangent(n)`. It transports."""
+    """The general gauge-equivariant map of x_j to n scalars or `tangent(n)`, with transport."""
     wanted, width = call.type(n)
     require_divisible(x.width, groups, "groups")
     features = _features(call, _require_on_edges(call, x), wanted, groups)

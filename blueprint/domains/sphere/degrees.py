@@ -106,7 +106,7 @@ def _points_needed(value: Value, spectra: dict[Value, Spectrum], factor: int) ->
         return exact, exact
     if value.op is p.POOL:
         factor *= 2  # a missed peak costs several times the error of relu
-    columns = (factor - 1) * own + max(own, kept)
+    columns = max((factor - 1) * own + max(own, kept), 2 * kept)
     # Rows span half the angle that columns do.
     return min(max(exact, (columns + 1) // 2), MOST_POINTS), min(max(exact, columns), MOST_POINTS)
 

@@ -1,0 +1,69 @@
+"""Tensors and graphs, as a C kernel needs them."""
+
+import ctypes
+import math
+import mmap
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from blueprint.runtime.edges import Edges
+from blueprint.runtime.twins import transformed
+
+
+def dropout_mask(rows: int, n: int, p: float, like: Tensor, training: bool) -> Tensor:
+    """What dropout multiplies by. In eval it takes no memory."""
+    return F.dropout(like.new_ones(rows, n), p) if training else like.new_ones(n).expand(rows, n)
+
+
+def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
+    """Whether these are ordinary tensors, and nothing needs to see the operations on them."""
+    return (
+        not transformed()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch.jit.is_tracing()
+        and all(
+            type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and torch._C._has_storage(x)
+            for x in tensors
+        )
+    )
+
+
+def dense_rows(x: Tensor) -> Tensor:
+    """The same numbers, with each row in one piece. Rows may lie any distance apart."""
+    if x.is_contiguous() or x[0].is_contiguous():
+        return x
+    return x[0].contiguous().expand_as(x) if x.stride(0) == 0 else x.contiguous()
+
+
+def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
+    """A large one lies in huge pages, which are far cheaper to touch first and to read at random."""
+    size = math.prod(shape) * like.element_size()
+    if size < 1 << 22:
+        return like.new_empty(shape)
+    try:
+        pages = mmap.mmap(-1, size + -size % (1 << 21), flags=mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    except (OSError, AttributeError):
+        return like.new_empty(shape)
+    return like.new_empty(0).set_(torch.frombuffer(pages, dtype=like.dtype).untyped_storage(), 0, shape)
+
+
+def sorted_edges(edges: Edges, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
+    """The receivers, the senders, and the edges sorted by each of them that is in `ends`."""
+    i, j = edges.remember(
+        "ends", lambda: (edges.index.long().contiguous(), edges.sender.long().contiguous())
+    )
+
+    def sort(near: Tensor, far: Tensor) -> Tensor:
+        table = torch.zeros(edges.size + 2 * edges.rows + 64, dtype=torch.int32, device="cpu")
+        numbers = (edges.size, edges.rows, near.data_ptr(), far.data_ptr(), table.data_ptr())
+        is_whole = near.shape == far.shape == (edges.rows,)
+        if not is_whole or library.sort_edges(*map(ctypes.c_long, numbers)):
+            raise ValueError("an edge joins a node that doesn't exist")
+        return table
+
+    by_i = edges.remember("by_i", lambda: sort(i, j))
+    return [i, j, by_i, edges.remember("by_j", lambda: sort(j, i)) if "j" in ends else None]

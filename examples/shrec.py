@@ -1,0 +1,141 @@
+"""SHREC11: which of 30 creatures and objects a mesh shows, whatever its pose.
+
+The model sees only intrinsic geometry, so moving or renumbering a mesh changes no prediction.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import torch
+import torch.nn.functional as F
+from rich.progress import track
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+import blueprint
+
+SPECS = Path(__file__).parent.parent / "specs"
+BATCH = 16
+
+
+def load(folder: Path, split: str, classes: list[str]) -> list[Data]:
+    """Each mesh, scaled so that a vertex has an area of 1 on average."""
+    meshes = []
+    for label, name in enumerate(classes):
+        paths = sorted((folder / name / split).glob("*.obj"))
+        if not paths:
+            raise SystemExit(f"{folder / name / split} holds no .obj file")
+        for path in paths:
+            try:
+                pos, face = blueprint.read_mesh(path)
+            except ValueError as error:
+                raise SystemExit(str(error)) from None
+            a, b, c = pos[face]
+            area = torch.linalg.cross(b - a, c - a).norm(dim=1).sum() / 2
+            meshes.append(Data(pos=pos * (len(pos) / area).sqrt(), face=face, y=label))
+    return meshes
+
+
+def stretched(mesh: Data) -> Data:
+    """Rigid motions teach this model nothing, so training stretches and shakes instead."""
+    strain = 0.04 * torch.randn(3, 3)
+    pos = mesh.pos + mesh.pos @ strain + 0.02 * torch.randn_like(mesh.pos)
+    return Data(pos=pos, face=mesh.face, y=mesh.y)
+
+
+def moved(mesh: Data) -> Data:
+    """Turned or mirrored, shifted, and with its vertices and faces in another order."""
+    turn, order = torch.linalg.qr(torch.randn(3, 3)).Q, torch.randperm(len(mesh.pos))
+    face = order.argsort()[mesh.face[:, torch.randperm(mesh.face.shape[1])]]
+    return Data(pos=mesh.pos[order] @ turn + 10 * torch.randn(3), face=face, y=mesh.y)
+
+
+def train(model: nn.Module, meshes: list[Data], epochs: int) -> None:
+    size = max(len(meshes) // BATCH, 1)
+    steps = [rows for _ in range(epochs) for rows in torch.randperm(len(meshes)).tensor_split(size)]
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=len(steps))
+    for rows in track(steps, "Training"):
+        batch = Batch.from_data_list([stretched(meshes[n]) for n in rows])
+        optimiser.zero_grad()
+        F.cross_entropy(model(batch), batch.y, label_smoothing=0.1).backward()
+        optimiser.step()
+        schedule.step()
+    model.eval()
+
+
+@torch.no_grad()
+def scores(model: nn.Module, meshes: list[Data]) -> Tensor:
+    starts = range(0, len(meshes), BATCH)
+    return torch.cat([model(Batch.from_data_list(meshes[n : n + BATCH])) for n in starts])
+
+
+def plot(poses: dict[str, list[Data]], answers: dict[str, Tensor], classes: list[str], path: Path):
+    """A few meshes as given and as moved, with the class that the model names."""
+    count = len(poses["as given"])
+    shown = range(0, count, -(-count // 6))
+    figure, grid = plt.subplots(
+        2, len(shown), figsize=(2.4 * len(shown), 5.4), layout="constrained", squeeze=False,
+        subplot_kw={"projection": "3d"},
+    )  # fmt: skip
+    for row, (pose, meshes) in zip(grid, poses.items(), strict=True):
+        for axes, n in zip(row, shown, strict=True):
+            mesh, said = meshes[n], int(answers[pose][n])
+            colour = "tab:blue" if said == mesh.y else "tab:red"
+            axes.plot_trisurf(*mesh.pos.T.numpy(), triangles=mesh.face.T.numpy(), color=colour)
+            axes.set_box_aspect((mesh.pos.amax(0) - mesh.pos.amin(0)).tolist(), zoom=1.3)
+            axes.set_title(f"{classes[mesh.y]}, {pose}\npredicted {classes[said]}", fontsize=10)
+            axes.set_axis_off()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=110)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds CLASS/{train,test}/*.obj")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    parser.add_argument("--spec", type=Path, default=SPECS / "gauge_mesh_cnn.yaml")
+    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--validate",
+        action="store_true",
+        help="score on a quarter of the training meshes, held out",
+    )
+    args = parser.parse_args(argv)
+    torch.manual_seed(args.seed)
+
+    classes = sorted(path.parent.name for path in args.data.glob("*/train"))
+    if not classes:
+        raise SystemExit(f"{args.data} must hold a folder for each class, with train/ and test/")
+    meshes = load(args.data, "train", classes)
+    if args.validate:
+        test, meshes = meshes[::4], [mesh for n, mesh in enumerate(meshes) if n % 4]
+    else:
+        test = load(args.data, "test", classes)
+
+    model = blueprint.build(args.spec, params={"classes": len(classes)})
+    start = time.perf_counter()
+    train(model, meshes, args.epochs)
+    size = sum(weight.numel() for weight in model.parameters())
+    print(f"Trained {size:,} parameters in {time.perf_counter() - start:.0f} s")
+
+    poses = {"as given": test, "moved": [moved(mesh) for mesh in test]}
+    logits = {pose: scores(model, posed) for pose, posed in poses.items()}
+    answers = {pose: x.argmax(1) for pose, x in logits.items()}
+    right = sum(int(said) == mesh.y for said, mesh in zip(answers["as given"], test, strict=True))
+    same = int((answers["as given"] == answers["moved"]).sum())
+    change = (logits["as given"] - logits["moved"]).abs().max()
+    print(f"Accuracy: {right / len(test):.1%} ({right} of {len(test)})")
+    print(
+        f"After moving and renumbering: {same} of {len(test)} predictions are the same, "
+        f"and no score changes by more than {change:.0e}"
+    )
+    plot(poses, answers, classes, args.out / "shrec.png")
+    print(f"Wrote {args.out / 'shrec.png'}")
+
+
+if __name__ == "__main__":
+    main()

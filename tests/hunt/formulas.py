@@ -1,0 +1,112 @@
+"""Random well-typed formulas, grown from the function table with no regard for symmetry."""
+
+from dataclasses import dataclass
+
+from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.scope import Scope
+from blueprint.diagnostics import Refusal
+from blueprint.ir.graph import Value
+from blueprint.ir.pointwise import POINTWISE
+from blueprint.ops import FUNCTIONS
+from blueprint.syntax.parser import parse_formula
+from blueprint.syntax.text import Text
+
+OPERATIONS = [
+    *["({} + {})", "({} - {})", "({} * {})"] * 4,
+    *["({} / (abs({}) + 0.5))", "({} > {})", "({} <= {})", "({} // 0.7)", "(-{})"],
+    *["({} ** 2)", "({} ** 3)", "{}[0:1]", "{}[-1]", "({} / 3)", "({} + 1)"],
+]
+CONSTANTS = {
+    "Count": ["1", "2", "2", "2", "3", "4"],
+    "Number": ["0.3", "0.5", "0.5", "1.5", "2"],
+    "Flag": ["true", "false"],
+    "Word": ["adaptive"],
+    "Expr": ["2", "2", "scalar(2)", "vector(2)", "tangent(2)", "tanh", "silu"],
+    "EdgeSet": ["edges", "all"],
+}
+LONGEST = 110
+
+
+@dataclass(frozen=True)
+class Term:
+    text: str
+    value: Value
+
+
+def random_call(random, function, operand):
+    """`operand()` gives the text of a value."""
+    arguments = []
+    for parameter in function.parameters:
+        if not parameter.required and random.random() < 0.7:
+            continue
+        for _ in range(
+            random.randint(1, 2) + (parameter.kind == "Value") if parameter.variadic else 1
+        ):
+            text = (
+                operand() if parameter.kind == "Value" else random.choice(CONSTANTS[parameter.kind])
+            )
+            arguments.append(text if parameter.required else f"{parameter.name}={text}")
+    if function.name in POINTWISE and not POINTWISE[function.name].total:
+        arguments = [f"abs(tanh({text})) + 0.5" for text in arguments]  # keeps it finite
+    return f"{function.name}({', '.join(arguments)})" if function.parameters else function.name
+
+
+class Formulas:
+    """The terms that a layer can read so far. The checker says which new ones are well typed."""
+
+    def __init__(self, random, scope: Scope):
+        self.random, self.scope, self.terms = random, scope, []
+        domain = scope.state.domain
+        functions = list((FUNCTIONS | domain.functions).values())
+        rare = [x for x in functions if x.section != "pointwise"] + [*domain.functions.values()] * 3
+        self.functions = functions + rare + [FUNCTIONS["linear"]] * 4
+        builtins = [name for name in domain.builtins if random.random() < 0.4 or name == "pos"]
+        for name in [*builtins, *scope.level.fields]:
+            self.add(name)
+
+    def add(self, text):
+        try:
+            value = self.scope.value(parse_formula(Text(text, self.scope.span(), implied=True)))
+        except (Refusal, AlreadyReported):
+            return None
+        if len(text) > LONGEST or value.width > 12:
+            return None
+        self.terms.append(Term(text, value))
+        return self.terms[-1]
+
+    def add_ends(self):
+        for term in [x for x in self.terms if x.text.isidentifier() and x.value.place == "node"]:
+            if self.add(f"{term.text}_i") and self.add(f"{term.text}_j"):
+                self.add(f"({term.text}_j - {term.text}_i)")
+
+    def pick(self, places=("constant", "sample", "node", "edge")):
+        """Mostly a recent term, so that little of a spec goes unused."""
+        terms = [term for term in self.terms if term.value.place in places]
+        if not terms:
+            return None
+        return self.random.choice(terms[-3:] if self.random.random() < 0.5 else terms)
+
+    def grow(self, place, steps):
+        """A term per `place`, some operations deep, or None."""
+        allowed = ("constant", "sample", place)
+        last = self.pick([place])
+        for _ in range(steps * 8 if last else 0):
+            operands = [last.text]
+
+            def operand(operands=operands):
+                return (
+                    operands.pop()
+                    if operands and self.random.random() < 0.8
+                    else self.pick(allowed).text
+                )
+
+            if self.random.random() < 0.35:
+                text = self.random.choice(OPERATIONS).format(operand(), operand())
+            else:
+                text = random_call(self.random, self.random.choice(self.functions), operand)
+            term = self.add(text)
+            if term and term.value.place == place:
+                last, steps = term, steps - 1
+                if steps == 0:
+                    break
+        return last

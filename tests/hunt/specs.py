@@ -1,0 +1,218 @@
+"""Random whole specs, for every domain and claim."""
+
+from hypothesis import strategies as st
+
+import blueprint
+from blueprint.checker.judge import lower
+from blueprint.checker.scope import Scope
+from blueprint.checker.signature import read_signature
+from blueprint.diagnostics import Refusal
+from blueprint.domains import domain_class
+from blueprint.ir.program import Program
+from blueprint.proofs.findings import Break
+from tests.hunt.formulas import Formulas, random_call
+
+OPTIONS = {
+    "grid": [
+        f"({d}, boundary={b})" for d in (1, 1, 2, 2, 2) for b in ("periodic", "periodic", "zeros")
+    ]
+    + ["(3, boundary=periodic)"],
+    "sphere": ["(bandwidth=3)", "(bandwidth=4)"],
+}
+AGGREGATORS = ["sum", "sum", "mean", "mean", "max", "min", "std", "first", "last"]
+SITES = ["", "", "", "", " per edge", " per sample"]
+# A mistake is mostly drawn again, since only an accepted spec can show a false proof.
+KEEPS_MISTAKE = 0.12
+NO_OUTPUT = "no layer leaves a field `nothing`"
+
+
+def lowered(spec):
+    """The checker's state after the layers, or None if they are ill typed."""
+    try:
+        state, _ = lower(read_signature({**spec, "outputs": {"nothing": "scalar"}}))
+    except blueprint.SpecError:
+        return None
+    return state if [x.message for x in state.faults.errors] == [NO_OUTPUT] else None
+
+
+def keeps_claims(state):
+    program = Program("", "", (), state.stages[-1].assigned, tuple(state.stages), {})
+    try:
+        return not any(isinstance(found, Break) for found in state.domain.prove(program))
+    except Refusal:
+        return False
+
+
+def random_head(random, name):
+    domain = domain_class(name)
+    while True:
+        forms = random.sample(
+            domain.claim_forms, min(random.randint(1, 3), len(domain.claim_forms))
+        )
+        size = random.choice([3, 3, 3, 2])
+        inputs = {"x": "scalar(2)"}
+        for key in "abc"[: random.randint(0, 3)]:
+            kind = random.choice(
+                [*domain.kinds, *(x for x in domain.kinds if x in ("position", "vector"))]
+            )
+            count = (
+                "" if kind in ("position", "edges", "cluster") else random.choice(["(1)", "(2)"])
+            )
+            inputs[key] = kind + count + random.choice(SITES)
+        spec = {
+            "domain": name + random.choice(OPTIONS.get(name, [""])),
+            "symmetry": [form.replace("(n)", f"({size})").replace("(k)", "(2)") for form in forms],
+            "inputs": inputs,
+            "layers": [],
+        }
+        if lowered(spec):
+            return spec
+
+
+class LayerMaker:
+    def __init__(self, random, spec, state):
+        self.random, self.spec, self.state = random, spec, state
+        self.name = f"f{len(spec['layers'])}"
+
+    def formulas(self, layer):
+        state = (
+            lowered({**self.spec, "layers": [*self.spec["layers"], layer]}) if layer else self.state
+        )
+        if state is None:
+            return None
+        path = ("layers", len(self.spec["layers"]))
+        scope = Scope(state, blueprint.Layer(**layer), path, ())
+        return Formulas(self.random, scope)
+
+    def grown(self, formulas, place, most=3):
+        term = formulas.grow(place, self.random.randint(1, most))
+        return term and term.text
+
+    def entry_of(self, table):
+        formulas = self.formulas({})
+        term = formulas.pick(["node"])
+        function = self.random.choice(list(table.values()))
+        return term and random_call(self.random, function, lambda: formulas.pick(["node"]).text)
+
+    def update(self):
+        place = self.random.choice(["node", "node", "node", "sample"])
+        return {"update": {self.name: self.grown(self.formulas({}), place, 4)}}
+
+    def message(self):
+        random, domain, layer = self.random, self.state.domain, {}
+        if domain.neighborhoods and random.random() < 0.65:
+            listed = list(domain.layout.edge_sets)
+            use_listed = listed and random.random() < 0.5
+            neighbors = random.choice(listed) if use_listed else self.entry_of(domain.neighborhoods)
+            if neighbors == "previous":
+                return self.recurrence()
+            layer["neighbors"] = f"{neighbors}{random.choice(['', '', ' + self'])}"
+        if (formulas := self.formulas(layer)) is None:
+            return None
+        formulas.add_ends()
+        if random.random() < 0.25 and (score := self.grown(formulas, "edge", 2)):
+            layer["attention"] = random.choice([score, f"{score}[0:1]", f"norm({score})"])
+        layer["message"] = self.grown(formulas, "edge")
+        layer["aggregate"] = random.sample(AGGREGATORS, random.choice([1, 1, 1, 2]))
+        own = formulas.pick(["node"])
+        updates = [
+            "m",
+            "m",
+            "m",
+            *([f"{own.text} + m", f"linear(concat({own.text}, m), 2)"] if own else []),
+        ]
+        return {**layer, "update": {self.name: random.choice(updates)}}
+
+    def recurrence(self):
+        formulas = self.formulas({})
+        names = [
+            x.text for x in formulas.terms if x.text.isidentifier() and x.value.place == "node"
+        ]
+        # Any node field of the right width stands in for the state while the formula grows.
+        formulas.terms = [x for x in formulas.terms if x.value.place != "node"]
+        for name in names:
+            formulas.scope.locals |= dict.fromkeys(
+                (f"{name}I", f"{name}J"), formulas.scope.find(name)
+            )
+            for text in (f"{name}I", f"{name}J", f"({name}I - {name}J)"):
+                formulas.add(text)
+        formulas.scope.locals["sJ"] = formulas.add("linear(concat(index, index), 2)").value
+        formulas.terms.pop()
+        formulas.add("sJ")
+        gate, step = (self.grown(formulas, "node") for _ in range(2))
+        x = self.random.choice(names)
+        formula = self.random.choice([
+            f"tanh(linear({step}, 2))",
+            f"sJ + tanh(linear({step}, 2, bias=false))",
+            f"sJ + tanh(norm({x}I - {x}J)) * tanh(linear({step}, 2))",
+            f"sJ + tanh(norm({gate})) * tanh(linear({step}, 2))",
+        ])  # fmt: skip
+        formula = formula.replace("sJ", f"{self.name}J").replace("I", "_i").replace("J", "_j")
+        return {
+            "neighbors": "previous",
+            "state": {self.name: "scalar(2)"},
+            "update": {self.name: formula},
+        }
+
+    def pool(self):
+        term = self.formulas({}).pick(["node"])
+        how = self.random.choice(AGGREGATORS)
+        layer = {"pool": {self.name: term and f"{how}({term.text})"}}
+        if self.state.domain.coarsenings and self.random.random() < 0.6:
+            layer["over"] = self.entry_of(self.state.domain.coarsenings)
+        return layer
+
+    def unpool(self):
+        return (
+            {"unpool": list(self.state.stages[-1].assigned)[-1]} if self.state.level.finer else None
+        )
+
+    def any(self):
+        makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
+        layer = self.random.choice(makers)()
+        return layer and (layer | {"repeat": 2} if self.random.random() < 0.05 else layer)
+
+
+def declared(random, value):
+    """Now and then a type that a symmetry tells apart from the true one."""
+    kind = value.rep.name
+    if random.random() < 0.04:
+        kind = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
+            kind, "vector"
+        )
+    site = " per sample" if value.place == "sample" else ""
+    return f"{kind}({value.rep.categories or value.width}){site}"
+
+
+def closed(random, spec, state):
+    """The spec with its newest field as the output."""
+    name = list(state.stages[-1].assigned)[-1]
+    endings = [
+        [{"update": {name: f"group_pool({name})"}}]
+        * (state.level.fields[name].rep.group == "point"),
+        [{"unpool": name}] if state.level.finer and random.random() < 0.6 else [],
+        [{"pool": {name: f"mean({name})"}}] if random.random() < 0.2 else [],
+    ]
+    for ending in filter(None, endings):
+        longer = {**spec, "layers": spec["layers"] + ending}
+        if found := lowered(longer):
+            spec, state = longer, found
+    return {**spec, "outputs": {name: declared(random, state.level.fields[name])}}
+
+
+def random_spec(random, domain):
+    spec = random_head(random, domain)
+    state, wanted = lowered(spec), random.randint(1, 4)
+    for attempt in range(200):
+        layer = LayerMaker(random, spec, state).any()
+        longer = {**spec, "layers": [*spec["layers"], layer]}
+        found = layer and lowered(longer)
+        if found and (keeps_claims(found) or random.random() < KEEPS_MISTAKE):
+            spec, state = longer, found
+        if len(spec["layers"]) >= (wanted if attempt < 25 else 1):
+            break
+    return closed(random, spec, state)
+
+
+def specs(domain):
+    return st.randoms(use_true_random=True).map(lambda random: random_spec(random, domain))
