@@ -3,12 +3,12 @@
 For research, not diagnosis.
 """
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import SPECS, save, usual_options
 from matplotlib.figure import Figure
 from rich.progress import Progress
 from sklearn.ensemble import RandomForestClassifier
@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 from blueprint import SpecError
 from blueprint.population import SELECTORS, PopulationClassifier, fit_folds, select_rows
 
-SPEC = Path(__file__).parent.parent / "specs" / "population_gcn.yaml"
+SPEC = SPECS / "population_gcn.yaml"
 FILES = ("Phenotypic_V1_0b_preprocessed1.csv", "subject_IDs.txt", "abide_ho_fisherz_shrunk.npz")
 NAMES = {"rfe": "RFE", "pca": "PCA", "autoencoder": "autoencoder", "mlp": "MLP"}
 
@@ -102,13 +102,11 @@ def plot(results: pd.DataFrame, path: Path) -> None:
         axes.set(xlabel=label, yticks=range(len(methods)), yticklabels=methods)
         axes.grid(axis="x", alpha=0.3)
     panels[0].invert_yaxis()
-    figure.savefig(path, dpi=150)
+    save(figure, path)
 
 
-def main(arguments=None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help=f"holds {', '.join(FILES)}")
-    parser.add_argument("--out", type=Path, default=Path("results"))
+def main(arguments: list[str] | None = None) -> None:
+    parser = usual_options(__doc__, f"the folder that holds {', '.join(FILES)}", epochs=150)
     parser.add_argument(
         "--selectors",
         nargs="+",
@@ -117,13 +115,10 @@ def main(arguments=None) -> None:
         help="the baselines run along with rfe",
     )
     parser.add_argument("--order", type=int, default=3, help="of the Chebyshev polynomials")
-    parser.add_argument("--epochs", type=int, default=150)
-    parser.add_argument("--folds", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--folds", type=int, default=10, help="of cross-validation")
     options = parser.parse_args(arguments)
     try:
         table, features = load(options.data)
-        options.out.mkdir(parents=True, exist_ok=True)
         results = compare(table, features, options)
     except (OSError, ValueError, SpecError) as error:
         raise SystemExit(f"error: {error}") from None

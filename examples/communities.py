@@ -1,14 +1,12 @@
 """Trains the GCN spec to find the communities of a generated graph. Needs no download."""
 
-from pathlib import Path
-
 import torch
 import torch.nn.functional as F
+from common import SPECS
 from rich.progress import track
 
 import blueprint
 
-SPECS = Path(__file__).parent.parent / "specs"
 NODES, COMMUNITIES, FEATURES, LABELLED = 2000, 4, 16, 100
 
 

@@ -1,10 +1,10 @@
 """One spec under `translation` and under `p4`: trained on upright digits, tested on turned ones."""
 
-import argparse
 from pathlib import Path
 
 import torch
-from images import claiming, count, epochs_of_training, probabilities, read_arrays
+from common import save, usual_options
+from images import DIGIT_FILES, claiming, epochs_of_training, probabilities, read_digits
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -14,11 +14,6 @@ import blueprint
 WIDTHS = {"translation": 12, "p4": 6}
 ANGLES = (0, 90, 180, 270)
 SHOWN = 8
-
-
-def read_digits(path: Path) -> tuple[Tensor, Tensor]:
-    images, labels = read_arrays(path, "x", "y")
-    return images[:, None] / 255, labels.long()
 
 
 def turned(images: Tensor, angle: int) -> Tensor:
@@ -47,22 +42,14 @@ def plot(images: Tensor, labels: Tensor, answers: dict[str, Tensor], path: Path)
             axes.imshow(image[0].numpy(), cmap="gray_r")
             title = " / ".join(str(int(answer[turn, number])) for answer in answers.values())
             axes.set(title=title, xticks=[], yticks=[])
-    figure.savefig(path, dpi=120)
+    save(figure, path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, required=True, help="the folder with mnist_5k.npz and mnist_t10k.npz"
-    )
-    parser.add_argument("--out", type=Path, default=Path("results"), help="where the plot goes")
-    parser.add_argument("--epochs", type=count, default=6)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+def main(arguments: list[str] | None = None) -> None:
+    options = usual_options(__doc__, DIGIT_FILES, epochs=6).parse_args(arguments)
 
     training = read_digits(options.data / "mnist_5k.npz")
     images, labels = read_digits(options.data / "mnist_t10k.npz")
-    options.out.mkdir(parents=True, exist_ok=True)
     answers = {}
     for symmetry, width in WIDTHS.items():
         torch.manual_seed(options.seed)
@@ -79,7 +66,6 @@ def main() -> None:
             f"upright {right[0].mean():.2%}, turned {right[1:].mean():.2%}"
         )
     plot(images, labels, answers, options.out / "digits.png")
-    print(f"Saved {options.out / 'digits.png'}")
 
 
 if __name__ == "__main__":

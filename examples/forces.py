@@ -1,20 +1,17 @@
 """Forces on ethanol (revised MD17): PaiNN beside a model of like size that reads coordinates."""
 
-import argparse
 import math
 import time
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
+from common import SPECS, positive, read_arrays, save, usual_options
 from matplotlib.figure import Figure
 from rich.progress import track
 
 import blueprint
 
-SPECS = Path(__file__).parent.parent / "specs"
 FILE = "rmd17_ethanol.npz"
 MODELS = {
     "PaiNN": ("painn.yaml", {"width": 48, "depth": 3, "bases": 20}),
@@ -46,18 +43,14 @@ class Frames:
 
 
 def load(folder: Path) -> tuple[Frames, Frames]:
-    with np.load(folder / FILE) as arrays:
-        # Near -4,209 eV, float32 would round the energies to 0.5 meV.
-        offset = arrays["train_energy"].mean()
-        train, test = (
-            Frames(
-                torch.tensor(arrays["z"]),
-                torch.tensor(arrays[f"{part}_pos"]).float(),
-                torch.tensor(arrays[f"{part}_energy"] - offset).float(),
-                torch.tensor(arrays[f"{part}_forces"]).float(),
-            )
-            for part in ("train", "test")
-        )
+    names = [f"{part}_{key}" for part in ("train", "test") for key in ("pos", "energy", "forces")]
+    z, *arrays = read_arrays(folder / FILE, "z", *names)
+    # Near -4,209 eV, float32 would round the energies to 0.5 meV.
+    offset = arrays[1].mean()
+    train, test = (
+        Frames(z, pos.float(), (energy - offset).float(), forces.float())
+        for pos, energy, forces in (arrays[:3], arrays[3:])
+    )
     return train, test
 
 
@@ -97,29 +90,15 @@ def plot(curves: dict[str, list[float]], path: Path) -> None:
     axes.set(xlabel="epoch", ylabel="validation force MAE, meV/Å", title="Ethanol, revised MD17")
     axes.grid(which="both", alpha=0.3)
     axes.legend()
-    figure.savefig(path, dpi=150)
+    save(figure, path)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
-def main(arguments=None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help=f"the folder that holds {FILE}")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--epochs", type=positive, default=60)
-    parser.add_argument("--batch-size", type=positive, default=10)
+def main(arguments: list[str] | None = None) -> None:
+    parser = usual_options(__doc__, f"the folder that holds {FILE}", epochs=60)
+    parser.add_argument("--batch-size", type=positive, default=10, help="frames in a step")
     parser.add_argument("--rate", type=float, default=4e-3, help="the highest learning rate")
-    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
-    try:
-        frames, test = load(options.data)
-        options.out.mkdir(parents=True, exist_ok=True)
-    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        parser.error(f"{error}; --data must hold {FILE}, as docs/space.md describes")
+    frames, test = load(options.data)
 
     torch.manual_seed(options.seed)
     order, held_out = torch.randperm(len(frames)), math.ceil(VALIDATION_SHARE * len(frames))
@@ -135,7 +114,6 @@ def main(arguments=None) -> None:
     print("| model | parameters | test force MAE, meV/Å | test energy MAE, meV | seconds |")
     print("|---|---|---|---|---|", *rows, sep="\n")
     plot(curves, options.out / "forces.png")
-    print(f"\nLearning curves: {options.out / 'forces.png'}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from graph_data import SPECS, load_tu, positive
+from common import SPECS, positive
+from graph_data import load_tu
 from rich.progress import track
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from torch_geometric.data import Batch, Data

@@ -1,6 +1,5 @@
 """What the graph examples share: PyTorch Geometric's data sets, read from the user's folder."""
 
-import argparse
 import contextlib
 import io
 import shutil
@@ -10,14 +9,6 @@ from pathlib import Path
 
 from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid, TUDataset
-
-SPECS = Path(__file__).resolve().parent.parent / "specs"
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
 
 
 def _load(loader: type, folder: Path, name: str, files: list[str]) -> list[Data]:

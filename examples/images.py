@@ -1,34 +1,22 @@
-"""What the image examples share: reading arrays, and training a classifier."""
+"""What the image examples share: reading digits, and training a classifier."""
 
-import argparse
-import sys
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 import yaml
+from common import SPECS, read_arrays
 from rich.progress import track
 from torch import Tensor
 
-SPECS = Path(__file__).parent.parent / "specs"
+DIGIT_FILES = "the folder that holds mnist_5k.npz and mnist_t10k.npz"
 
 
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
-def read_arrays(path: Path, *names: str) -> list[Tensor]:
-    try:
-        with np.load(path) as arrays:
-            return [torch.from_numpy(arrays[name]) for name in names]
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        sys.exit(f"{path} must be an .npz file with the arrays {', '.join(names)}: {error}")
+def read_digits(path: Path) -> tuple[Tensor, Tensor]:
+    images, labels = read_arrays(path, "x", "y")
+    return images[:, None] / 255, labels.long()
 
 
 def claiming(name: str, symmetry: str) -> dict[str, Any]:

@@ -8,16 +8,16 @@ import argparse
 import resource
 import sys
 import time
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from common import SPECS
 from rich.progress import track
 from torch import Tensor
 
 import blueprint
 
-SPEC = Path(__file__).resolve().parent.parent / "specs" / "graphsage.yaml"
+SPEC = SPECS / "graphsage.yaml"
 PARAMS = {"features": 64, "hidden": 64, "classes": 16, "dropout": 0.1}
 SIGNAL = 0.15  # of a community's mean features, beside noise of 1
 WITHIN = 0.6  # the share of edges that are drawn within a community

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from graph_data import SPECS, load_cora, positive
+from common import SPECS, positive
+from graph_data import load_cora
 from rich.progress import track
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+from common import SPECS, save, usual_options
 from matplotlib.figure import Figure
 from rich.progress import Progress
 from sklearn.dummy import DummyClassifier
@@ -19,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from blueprint import SpecError
 from blueprint.population import PopulationClassifier, fit_folds
 
-SPEC = Path(__file__).parent.parent / "specs" / "population_gcn.yaml"
+SPEC = SPECS / "population_gcn.yaml"
 OASIS_FILE = "oasis_longitudinal.csv"
 
 
@@ -29,11 +30,8 @@ def threshold(text: str) -> tuple[str, float]:
 
 
 def parse(arguments) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = usual_options(__doc__, f"a CSV file, or a folder with {OASIS_FILE}", epochs=150)
     add = parser.add_argument
-    add("--data", type=Path, required=True, help=f"a CSV file, or a folder with {OASIS_FILE}")
     add("--sep", default=",", help="what separates cells")
     add("--encoding", default="utf-8", help="of the file")
     add("--missing", nargs="*", default=["-9999"], help="values that mean the same as no value")
@@ -54,10 +52,7 @@ def parse(arguments) -> argparse.Namespace:
     add("--subject-weight", type=float, default=10.0, help="of an edge within a subject")
     add("--k", type=int, help="keep each visit's strongest k edges")
     add("--spec", type=Path, default=SPEC, help="any node-classification spec")
-    add("--epochs", type=int, default=150, help="of training")
     add("--folds", type=int, default=10, help="of cross-validation, split by subject")
-    add("--seed", type=int, default=0, help="for the folds and the weights")
-    add("--out", type=Path, default=Path("results"), help="the folder for scores and the plot")
     return parser.parse_args(arguments)
 
 
@@ -142,14 +137,13 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     axes.plot(areas.T, "o-", color="tab:gray", alpha=0.4, linewidth=1)
     axes.plot(areas.mean(), "o-", color="tab:blue", linewidth=3)
     axes.set(ylabel="AUC", title="Held-out subjects: each fold (grey) and their mean (blue)")
-    figure.savefig(path, dpi=150)
+    save(figure, path)
 
 
-def main(arguments=None) -> None:
+def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
     try:
         table = read_visits(options)
-        options.out.mkdir(parents=True, exist_ok=True)
         results = compare(table, options)
     except (OSError, LookupError, ValueError, SpecError) as error:
         raise SystemExit(f"error: {error}") from None

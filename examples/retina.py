@@ -1,13 +1,13 @@
 """Diabetic retinopathy in RetinaMNIST: four geometric models, beside an SVM and boosted trees."""
 
-import argparse
 import copy
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-from images import SPECS, count, epochs_of_training, probabilities, read_arrays
+from common import SPECS, read_arrays, save, usual_options
+from images import epochs_of_training, probabilities
 from matplotlib.figure import Figure
 from rich.progress import track
 from sklearn.calibration import CalibratedClassifierCV
@@ -94,21 +94,16 @@ def plot(grades: Tensor, results: dict[str, np.ndarray], path: Path) -> None:
     bars.legend(loc="lower right")
     curves.set(title="Healthy or diseased", xlabel="false alarms", ylabel="diseased eyes found")
     curves.legend(loc="lower right")
-    figure.savefig(path, dpi=120)
+    save(figure, path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder with retinamnist.npz")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="where the plot goes")
+def main(arguments: list[str] | None = None) -> None:
+    parser = usual_options(__doc__, "the folder that holds retinamnist.npz", epochs=30)
     names = [*NETWORKS, *CLASSICAL]
-    parser.add_argument("--models", nargs="+", choices=names, default=names)
-    parser.add_argument("--epochs", type=count, default=30)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    parser.add_argument("--models", nargs="+", choices=names, default=names, help="to compare")
+    options = parser.parse_args(arguments)
 
     training, validation, (images, grades) = read_splits(options.data / "retinamnist.npz")
-    options.out.mkdir(parents=True, exist_ok=True)
     results = {}
     for name in options.models:
         torch.manual_seed(options.seed)
@@ -126,7 +121,6 @@ def main() -> None:
             f" accuracy {np.mean((diseased > 0.5) == sick):.1%}"
         )
     plot(grades, results, options.out / "retina.png")
-    print(f"Saved {options.out / 'retina.png'}")
 
 
 if __name__ == "__main__":

@@ -3,20 +3,19 @@
 The model sees only intrinsic geometry, so moving or renumbering a mesh changes no prediction.
 """
 
-import argparse
 import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import torch
 import torch.nn.functional as F
+from common import SPECS, save, usual_options
 from rich.progress import track
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 import blueprint
 
-SPECS = Path(__file__).parent.parent / "specs"
 BATCH = 16
 
 
@@ -88,37 +87,34 @@ def plot(poses: dict[str, list[Data]], answers: dict[str, Tensor], classes: list
             axes.set_box_aspect((mesh.pos.amax(0) - mesh.pos.amin(0)).tolist(), zoom=1.3)
             axes.set_title(f"{classes[mesh.y]}, {pose}\npredicted {classes[said]}", fontsize=10)
             axes.set_axis_off()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+    save(figure, path)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds CLASS/{train,test}/*.obj")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--spec", type=Path, default=SPECS / "gauge_mesh_cnn.yaml")
-    parser.add_argument("--epochs", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0)
+def main(arguments: list[str] | None = None) -> None:
+    parser = usual_options(__doc__, "the folder that holds CLASS/{train,test}/*.obj", epochs=40)
+    parser.add_argument(
+        "--spec", type=Path, default=SPECS / "gauge_mesh_cnn.yaml", help="with a `classes` param"
+    )
     parser.add_argument(
         "--validate",
         action="store_true",
         help="score on a quarter of the training meshes, held out",
     )
-    args = parser.parse_args(argv)
-    torch.manual_seed(args.seed)
+    options = parser.parse_args(arguments)
+    torch.manual_seed(options.seed)
 
-    classes = sorted(path.parent.name for path in args.data.glob("*/train"))
+    classes = sorted(path.parent.name for path in options.data.glob("*/train"))
     if not classes:
-        raise SystemExit(f"{args.data} must hold a folder for each class, with train/ and test/")
-    meshes = load(args.data, "train", classes)
-    if args.validate:
+        raise SystemExit(f"{options.data} must hold a folder for each class, with train/ and test/")
+    meshes = load(options.data, "train", classes)
+    if options.validate:
         test, meshes = meshes[::4], [mesh for n, mesh in enumerate(meshes) if n % 4]
     else:
-        test = load(args.data, "test", classes)
+        test = load(options.data, "test", classes)
 
-    model = blueprint.build(args.spec, params={"classes": len(classes)})
+    model = blueprint.build(options.spec, params={"classes": len(classes)})
     start = time.perf_counter()
-    train(model, meshes, args.epochs)
+    train(model, meshes, options.epochs)
     size = sum(weight.numel() for weight in model.parameters())
     print(f"Trained {size:,} parameters in {time.perf_counter() - start:.0f} s")
 
@@ -133,8 +129,7 @@ def main(argv: list[str] | None = None) -> None:
         f"After moving and renumbering: {same} of {len(test)} predictions are the same, "
         f"and no score changes by more than {change:.0e}"
     )
-    plot(poses, answers, classes, args.out / "shrec.png")
-    print(f"Wrote {args.out / 'shrec.png'}")
+    plot(poses, answers, classes, options.out / "shrec.png")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 A spherical CNN and a planar CNN see the same samples. Only the first survives the rotations.
 """
 
-import argparse
 import math
 import time
 from pathlib import Path
@@ -12,23 +11,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 import torch.nn.functional as F
+from common import SPECS, positive, save, usual_options
+from images import DIGIT_FILES, read_digits
 from rich.progress import track
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 import blueprint
 
-SPECS = Path(__file__).parent.parent / "specs"
 RESOLUTION = 48
 REACH = 1.2  # an image's half width, on the plane of a stereographic projection
-
-
-def load(path: Path) -> tuple[Tensor, Tensor]:
-    if not path.is_file():
-        raise SystemExit(f"{path} is missing: --data holds mnist_5k.npz and mnist_t10k.npz")
-    with np.load(path) as arrays:
-        images = torch.tensor(arrays["x"]).reshape(-1, 1, 28, 28) / 255
-        return images, torch.tensor(arrays["y"]).long()
 
 
 def on_sphere(images: Tensor, rotations: Tensor) -> Tensor:
@@ -92,42 +84,39 @@ def plot(tests: dict[str, Tensor], answers: dict[str, dict[str, Tensor]], y: Ten
             )
             axes.set(xticks=[], yticks=[])
             axes.set_title(f"{pose} {y[n]}\n{said}", fontsize=10)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+    save(figure, path)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of MNIST arrays")
-    parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--spec", type=Path, default=SPECS / "spherical_cnn.yaml")
-    parser.add_argument("--bandwidth", type=int, default=10)
-    parser.add_argument("--epochs", type=int, default=12)
-    parser.add_argument("--seed", type=int, default=0)
+def main(arguments: list[str] | None = None) -> None:
+    parser = usual_options(__doc__, DIGIT_FILES, epochs=12)
+    parser.add_argument(
+        "--spec", type=Path, default=SPECS / "spherical_cnn.yaml", help="with a `bandwidth` param"
+    )
+    parser.add_argument("--bandwidth", type=positive, default=10, help="of the first layers")
     parser.add_argument(
         "--validate", action="store_true", help="score on a fifth of the training digits, held out"
     )
-    args = parser.parse_args(argv)
-    torch.manual_seed(args.seed)
+    options = parser.parse_args(arguments)
+    torch.manual_seed(options.seed)
 
-    images, labels = load(args.data / "mnist_5k.npz")
-    if args.validate:
+    images, labels = read_digits(options.data / "mnist_5k.npz")
+    if options.validate:
         held, kept = torch.randperm(len(labels)).tensor_split([len(labels) // 5])
         test_images, test_labels = images[held], labels[held]
         images, labels = images[kept], labels[kept]
     else:
-        test_images, test_labels = load(args.data / "mnist_t10k.npz")
+        test_images, test_labels = read_digits(options.data / "mnist_t10k.npz")
     x = upright(images)
-    tests = {"upright": upright(test_images), "rotated": rotated(test_images, args.seed)}
+    tests = {"upright": upright(test_images), "rotated": rotated(test_images, options.seed)}
 
     models = {
-        "spherical CNN": blueprint.build(args.spec, params={"bandwidth": args.bandwidth}),
+        "spherical CNN": blueprint.build(options.spec, params={"bandwidth": options.bandwidth}),
         "planar CNN": planar_cnn(),
     }
     answers = {}
     for name, model in models.items():
         start = time.perf_counter()
-        train(model, x, labels, args.epochs, name)
+        train(model, x, labels, options.epochs, name)
         answers[name] = {pose: predict(model, samples) for pose, samples in tests.items()}
         scores = ", ".join(
             f"{pose} {(found == test_labels).float().mean():.1%}"
@@ -135,8 +124,7 @@ def main(argv: list[str] | None = None) -> None:
         )
         size = sum(weight.numel() for weight in model.parameters())
         print(f"{name}: {scores} ({size:,} parameters, {time.perf_counter() - start:.0f} s)")
-    plot(tests, answers, test_labels, args.out / "spherical_digits.png")
-    print(f"Wrote {args.out / 'spherical_digits.png'}")
+    plot(tests, answers, test_labels, options.out / "spherical_digits.png")
 
 
 if __name__ == "__main__":

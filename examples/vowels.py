@@ -1,14 +1,13 @@
 """Who spoke this vowel? A plain LSTM and a time-warp LSTM, tested on unevenly stretched speech."""
 
-import argparse
 import statistics
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from common import SPECS, positive, read_arrays, save, usual_options
 from matplotlib.figure import Figure
 from rich.progress import track
 from torch import Tensor
@@ -16,7 +15,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 import blueprint
 
-SPECS = Path(__file__).parent.parent / "specs"
 MODELS = {"LSTM": "lstm.yaml", "time-warp LSTM": "time_warp_lstm.yaml"}
 STRETCHES = (1, 2, 4, 8, 16)
 
@@ -34,14 +32,10 @@ class Recordings:
 def load(folder: Path) -> tuple[Recordings, Recordings]:
     """The training and test sets, with each channel standardised on the first."""
     path = folder / "japanese_vowels.npz"
-    try:
-        with np.load(path) as file:
-            arrays = [
-                [torch.from_numpy(file[f"{split}_{key}"]) for key in ("x", "length", "y")]
-                for split in ("train", "test")
-            ]
-    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise SystemExit(f"can't read {path}: {error}") from None
+    arrays = [
+        read_arrays(path, f"{split}_x", f"{split}_length", f"{split}_y")
+        for split in ("train", "test")
+    ]
     sets = [
         Recordings(x.float(), torch.arange(x.shape[1]) < length[:, None], y.long())
         for x, length, y in arrays
@@ -101,27 +95,18 @@ def plot(test: Recordings, scores: dict[str, list[list[float]]], path: Path) -> 
     results.minorticks_off()
     signal.legend()
     results.legend()
-    figure.savefig(path, dpi=150)
+    save(figure, path)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds japanese_vowels.npz")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="where the plot goes")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=60)
+    parser = usual_options(__doc__, "the folder that holds japanese_vowels.npz", epochs=60)
+    parser.add_argument("--seeds", type=positive, default=3, help="how many, from --seed on")
     options = parser.parse_args(arguments)
-    if min(options.seeds, options.epochs) < 1:
-        parser.error("--seeds and --epochs must be 1 or more")
 
     training, test = load(options.data)
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"--out: {error}")
     params = {"features": training.x.shape[-1], "classes": int(training.speaker.max()) + 1}
     scores: dict[str, list[list[float]]] = {name: [] for name in MODELS}
-    for seed in range(options.seeds):
+    for seed in range(options.seed, options.seed + options.seeds):
         tests = [stretched(test, most, seed) for most in STRETCHES]
         for name, spec in MODELS.items():
             torch.manual_seed(seed)
@@ -133,7 +118,6 @@ def main(arguments: list[str] | None = None) -> None:
     for name, runs in scores.items():
         print(f"{name:<30}", *(f"{statistics.mean(x):6.1%}" for x in zip(*runs, strict=True)))
     plot(test, scores, options.out / "vowels.png")
-    print(f"saved {options.out / 'vowels.png'}")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def as_tuple(outputs):
 
 
 def derivatives(model, arguments, second=False):
-    """The outputs, then the gradients of a loss (and of its gradient's length), in a fixed order."""
+    """The outputs, then the gradients of a loss (and of its gradient's length), in order."""
     arguments = {
         name: x.detach().clone().requires_grad_()
         if isinstance(x, torch.Tensor) and x.is_floating_point()

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from importlib import import_module
-from importlib.util import find_spec
 
 from blueprint.domains.base import Domain
 
-DOMAIN_NAMES = tuple(
-    n
-    for n in ("set", "graph", "sequence", "grid", "sphere", "mesh")
-    if find_spec(f"{__name__}.{n}")
-)
+DOMAIN_NAMES = ("set", "graph", "sequence", "grid", "sphere", "mesh")
 
 
 def domain_class(name: str) -> type[Domain]:

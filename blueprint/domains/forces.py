@@ -51,8 +51,8 @@ def _has_corner(value: Value) -> bool:
         is_lifted = x.op is pw.ADD and any((build.number_of(y) or 0) > 0 for y in x.args)
         return not (is_lifted or (x.op is p.INNER and all(map(_is_offset_of_inputs, x.args))))
     if op in (pw.MAXIMUM, pw.MINIMUM):
-        # An envelope is flat where it is cut off, and `unit` is judged by its norm.
-        return value.origin is None or value.origin.what not in ("envelope", "unit")
+        # An envelope is flat where it is cut off.
+        return value.origin is None or value.origin.what != "envelope"
     if op in (p.AGGREGATE, p.POOL):
         return value["how"] in ("max", "min", "std")
     return op in (pw.RELU, pw.LEAKY_RELU, pw.ABS, *GRADS)

@@ -16,8 +16,8 @@ class Pointwise(Primitive):
     """Arguments broadcast over rows (if constant), components and a width of 1.
 
     `derivatives` has one formula for each argument, in the spec language: `a`, `b` and `c` are the
-    arguments, `y` is the result, and functions are entries of this table. `formula`, written the same
-    way, defines the entry by simpler ones. A kernel's target supplies those that have none.
+    arguments, `y` is the result, and functions are entries of this table. `formula`, written
+    likewise, defines the entry by simpler ones. A kernel's target supplies those that have none.
     """
 
     rowwise: bool = True
@@ -123,6 +123,11 @@ ROOT = _entry("root", "root({0})", math.sqrt, "where(a == 0, 0, 0.5 / y)", formu
 INV_SQRT = _entry(
     "inv_sqrt", "inv_sqrt({0})", _inv_sqrt, "-0.5 * y * y * y", total=False,
     formula="where(a == 0, 0, 1 / sqrt(a))",
+)  # fmt: skip
+# Rounding leaves a tiny vector of any direction where the exact one is 0. It must stay tiny.
+INV_LENGTH = _entry(
+    "inv_length", "inv_length({0})", lambda a: 1 / max(a, 1e-8) if a else 0.0,
+    "where(a > 1e-8, -y * y, 0)", total=False, formula="where(a == 0, 0, 1 / maximum(a, 1e-8))",
 )  # fmt: skip
 MAXIMUM = _entry(
     "maximum", "torch.maximum({0}, {1})", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",

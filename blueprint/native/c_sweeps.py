@@ -191,7 +191,8 @@ class _ProcedureWriter:
             yield f"pack({self.slot(storage)}.data, {source}, {depth}, {x.width}, {steps});"
         for x in self.procedure.cleared:
             rows = {"node": "g->nodes * ", "edge": "g->edges * "}.get(x.rows, "")
-            yield f"{self.wanted([x])}memset({self.slot(x)}.data, 0, {rows}{x.width} * sizeof(real));"
+            size = f"{rows}{x.width} * sizeof(real)"
+            yield f"{self.wanted([x])}memset({self.slot(x)}.data, 0, {size});"
         runs = [
             f"{self.wanted(x.target.storage for x in sweep.stores)}run(&w, {self.name}{number});"
             for number, sweep in enumerate(self.sweeps)

@@ -18,7 +18,7 @@ from blueprint.native.regions import Region, find_regions, is_fused_aggregate
 
 FUSED = Primitive("fused", lambda value: f"{{kernel}}({{twin}}, {p.operands(value)})")
 
-# A loop's values lie on a thread's stack, and the arguments that need a gradient are bits of a word.
+# A loop's values lie on a thread's stack, and the inputs that need a gradient are bits of a word.
 _MOST_NUMBERS = 32768
 _MOST_VALUES = 500
 _MOST_INPUTS = 62
@@ -87,15 +87,19 @@ def _account(region: Region) -> str:
     return f"{text}; it stores {stored} number{'s' * (stored > 1)} for each edge, for later use"
 
 
+def _is_edge_work(x: Value) -> bool:
+    reads_edges = x.place == "edge" and any(arg.place == "edge" for arg in x.args)
+    return reads_edges and not x.op.copies and x.op not in (p.EXTEND, p.OUTPUT)
+
+
 def _left_out(program: Program) -> Iterator[Fusion]:
     for x in program.values:
         if x.op is p.AGGREGATE and not is_fused_aggregate(x):
             reason = obstacle(x) if x["how"] not in ("first", "last") else "it follows listed order"
             yield Fusion(x.origin, False, f"{x['how']} stays in torch: {reason}")
-        elif x.place == "edge" and any(arg.place == "edge" for arg in x.args) and obstacle(x):
-            if not x.op.copies and x.op not in (p.EXTEND, p.OUTPUT):
-                text = f"{x.op.name} stays in torch, and is stored for each edge: {obstacle(x)}"
-                yield Fusion(x.origin, False, text)
+        elif _is_edge_work(x) and obstacle(x):
+            text = f"{x.op.name} stays in torch, and is stored for each edge: {obstacle(x)}"
+            yield Fusion(x.origin, False, text)
 
 
 def fuse(program: Program) -> tuple[Program, list[Fusion]]:

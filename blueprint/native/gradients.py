@@ -9,7 +9,7 @@ from blueprint.native import terms as t
 from blueprint.native.terms import Term
 
 # Where these have slope 0, torch gives 0 even for an infinite gradient.
-_SELECTING = (pw.RELU, pw.WHERE, pw.MAXIMUM, pw.MINIMUM, pw.ROOT, pw.INV_SQRT)
+_SELECTING = (pw.RELU, pw.WHERE, pw.MAXIMUM, pw.MINIMUM, pw.ROOT, pw.INV_SQRT, pw.INV_LENGTH)
 
 
 def _through_pointwise(y: Term, op: pw.Pointwise, position: int, g: Term) -> Term | None:

@@ -25,7 +25,7 @@ FAULT = t.read(Storage("fault", "fault", 1))
 @dataclass(frozen=True)
 class Sweep:
     """`step` runs for each node, for each edge as listed, or for each edge at each node's end i or
-    j. Then the other blocks are as in `Accumulator`, and `empty` is all that a node with no edge runs.
+    j. Then the other blocks are as in `Accumulator`, and a node with no edge runs only `empty`.
 
     No two nodes or edges write to one place, so any of them may run at once.
     """

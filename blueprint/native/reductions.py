@@ -130,7 +130,7 @@ class Aggregation(Accumulator):
         return self._softmaxes[scores]
 
     def attend(self, how: str, scores: Term, x: Term, out: Term, g: Term) -> None:
-        """As `add`, for the sum or mean of x, with each head weighed by the softmax of its score."""
+        """As `add`, for the sum or mean of x, each head weighed by the softmax of its score."""
         top, weight, *scales = self._softmax(scores)
         inverse = formula("1 / sum", sum=self.sum(weight, *scales))
         message = formula("weight * x", weight=t.widen(weight, x.width), x=x)

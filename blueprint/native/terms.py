@@ -29,7 +29,7 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Equal terms are one object. `op` is a pointwise primitive, or one of these, with its `detail`:
+    """Equal terms are one object. `op` is a pointwise primitive, or one of these with its `detail`:
 
     read (storage, end, offset) | number (value) | lowest | slice (start) | concat |
     expand and reduce (times, inner), between the shapes [outer, inner] and [outer, times, inner] |

@@ -9,9 +9,6 @@ from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ops.table import FUNCTIONS, Call
 
-# Rounding leaves a tiny vector of any direction where the exact one is 0. It must stay tiny.
-SHORTEST = 1e-8
-
 
 @FUNCTIONS.add("geometry")
 def cross(call: Call, a: Value, b: Value) -> Value:
@@ -27,8 +24,8 @@ def cross(call: Call, a: Value, b: Value) -> Value:
 
 @FUNCTIONS.add("geometry")
 def unit(call: Call, v: Value) -> Value:
-    """`v / maximum(norm(v), 1e-8)`: length 1, and finite at 0 with its derivatives."""
-    return build.div(v, build.pointwise(pw.MAXIMUM, call.invoke("norm", v), SHORTEST))
+    """`v / maximum(norm(v), 1e-8)`: length 1. At 0 it is 0, and so are its derivatives."""
+    return build.mul(v, build.pointwise(pw.INV_LENGTH, call.invoke("norm", v)))
 
 
 @FUNCTIONS.add("geometry")

@@ -41,7 +41,8 @@ def warn_of_split_groups(call: Call, x: Value, groups: int) -> None:
     if groups > 1 and x.op is p.CONCAT:
         call.warn(
             "groups are contiguous, so a group here sees only one part of the concat",
-            "to give each group a share of both, write linear(a, n, groups=g) + linear(b, n, groups=g)",
+            "to give each group a share of both, "
+            "write linear(a, n, groups=g) + linear(b, n, groups=g)",
         )
 
 
@@ -92,7 +93,7 @@ def mlp(
 def embed(
     call: Call, c: Value, n: Count, *, size: Count | None = None, init: Expr | None = None
 ) -> Value:
-    """`nn.Embedding` of a category, or of whole numbers below `size`, with a table for each channel."""
+    """`nn.Embedding` of a category, or of whole numbers below `size`: a table for each channel."""
 
     def look_up(call: Call, c: Value) -> Value:
         rows = max(size or 0, c.rep.categories)

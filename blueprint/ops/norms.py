@@ -18,14 +18,14 @@ def _scalar_norm(call: Call, name: str, width: int, eps: float) -> Value:
     if eps <= 0:
         raise Refusal(f"eps must be above 0, but is {eps}")
     options = "" if eps == EPSILON else f", eps={eps}"
-    return call.module(Module(f"nn.{name}({width}{options})", 2 * width))
+    return call.module(Module(f"{name}({width}{options})", 2 * width))
 
 
 @FUNCTIONS.add("learned")
 def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
     """`nn.LayerNorm`. On vectors, divides by the root mean square length, with no shift."""
     if has_free_offset(build.numeric(x)):
-        return build.like(x, p.LAYER_NORM, _scalar_norm(call, "LayerNorm", x.width, eps))
+        return build.like(x, p.LAYER_NORM, _scalar_norm(call, "nn.LayerNorm", x.width, eps))
     call.note(f"scales {x.type_name} by its root mean square length, with no shift")
     gain = build.weight(call.module(Module(f"Weight({x.width}, 1)", x.width)), "weight", x.width)
     mean_square = build.div(build.sum_blocks(build.squared_length(x), 1), x.width)
@@ -39,7 +39,7 @@ def batch_norm(call: Call, x: Value) -> Value:
     if has_free_offset(x):
         if x.rep.has_components:
             call.note("shares its statistics and affine terms across the point group")
-        return build.like(x, p.BATCH_NORM, _scalar_norm(call, "BatchNorm1d", x.width, EPSILON))
+        return build.like(x, p.BATCH_NORM, _scalar_norm(call, "BatchNorm", x.width, EPSILON))
     call.note(f"scales each channel of {x.type_name} by its typical length, with no shift")
     module = call.module(Module(f"LengthNorm({x.width})", x.width))
     return build.mul(x, build.like(build.squared_length(x), p.BATCH_NORM, module))

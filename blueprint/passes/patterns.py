@@ -12,6 +12,7 @@ from blueprint.ir.graph import Primitive, Value, walk
 from blueprint.ir.rewrite import Shared
 
 WHERE_READ = Primitive("read", "where_read({0}, {1}, {end!r})")
+_GUARDED = (pw.INV_SQRT, pw.INV_LENGTH)  # these are 0 at 0
 
 
 def sent(x: Value) -> Value | None:
@@ -29,7 +30,7 @@ def _may_be_infinite(x: Value) -> bool:
         return isinstance(value.op, pw.Pointwise) or value.op in (p.CONCAT, p.SLICE)
 
     formula = walk([x], stop=lambda value: value.site is None or not is_formula(value))
-    return any(not is_total(value) and value.op is not pw.INV_SQRT for value in formula)
+    return any(not is_total(value) and value.op not in _GUARDED for value in formula)
 
 
 def is_total(value: Value) -> bool:

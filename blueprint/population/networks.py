@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from blueprint.api import build_report, check
 from blueprint.compiler import Backend
+from blueprint.domains.graph import Graph
 from blueprint.ir import primitives as p
 from blueprint.ir.program import Field
 from blueprint.spec import Spec, SpecLike, as_spec
@@ -64,7 +65,7 @@ class Network(nn.Module):
         inputs, outputs = signature.inputs, signature.outputs
         nodes = [x for x in inputs if (x.kind, x.per) == ("scalar", "node") and x.count]
         edges = [x for x in inputs if (x.kind, x.per, x.count or 1) == ("scalar", "edges", 1)]
-        if signature.domain.name != "graph":
+        if not isinstance(signature.domain, Graph):
             raise ValueError(f"the spec's domain must be graph, not {signature.domain.name}")
         if len(nodes) != 1 or len(edges) > 1 or len(nodes) + len(edges) < len(inputs):
             raise ValueError(

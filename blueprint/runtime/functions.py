@@ -17,6 +17,11 @@ def inv_sqrt(x: Tensor) -> Tensor:
     return x.masked_fill(x == 0, 1).rsqrt().masked_fill(x == 0, 0)
 
 
+def inv_length(x: Tensor) -> Tensor:
+    """0 at 0: a slope of 1e8 on a loop would cancel between its ends, and swamp the rest."""
+    return x.masked_fill(x == 0, 1).clamp(min=1e-8).reciprocal().masked_fill(x == 0, 0)
+
+
 def grouped_linear(x: Tensor, weight: Tensor, groups: int) -> Tensor:
     blocks = weight.unflatten(0, (groups, -1))
     x = x.unflatten(-1, (groups, weight.shape[1]))

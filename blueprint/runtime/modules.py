@@ -1,7 +1,9 @@
-"""Holders of weights that torch.nn has no class for."""
+"""Holders of weights, where torch.nn has no class that serves."""
 
 import torch
 from torch import Tensor, nn
+
+from blueprint.runtime.checks import tracing
 
 
 class Bias(nn.Module):
@@ -22,6 +24,21 @@ class Weight(nn.Module):
         return str(len(self.weight))
 
 
+class BatchNorm(nn.BatchNorm1d):
+    """It can also be traced where the data decide the number of rows, as under a mask."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        if tracing() and not self.training:
+            gain = self.weight * (self.running_var + self.eps).rsqrt()
+            return ((x - self.running_mean) * gain + self.bias).to(x.dtype)
+        if tracing():
+            torch._check(x.shape[0] > 1)
+        return super().forward(x)
+
+
 class LengthNorm(nn.Module):
     """Batch norm's factor for values that turn: 1 / each channel's root mean square length."""
 
@@ -34,6 +51,8 @@ class LengthNorm(nn.Module):
 
     def forward(self, squares: Tensor) -> Tensor:
         variance = self.running_var
+        if self.training and tracing():
+            torch._check(squares.shape[0] > 0)
         if self.training and squares.shape[0] > 0:
             variance = squares.mean(0)
             self.running_var.lerp_(variance.detach().to(self.running_var.dtype), 0.1)

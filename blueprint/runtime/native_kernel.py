@@ -209,4 +209,10 @@ class FusedCall(torch.autograd.Function):
             # An unused result may have an infinite slope, and 0 times that is NaN.
             if len(given) == len(seeds) or not any(x.sum().isnan() for x in found if x is not None):
                 return None, None, None, None, *found
-        return None, None, None, None, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)
+        return (
+            None,
+            None,
+            None,
+            None,
+            *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds),
+        )

@@ -39,7 +39,7 @@ def dense_rows(x: Tensor) -> Tensor:
 
 
 def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
-    """A large one lies in huge pages, which are far cheaper to touch first and to read at random."""
+    """A large one lies in huge pages, which are far cheaper to touch and to read at random."""
     size = math.prod(shape) * like.element_size()
     if size < 1 << 22:
         return like.new_empty(shape)
@@ -48,7 +48,9 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
         pages.madvise(mmap.MADV_HUGEPAGE)
     except (OSError, AttributeError):
         return like.new_empty(shape)
-    return like.new_empty(0).set_(torch.frombuffer(pages, dtype=like.dtype).untyped_storage(), 0, shape)
+    return like.new_empty(0).set_(
+        torch.frombuffer(pages, dtype=like.dtype).untyped_storage(), 0, shape
+    )
 
 
 def sorted_edges(edges: Edges, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:

@@ -1,5 +1,6 @@
 """Nodes, grouped into samples. Inside a model they are always the rows of a tensor."""
 
+import contextlib
 import operator
 from typing import Any
 
@@ -113,10 +114,11 @@ def padded_nodes(x: Any, name: str, mask: Any) -> Nodes:
 
 
 def whole_number(n: Any, name: str) -> int:
-    if isinstance(n, Tensor | torch.SymInt) or hasattr(n, "__index__"):
-        n = n if isinstance(n, int | torch.SymInt) else operator.index(n)
-        if n >= 0:
-            return n
+    if not isinstance(n, int | torch.SymInt):
+        with contextlib.suppress(TypeError):
+            n = operator.index(n)
+    if isinstance(n, int | torch.SymInt) and n >= 0:
+        return n
     raise ValueError(f"{name} must be a whole number, but is {n!r}")
 
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.native import in_cpu_memory
 from blueprint.runtime.native_cache import load_c
+from blueprint.runtime.native_tensors import in_cpu_memory
 from blueprint.runtime.search import KNN_TIE, search_by_blocks
 
 

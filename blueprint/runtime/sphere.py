@@ -38,8 +38,9 @@ class SphereSamples(EqualSamples):
         return SphereSamples(self.size, nlat, nlon, self.device)
 
     def constants(self, make: Callable[..., Tensor], like: Tensor, *sizes: int) -> Tensor:
-        key = (make, sizes, like.dtype)
-        return self.remember(key, lambda: sphere_table(make, sizes, like))
+        if not all(isinstance(n, int) for n in sizes):
+            return sphere_table(make, sizes, like)  # a traced size can't be a key
+        return self.remember((make, sizes, like.dtype), lambda: sphere_table(make, sizes, like))
 
     def area_mean(self, x: Tensor) -> Tensor:
         rings = self.unpack(x).mean(2)

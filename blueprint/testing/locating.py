@@ -97,8 +97,8 @@ def _typed(bench: Bench, x: Tensor, y: Tensor, axes: int) -> Iterator[tuple[str,
     """The ways in which two hidden tensors, with `axes` leading axes, might transform."""
     yield "scalar", x, y
     yield "pseudoscalar", x, y
-    if x.dim() > axes and bench.world.signature.domain.name == "grid":
-        yield "scalar", x.sort().values, y.sort().values  # the channels of a group CNN
+    if x.dim() > axes and bench.world.reorders_channels:
+        yield "scalar", x.sort().values, y.sort().values
     for axis in range(axes, x.dim()):
         kinds = [
             *IN_SPACE * (x.shape[axis] == bench.world.dimension),

@@ -45,9 +45,12 @@ class Search:
     skipped: dict[Verdict, Trial] = field(default_factory=dict)
     _seen: dict[tuple[int, ...], Verdict] = field(default_factory=dict)
     _steps: int = 0
+    _awaits_numbers: bool = True  # two outputs that differ show more than an exception does
 
     def _explore(self, trial: Trial) -> Verdict:
         trial = self.bench.judge(trial)
+        if trial.verdict == "broken" and trial.exception and self._awaits_numbers:
+            trial.verdict = "raised"
         self.counts[trial.verdict] += 1
         if trial.verdict in ("held", "broken"):
             self.worst = max(self.worst, trial.error)
@@ -89,7 +92,18 @@ class Search:
 
     def run(self) -> Trial | None:
         """The simplest failure found."""
+        self._search()
+        if self.counts["raised"] and not self.failures:
+            self.counts, self._seen, self._steps, self._awaits_numbers = Counter(), {}, 0, False
+            self._search()
+        # Shrinking skimps on the test for rounding, so its result is judged again in full.
+        for shrunk in reversed(self.failures[1:]):
+            trial = self.bench.judge(self.bench.draw(shrunk.choices.again()))
+            if trial.verdict == "broken":
+                return trial
+        return self.failures[0] if self.failures else None
 
+    def _search(self) -> None:
         def holds(data: st.DataObject) -> None:
             self._step(data)
 
@@ -107,9 +121,3 @@ class Search:
             )
             with suppress(_Broken, _Enough):
                 hypothesis.seed(self.seed)(settings(hypothesis.given(st.data())(holds)))()
-        # Shrinking skimps on the test for rounding, so its result is judged again in full.
-        for shrunk in reversed(self.failures[1:]):
-            trial = self.bench.judge(self.bench.draw(shrunk.choices.again()))
-            if trial.verdict == "broken":
-                return trial
-        return self.failures[0] if self.failures else None

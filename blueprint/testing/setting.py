@@ -18,7 +18,7 @@ from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.diagnostics import SpecError
 from blueprint.spec import SpecLike
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds import world_of
+from blueprint.testing.worlds import WORLDS
 from blueprint.testing.worlds.base import Bounds, World
 
 Size = int | Sequence[int] | None
@@ -39,12 +39,9 @@ def world_for(
     radius: int | None = None,
     strict: bool = False,
 ) -> World:
-    domain = signature.domain
-    unknown = {x.per for x in (*signature.inputs, *signature.outputs)} - {"node", "sample"}
-    if domain.name == "graph":
-        unknown -= {"edges", *(x.name for x in signature.inputs if x.kind == "edges")}
-    if unknown:
-        raise ValueError(f"nothing is per `{min(unknown)}` on this {domain.name}")
+    world = WORLDS[signature.domain.name]
+    if unknown := {x.per for x in (*signature.inputs, *signature.outputs)} - world.sites(signature):
+        raise ValueError(f"nothing is per `{min(unknown)}` on this {signature.domain.name}")
     bounds = Bounds(strict=strict)
     if report:
         sizes = report.sizes
@@ -53,12 +50,12 @@ def world_for(
         bounds = replace(bounds, radius=radius)
     if size is not None:
         sides = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))
-        axes = 2 if domain.name == "sphere" else getattr(domain, "axes", 1)
+        axes = world.node_axes(signature)
         if len(sides) not in (1, axes) or min(sides) < 1:
             wanted = "a positive number" + f", or {axes} of them" * (axes > 1)
             raise ValueError(f"size must be {wanted}, but is {size}")
         bounds = replace(bounds, size=sides * (axes // len(sides)))
-    return world_of(signature, bounds)
+    return world(signature, bounds)
 
 
 def real_inputs(signature: Signature, edges_only: bool = False) -> frozenset[str]:

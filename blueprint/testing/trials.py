@@ -19,7 +19,7 @@ from blueprint.testing.weights import Draw
 from blueprint.testing.worlds.base import Batch, Element, Sample, World
 
 Outputs = dict[Field, Tensor]
-Verdict = Literal["held", "broken", "rounding", "not finite", "refused"]
+Verdict = Literal["held", "broken", "raised", "rounding", "not finite", "refused"]
 
 # The largest relative error that passes, and a nudge of well over a rounding error.
 _DOUBLE, _SINGLE = (1e-10, 1e-13), (1e-6, 1e-6)

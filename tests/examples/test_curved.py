@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import shrec
+import spherical_digits
 import torch
 import trimesh
 
-from examples import shrec, spherical_digits
 from tests.domains.surfaces import blob
 
 
@@ -40,4 +41,4 @@ def test_shrec(tmp_path, capsys):
 @pytest.mark.parametrize("example", [shrec, spherical_digits])
 def test_a_folder_without_the_data_is_named(example, tmp_path):
     with pytest.raises(SystemExit, match=tmp_path.name):
-        example.main(["--data", str(tmp_path)])
+        example.main(["--data", str(tmp_path), "--out", str(tmp_path)])

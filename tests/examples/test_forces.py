@@ -1,7 +1,6 @@
+import forces
 import numpy as np
 import pytest
-
-from examples import forces
 
 
 def test_trains_both_models_and_plots_them(tmp_path, capsys):
@@ -17,7 +16,6 @@ def test_trains_both_models_and_plots_them(tmp_path, capsys):
     assert (tmp_path / "forces.png").stat().st_size
 
 
-def test_names_a_missing_file(tmp_path, capsys):
-    with pytest.raises(SystemExit):
-        forces.main(["--data", str(tmp_path)])
-    assert forces.FILE in capsys.readouterr().err
+def test_names_a_missing_file(tmp_path):
+    with pytest.raises(SystemExit, match=forces.FILE):
+        forces.main(["--data", str(tmp_path), "--out", str(tmp_path)])

@@ -6,14 +6,6 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import stochastic_blockmodel_graph
 
-from tests.support import ROOT
-
-
-@pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    return import_module
-
 
 def citations():
     """Two topics, each with its own words, whose papers cite each other."""
@@ -31,22 +23,22 @@ def figures(pattern, capsys):
     ("name", "figure", "least"),
     [("cora", "test accuracy", 90), ("link_prediction", "test AUC", 0.6)],
 )
-def test_both_models_learn_on_made_up_citations(name, figure, least, example, monkeypatch, capsys):
-    monkeypatch.setattr(example(name), "load_cora", lambda folder: citations())
-    example(name).main(["--data", ".", "--seeds", "1", "--epochs", "30"])
+def test_both_models_learn_on_made_up_citations(name, figure, least, monkeypatch, capsys):
+    monkeypatch.setattr(import_module(name), "load_cora", lambda folder: citations())
+    import_module(name).main(["--data", ".", "--seeds", "1", "--epochs", "30"])
     first, second = figures(figure, capsys)
     assert min(first, second) > least
 
 
-def test_the_encoder_sees_no_held_out_link_in_either_direction(example):
-    split = example("link_prediction").split_links(citations())
+def test_the_encoder_sees_no_held_out_link_in_either_direction():
+    split = import_module("link_prediction").split_links(citations())
     held_out = torch.cat([split.validation[0], split.test[0]], 1).T.tolist()
     seen = torch.cat([split.edge_index, split.links], 1).T.tolist()
     assert held_out
     assert not any([a, b] in seen or [b, a] in seen for a, b in held_out)
 
 
-def test_graph_classification_leaves_its_folder_alone(example, tmp_path, capsys):
+def test_graph_classification_leaves_its_folder_alone(tmp_path, capsys):
     raw = tmp_path / "MUTAG" / "raw"
     raw.mkdir(parents=True)
     nodes = range(80)
@@ -60,17 +52,17 @@ def test_graph_classification_leaves_its_folder_alone(example, tmp_path, capsys)
         (raw / f"MUTAG_{name}.txt").write_text("".join(f"{row}\n" for row in rows))
     before = sorted(tmp_path.rglob("*"))
     options = ["--data", str(tmp_path), "--sets", "MUTAG", "--folds", "2", "--epochs", "25"]
-    example("graph_classification").main(options)
+    import_module("graph_classification").main(options)
     assert figures("test accuracy", capsys) == [100]
     assert sorted(tmp_path.rglob("*")) == before
 
 
 @pytest.mark.parametrize("name", ["cora", "link_prediction", "graph_classification"])
-def test_a_missing_file_is_named(name, example, tmp_path):
+def test_a_missing_file_is_named(name, tmp_path):
     with pytest.raises(SystemExit, match=r"raw.(ind\.cora\.x|MUTAG_A\.txt) is missing"):
-        example(name).main(["--data", str(tmp_path)])
+        import_module(name).main(["--data", str(tmp_path)])
 
 
-def test_large_graph_scores_unseen_nodes(example, capsys):
-    example("large_graph").main(["--nodes", "2000", "--edges", "20000", "--epochs", "15"])
+def test_large_graph_scores_unseen_nodes(capsys):
+    import_module("large_graph").main(["--nodes", "2000", "--edges", "20000", "--epochs", "15"])
     assert figures("unseen nodes:", capsys)[0] > 2 * 100 / 16

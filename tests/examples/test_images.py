@@ -1,18 +1,14 @@
-import runpy
+from importlib import import_module
 
 import numpy as np
 import pytest
 
-from tests.support import ROOT
-
 
 @pytest.fixture
-def run(monkeypatch, tmp_path):
+def run(tmp_path):
     def run(name, *options):
-        monkeypatch.syspath_prepend(ROOT / "examples")
         folders = ["--data", str(tmp_path), "--out", str(tmp_path)]
-        monkeypatch.setattr("sys.argv", [name, *folders, "--epochs", "1", *options])
-        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        import_module(name).main([*folders, "--epochs", "1", *options])
 
     return run
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 import torch
-
-from examples import vowels
+import vowels
 
 
 def test_trains_both_models_and_plots_them(tmp_path, capsys):
@@ -27,4 +26,4 @@ def test_stretching_interpolates_and_keeps_every_step():
 
 def test_names_a_missing_file(tmp_path):
     with pytest.raises(SystemExit, match="japanese_vowels"):
-        vowels.main(["--data", str(tmp_path)])
+        vowels.main(["--data", str(tmp_path), "--out", str(tmp_path)])

@@ -13,16 +13,9 @@ from blueprint.domains import DOMAIN_NAMES
 from blueprint.spec.writer import write_yaml
 from tests.hunt.shrink import fault_kind, shrunk
 from tests.hunt.specs import random_spec
-from tests.hunt.trial import try_spec
+from tests.hunt.trial import VERDICTS, try_spec
 
-VERDICTS = [
-    "accepted",
-    "accepted, unjudged",
-    "refused, broken",
-    "refused, unbroken",
-    "ill typed",
-    "fault",
-]
+COLUMNS = [*VERDICTS, "fault"]
 
 
 def save_fault(path, spec, error, backends, tries):
@@ -69,9 +62,9 @@ def main():
         if verdict == "refused, unbroken":
             (options.out / f"unbroken_{domain}_{seed}.yaml").write_text(write_yaml(spec))
         counts[domain][verdict] += 1
-    print(f"| domain | specs | {' | '.join(VERDICTS)} |\n{'|---' * (2 + len(VERDICTS))}|")
+    print(f"| domain | specs | {' | '.join(COLUMNS)} |\n{'|---' * (2 + len(COLUMNS))}|")
     for domain, found in [*counts.items(), ("all", sum(counts.values(), Counter()))]:
-        print(f"| {domain} | {found.total()} | {' | '.join(str(found[x]) for x in VERDICTS)} |")
+        print(f"| {domain} | {found.total()} | {' | '.join(str(found[x]) for x in COLUMNS)} |")
     return any(found["fault"] for found in counts.values())
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
 from blueprint.diagnostics import Refusal
-from blueprint.ir.graph import Value
+from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import POINTWISE
+from blueprint.ir.primitives import AS_CATEGORY, INDEX
 from blueprint.ops import FUNCTIONS
 from blueprint.syntax.parser import parse_formula
 from blueprint.syntax.text import Text
@@ -51,6 +52,11 @@ def random_call(random, function, operand):
     return f"{function.name}({', '.join(arguments)})" if function.parameters else function.name
 
 
+def looks_up_fractions(value):
+    """Such an `embed` is well typed, but takes no input that is drawn at random."""
+    return any(x.op is AS_CATEGORY and x.args[0].op is not INDEX for x in walk([value]))
+
+
 class Formulas:
     """The terms that a layer can read so far. The checker says which new ones are well typed."""
 
@@ -69,7 +75,7 @@ class Formulas:
             value = self.scope.value(parse_formula(Text(text, self.scope.span(), implied=True)))
         except (Refusal, AlreadyReported):
             return None
-        if len(text) > LONGEST or value.width > 12:
+        if len(text) > LONGEST or value.width > 12 or looks_up_fractions(value):
             return None
         self.terms.append(Term(text, value))
         return self.terms[-1]
@@ -101,7 +107,9 @@ class Formulas:
                 )
 
             if self.random.random() < 0.35:
-                text = self.random.choice(OPERATIONS).format(operand(), operand())
+                form, left, right = self.random.choice(OPERATIONS), operand(), operand()
+                # `x - x` is a constant, which has every symmetry.
+                text = form.format(left, right if right != left or "*" in form else "0.5")
             else:
                 text = random_call(self.random, self.random.choice(self.functions), operand)
             term = self.add(text)

@@ -136,8 +136,9 @@ class LayerMaker:
             )
             for text in (f"{name}I", f"{name}J", f"({name}I - {name}J)"):
                 formulas.add(text)
-        formulas.scope.locals["sJ"] = formulas.add("linear(concat(index, index), 2)").value
-        formulas.terms.pop()
+        if not (names and formulas.add("linear(concat(index, index), 2)")):
+            return None
+        formulas.scope.locals["sJ"] = formulas.terms.pop().value
         formulas.add("sJ")
         gate, step = (self.grown(formulas, "node") for _ in range(2))
         x = self.random.choice(names)

@@ -11,6 +11,7 @@ from blueprint.testing import example_inputs, search
 from tests.support import built, derivatives
 
 EXAMPLES = 4
+VERDICTS = ("accepted", "accepted, unjudged", "refused, broken", "refused, unbroken", "ill typed")
 
 
 class Fault(Exception):

@@ -27,7 +27,9 @@ FORMULAS = {
     "dot(x, sin(x), heads=2)": (X * np.sin(X)).reshape(5, 2, 2).sum(2),
     "norm(x)": np.linalg.norm(X, axis=1, keepdims=True),
     "mean_heads(x, 2)": (X[:, :2] + X[:, 2:]) / 2,
-    "matvec(concat(x, x[0:2]), x[1:4])": np.einsum("nij,nj->ni", X[:, [0, 1, 2, 3, 0, 1]].reshape(5, 2, 3), X[:, 1:]),
+    "matvec(concat(x, x[0:2]), x[1:4])": np.einsum(
+        "nij,nj->ni", X[:, [0, 1, 2, 3, 0, 1]].reshape(5, 2, 3), X[:, 1:]
+    ),
     "x * range(4) + zeros(scalar(4)) + pi": X * np.arange(4) + np.pi,
     "rbf(abs(x[0]), 5, 2)": np.exp(-0.5 * ((D - np.linspace(0, 2, 5)) / 0.5) ** 2),
     "envelope(abs(x), 1)": np.where(np.abs(X) < 1, (np.cos(np.pi * X) + 1) / 2, 0),
@@ -74,7 +76,8 @@ def test_a_users_name_hides_a_built_in():
 def test_state_dict_keys():
     layers = [
         {
-            "update": "mlp(x, 3, 4, name=net) + param(4, name=p) + linear(linear(x, 4, name=w), 4, name=w)"
+            "update": "mlp(x, 3, 4, name=net) + param(4, name=p)"
+            " + linear(linear(x, 4, name=w), 4, name=w)"
         },
         {"repeat": 2, "update": "bias(h, name=b)"},
         {"repeat": 2, "shared": True, "layers": [{"update": "layer_norm(h)"}]},
@@ -94,7 +97,8 @@ def test_state_dict_keys():
 
 
 def test_initial_weights():
-    formula = "linear(linear(x, 500, init=normal(3), name=a), 4, init=zeros, name=b) * param(4, init=2, name=c)"
+    formula = "linear(linear(x, 500, init=normal(3), name=a), 4, init=zeros, name=b)"
+    formula += " * param(4, init=2, name=c)"
     model = blueprint.build(spec([{"update": formula}]))
     assert model.a.weight.std().item() == pytest.approx(3, rel=0.1)
     assert not model.b.weight.any()

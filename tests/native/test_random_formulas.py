@@ -12,7 +12,8 @@ from tests.support import built, derivatives, spec
 EXAMPLES = int(os.environ.get("BLUEPRINT_FORMULAS", "14"))
 WIDTHS = (1, 2, 3, 5, 7, 8, 9, 12, 17, 33)
 UNARY = (
-    *(f"{name}({{}})" for name in "relu elu gelu silu sigmoid tanh softplus sin cos abs".split()),
+    *(f"{name}({{}})" for name in ("relu", "elu", "gelu", "silu", "sigmoid", "tanh", "softplus")),
+    *("sin({})", "cos({})", "abs({})"),
     *("leaky_relu({}, 0.1)", "exp(tanh({}))", "log(1 + abs({}))", "sqrt(1 + {} ** 2)", "(-{})"),
     *("inv_sqrt(0.5 + sigmoid({}))", "sigmoid({}) ** 1.5", "softmax({})", "layer_norm({})"),
 )

@@ -1,15 +1,14 @@
-import runpy
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.population.cohorts import cohort
-from tests.support import ROOT
 
 
 def run(name, data, out, *options):
-    main = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["main"]
+    main = import_module(name).main
     main(["--data", str(data), "--out", str(out), "--folds", "2", "--epochs", "2", *options])
     assert (out / f"{name}.png").stat().st_size
     return pd.read_csv(out / f"{name}.csv")

@@ -46,8 +46,8 @@ COARSE = Primitive("nodes", "{0}.coarse", makes="node")
 # (fine cells, the fields that are pooled, then the results of each trial)
 PHASE = Primitive("phase", _phase, ties="between the phases of adaptive blocks")
 
-COORDINATES = Primitive("index", "{0}.coordinates(like)", ordered=True)
-OFFSET = Primitive("offset", "{0}.displacements(like)")
+COORDINATES = Primitive("index", "{0}.coordinates(like)", ordered=True, whole=True)
+OFFSET = Primitive("offset", "{0}.displacements(like)", whole=True)
 
 KERNEL = Primitive("kernel", _kernel)  # (edge value, window, module)
 CONV = Primitive("conv", _conv)  # (value, its cells, module), and perhaps a bias

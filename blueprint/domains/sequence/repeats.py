@@ -34,7 +34,7 @@ def steep_argument(value: Value) -> Value | None:
     if value.op is pw.POW:
         exponent, base = build.number_of(value.args[1]), value.args[0]
         return base if exponent is None or exponent < 1 else None
-    return value.args[0] if value.op in (pw.SQRT, pw.INV_SQRT, pw.LOG) else None
+    return value.args[0] if value.op in (pw.SQRT, pw.INV_SQRT, pw.INV_LENGTH, pw.LOG) else None
 
 
 class Repeats(dict[Value, OnRepeat]):

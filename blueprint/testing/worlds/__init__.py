@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from blueprint.checker.signature import Signature
-from blueprint.testing.worlds.base import Bounds, World
+from blueprint.testing.worlds.base import World
 from blueprint.testing.worlds.graph import Graphs
 from blueprint.testing.worlds.grid import Grids
 from blueprint.testing.worlds.mesh import Meshes
@@ -11,7 +10,7 @@ from blueprint.testing.worlds.sequence import Sequences
 from blueprint.testing.worlds.set import Sets
 from blueprint.testing.worlds.sphere import Spheres
 
-_WORLDS: dict[str, type[World]] = {
+WORLDS: dict[str, type[World]] = {
     "graph": Graphs,
     "set": Sets,
     "sequence": Sequences,
@@ -19,7 +18,3 @@ _WORLDS: dict[str, type[World]] = {
     "sphere": Spheres,
     "mesh": Meshes,
 }
-
-
-def world_of(signature: Signature, bounds: Bounds) -> World:
-    return _WORLDS[signature.domain.name](signature, bounds)

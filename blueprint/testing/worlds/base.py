@@ -83,11 +83,21 @@ Case = tuple[Sample, Element]
 
 class World:
     pads: ClassVar[bool] = False
+    reorders_channels: ClassVar[bool] = False  # inside a sound model, as in a group CNN
     batch_argument: ClassVar[str | None] = None  # what a model needs to tell samples apart
 
     def __init__(self, signature: Signature, bounds: Bounds) -> None:
         self.signature, self.bounds = signature, bounds
         self.dimension = signature.domain.dimension
+
+    @classmethod
+    def sites(cls, signature: Signature) -> set[str]:
+        """What an input or output may be per."""
+        return {"node", "sample"}
+
+    @classmethod
+    def node_axes(cls, signature: Signature) -> int:
+        return 1
 
     def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
         """A valid input; with `like`, one that stacks with it without padding."""

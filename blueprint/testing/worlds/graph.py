@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.checker.signature import Signature
 from blueprint.ir.program import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Batch, Sample
@@ -31,6 +32,10 @@ def _row_counts(sample: Sample) -> dict[str, int]:
 class Graphs(Points):
     batch_argument = "batch"
 
+    @classmethod
+    def sites(cls, signature: Signature) -> set[str]:
+        return {"node", "sample", "edges", *(x.name for x in signature.inputs if x.kind == "edges")}
+
     def structure(self, name: str, kind: str) -> Field:
         """An argument that comes with the domain, typed as if it were declared."""
         return Field(name, kind, None, "node", self.signature.outputs[0].span)
@@ -42,6 +47,16 @@ class Graphs(Points):
         edges = {field: _draw_edges(choices, nodes) for field in listings}
         rows = {"node": (nodes,)} | {site_of(field): x.shape[1:] for field, x in edges.items()}
         return Sample((nodes,), self.features(choices, rows) | edges)
+
+    def orders(self, choices: Choices, sample: Sample) -> dict[str, Tensor]:
+        """Half the time edges stay sorted by receiver, for the layers that take no others."""
+        orders = super().orders(choices, sample)
+        if self.bounds.strict or choices.flag():
+            return orders
+        for field in (field for field in sample.tensors if field.kind == "edges"):
+            receivers = Renumbering(orders).move(field, sample.tensors[field])[1]
+            orders[site_of(field)] = orders[site_of(field)][receivers.argsort(stable=True)]
+        return orders
 
     def _joined(self, samples: Sequence[Sample]) -> tuple[Sample, dict[str, Tensor]]:
         """All the samples as one, and at each site the sample that each row came from."""

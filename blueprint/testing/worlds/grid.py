@@ -93,10 +93,17 @@ def point_group(name: str, axes: int) -> list[Turn]:
 
 
 class Grids(Rasters):
+    reorders_channels = True
+
+    @classmethod
+    def node_axes(cls, signature: Signature) -> int:
+        domain: Any = signature.domain
+        return domain.axes
+
     def __init__(self, signature: Signature, bounds: Bounds) -> None:
         super().__init__(signature, bounds)
         domain: Any = signature.domain
-        self.axes: int = domain.axes
+        self.axes = self.node_axes(signature)
         self.periodic: bool = domain.periodic
         steps = (x.size or 1 for x in signature.domain.claims if x.name == "translation")
         self.multiple = math.lcm(bounds.multiple, *steps)

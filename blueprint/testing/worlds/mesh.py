@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 import torch
 from torch import Tensor
 
+from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Case, Element, Sample, brief
@@ -124,6 +125,10 @@ def _frame_turns(order: Tensor, fans: list[Fan]) -> Tensor:
 
 
 class Meshes(Graphs):
+    @classmethod
+    def sites(cls, signature: Signature) -> set[str]:
+        return {"node", "sample"}
+
     def _drawn(self, choices: Choices) -> tuple[Sample, Surface]:
         wanted = self.bounds.size[0] if self.bounds.size else self.bounds.nodes
         surface = draw_surface(choices, wanted, self.bounds.most_nodes)

@@ -109,8 +109,11 @@ def draw_motion(choices: Choices, group: str, dimension: int) -> Motion:
 
 
 class Points(World):
+    def orders(self, choices: Choices, sample: Sample) -> dict[str, Tensor]:
+        return draw_orders(choices, sample)
+
     def case(self, choices: Choices, claim: Claim) -> Case:
         sample = self.sample(choices)
         if claim.name == "permutation":
-            return sample, Renumbering(draw_orders(choices, sample))
+            return sample, Renumbering(self.orders(choices, sample))
         return sample, draw_motion(choices, claim.name, self.dimension)

@@ -51,9 +51,8 @@ class Sets(Points):
         masks, padded = [], []
         for sample in samples:
             tensors = self.features(choices, {"node": (length,)})
-            mask = (choices.shuffled(length) if scattered else torch.arange(length)) < sample.size[
-                0
-            ]
+            places = choices.shuffled(length) if scattered else torch.arange(length)
+            mask = places < sample.size[0]
             for field, x in sample.tensors.items():
                 if field.per == "sample":
                     tensors[field] = x

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Case, Element, Sample, brief
@@ -87,6 +88,10 @@ class Rotation(Element):
 
 
 class Spheres(Rasters):
+    @classmethod
+    def node_axes(cls, signature: Signature) -> int:
+        return 2
+
     @property
     def bandwidth(self) -> int:
         return self.signature.domain.bandwidth  # type: ignore[attr-defined]

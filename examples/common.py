@@ -1,0 +1,52 @@
+"""What the examples share: their options, and reading and writing files."""
+
+import argparse
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SPECS = Path(__file__).resolve().parent.parent / "specs"
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def _made_folder(text: str) -> Path:
+    """Made at the start, so that a long run can't fail at its end for want of it."""
+    try:
+        Path(text).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return Path(text)
+
+
+def usual_options(description: str, data: str, epochs: int) -> argparse.ArgumentParser:
+    """`data` says what the folder must hold."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, required=True, help=data)
+    parser.add_argument("--out", type=_made_folder, default="results", help="where results go")
+    parser.add_argument("--epochs", type=positive, default=epochs, help="of training")
+    parser.add_argument("--seed", type=int, default=0, help="for all that is random")
+    return parser
+
+
+def read_arrays(path: Path, *names: str) -> list[Tensor]:
+    try:
+        with np.load(path) as arrays:
+            return [torch.from_numpy(arrays[name]) for name in names]
+    except (OSError, EOFError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
+        sys.exit(f"{path} must be an .npz file with the arrays {', '.join(names)}: {error}")
+
+
+def save(figure, path: Path) -> None:
+    figure.savefig(path, dpi=120)
+    print(f"Saved {path}")
