@@ -34,7 +34,8 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     if backend == "native" or (backend == "auto" and native.available()):
         program, swapped = rewrite(program, domain.native_rules)
         program, fusions = native.fuse(program)
-        firings += swapped
+        program, products = native.with_native_products(program)
+        firings += swapped + products
     program, recognised = specialise(program)
     return Compiled(program, firings + recognised, fusions)
 

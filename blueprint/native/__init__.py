@@ -9,10 +9,11 @@ import sys
 from functools import cache
 
 from blueprint.native.fusion import Fusion, fuse
+from blueprint.native.products import with_native_products
 from blueprint.runtime.native_cache import load_c
 from blueprint.runtime.native_prelude import C_PRELUDE
 
-__all__ = ["Fusion", "available", "fuse"]
+__all__ = ["Fusion", "available", "fuse", "with_native_products"]
 
 # It starts no thread, so that OpenMP is first loaded by torch. Clang would bring a second copy.
 _PROBE = """

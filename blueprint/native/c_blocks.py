@@ -25,6 +25,7 @@ _FORMS = {
 
 _ROW = {"edge": "e", "block": "(e - w->from)", "chunk": "chunk"}
 _LONGEST_INLINED = 44
+_FEW_TERMS = 4  # a pass over so few is unrolled, to keep its sums in registers
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -57,8 +58,10 @@ def _bare(text: str) -> str:
 
 
 class _BlockWriter:
-    def __init__(self, stores: Sequence[Store], guard: Callable[[Store], str]) -> None:
-        self.passes, self.guard = passes(stores), guard
+    def __init__(
+        self, stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool
+    ) -> None:
+        self.passes, self.guard, self.is_hot = passes(stores), guard, is_hot
         self.home = {x: one for one in self.passes for x in one.terms}
         self.names = {x: f"t{n}" for n, x in enumerate(self.home)}
         self.readings: Counter[Term] = Counter()
@@ -153,9 +156,12 @@ class _BlockWriter:
             elif one.width == 1:
                 yield from self.channels(one)
             else:
-                yield from braced(f"CHANNELS({one.width})", list(self.channels(one)))
+                loop = (
+                    "EVERY_CHANNEL" if self.is_hot and len(one.terms) <= _FEW_TERMS else "CHANNELS"
+                )
+                yield from braced(f"{loop}({one.width})", list(self.channels(one)))
 
 
-def block_lines(stores: Sequence[Store], guard: Callable[[Store], str]) -> list[str]:
-    """`guard` gives the `if` that a store stands under, or nothing."""
-    return list(_BlockWriter(stores, guard).lines())
+def block_lines(stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool) -> list[str]:
+    """`guard` gives the `if` that a store stands under, or nothing. A hot block runs per edge."""
+    return list(_BlockWriter(stores, guard, is_hot).lines())

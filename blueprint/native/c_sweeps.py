@@ -16,6 +16,7 @@ from blueprint.native.terms import Storage, Store, Term
 
 _FOLD_EVERY = 256
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
+_WIDE_ROWS = 200
 _TITLES = {
     "nodes": "Each node",
     "listed": "Each edge, as listed",
@@ -69,8 +70,8 @@ class _ProcedureWriter:
         bits = reduce(or_, (self.demand.get(x, 0) for x in storages), 0)
         return "" if bits == self.enclosing != 0 else f"if (WANTED & {bits}) "
 
-    def block(self, stores: Sequence[Store]) -> list[str]:
-        return block_lines(stores, lambda store: self.wanted([store.target.storage]))
+    def block(self, stores: Sequence[Store], is_hot: bool = False) -> list[str]:
+        return block_lines(stores, lambda store: self.wanted([store.target.storage]), is_hot)
 
     def product(self, store: Store, edges: str) -> str:
         x, target = store.value, store.target.storage
@@ -105,10 +106,14 @@ class _ProcedureWriter:
         else:
             far = "j" if sweep.order == "i" else "i"
             head = f"long {far} = far[{position}], e = number[{position}];"
-            rows = {far: f"far[{position} + AHEAD]", "edge": f"number[{position} + AHEAD]"}
+            reads = t.reads_in(store.value for store in stores)
+            # Wide rows that came too early would push each other out of the cache.
+            is_wide = sum(x.width for x in reads if x.detail[1] == far) > _WIDE_ROWS
+            soon = f"[{position} + AHEAD{' / 2' * is_wide}]"
+            rows = {far: f"far{soon}", "edge": f"number{soon}"}
             if any(x.rows == "block" for x in _touched(stores)):
                 rows = {}
-        return [head, *self.fetches(stores, rows), *self.block(stores)]
+        return [head, *self.fetches(stores, rows), *self.block(stores, is_hot=True)]
 
     def tile(self, sweep: Sweep, stages: Sequence[Stage]) -> Iterator[str]:
         for stage in stages:
@@ -174,10 +179,11 @@ class _ProcedureWriter:
         return [f"/* {_TITLES[sweep.order]}. */", *braced(head, lines)]
 
     def reservations(self) -> Iterator[str]:
-        counts = {"node": "g->nodes", "block": "w.block", "chunk": "w.chunks"}
+        counts = {"node": "g->nodes", "edge": "g->edges", "block": "w.block", "chunk": "w.chunks"}
         for x in self.scratch:
             outer = self.outers.get(x)
             width = _in_panels(*(y.width for y in outer.args)) if outer else f"PAD({x.width})"
+            width = str(x.width) if x.rows == "edge" else width
             sizes = f"{counts[x.rows]}, {width}, {int(x.rows == 'chunk')}"
             yield f"{self.wanted([x])}ok &= reserve(&{self.slot(x)}, {sizes});"
         for storage, x in self.packed.values():

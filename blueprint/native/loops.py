@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,6 +20,7 @@ from blueprint.native.terms import Storage, Store, Term
 Order = Literal["nodes", "listed", "i", "j"]
 
 FAULT = t.read(Storage("fault", "fault", 1))
+_NARROW = 16
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,32 @@ def _sweep(order: Order, loop: Accumulator) -> Sweep:
 def _summed_by_end(found: dict[Term, Term], written: set[Storage]) -> dict[Order, Accumulator]:
     """Each node's gradient is summed over its own edges, so no two threads write to it."""
     loops: dict[Order, Accumulator] = {}
-    for end in ("i", "j"):
+    for end in ("j", "i"):
         own = {x: g for x, g in found.items() if x.detail[1] == end}
         for x, g in own.items():
             loop = loops.setdefault(end, Accumulator())
             loop.finish.append(Store(_gradient_at(x), loop.sum(g), x.storage in written))
         written = written | {x.storage for x in own}
     return loops
+
+
+def _gathered_width(roots: Iterable[Term]) -> int:
+    return sum(x.width for x in t.reads_in(roots) if x.detail[1] == "j")
+
+
+def _with_narrow_terms_kept(found: dict[Term, Term]) -> tuple[dict[Term, Term], list[Store]]:
+    """The senders' sweep puts by a few numbers for each edge, such as the gradients of attention's
+    scores, where that spares the receivers' sweep a wide row."""
+    at_i = {x: g for x, g in found.items() if x.detail[1] == "i"}
+    wide = t.ordered(at_i.values(), lambda x: x.width <= _NARROW)
+    edge = dict.fromkeys([*at_i.values(), *(arg for x in wide for arg in x.args)])
+    narrow = [x for x in edge if x.width <= _NARROW and _gathered_width([x]) > _NARROW]
+    kept = {x: t.read(Storage(f"kept{n}", "edge", x.width)) for n, x in enumerate(narrow)}
+    shorter = {x: t.substituted(g, kept) for x, g in at_i.items()}
+    spared = _gathered_width(at_i.values()) - _gathered_width(shorter.values())
+    if len(at_i) == len(found) or sum(x.width for x in narrow) > min(_NARROW, spared / 8):
+        return found, []
+    return found | shorter, [Store(place, x) for x, place in kept.items()]
 
 
 def _add_gradients(
@@ -157,8 +177,10 @@ def _add_gradients(
         loops = _summed_by_end({x: places[g] for x, g in on_nodes.items()}, cleared)
         first = Sweep("listed", stores + [Store(place, g) for g, place in places.items()])
         backward.in_blocks = [first, *(_sweep(end, loop) for end, loop in loops.items())]
-    elif loops := _summed_by_end(on_nodes, cleared):
-        list(loops.values())[-1].step += stores
+    elif on_nodes:
+        on_nodes, kept = _with_narrow_terms_kept(on_nodes)
+        loops = _summed_by_end(on_nodes, cleared)
+        next(iter(loops.values())).step += stores + kept
         backward.sweeps += [_sweep(end, loop) for end, loop in loops.items()]
     elif stores:
         backward.sweeps.append(Sweep("listed", stores))

@@ -68,6 +68,13 @@ def ordered(roots: Iterable[Term], stop: Callable[[Term], bool] = lambda x: Fals
     return cast(Any, walk)(roots, stop)
 
 
+def substituted(root: Term, changes: Mapping[Term, Term]) -> Term:
+    new = dict(changes)
+    for x in ordered([root], changes.__contains__):
+        new[x] = term(x.op, [new[arg] for arg in x.args], x.width, x.detail)
+    return new[root]
+
+
 def reads_in(roots: Iterable[Term]) -> list[Term]:
     return [x for x in ordered(roots) if x.op == "read"]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
@@ -24,6 +26,7 @@ ATTEND = Primitive("attend", _attend, stochastic=True)  # (queries, keys, values
 OVER_SAMPLE = Primitive("over_sample", "{1}.spread({1}.{how}({0}))")
 SAMPLE_SIZE = Primitive("sample_size", "{0}.spread({0}.degree(like))")
 SPARSE_SUM = Primitive("m", _sparse_sum)  # (value, edges, weight if any)
+EDGE_DOT = Primitive("dots", "edge_dot({0}, {1}, {2}, {heads})")  # (at i, at j, edges)
 SCALE_HEADS = Primitive("scale_heads", "scale_heads({0}, {1})", rowwise=True, total=True)
 
 
@@ -84,11 +87,26 @@ def _sparse_product(value: Value, shared: Shared) -> Value | None:
     if not is_additive(value) or shared(value.args[0]):
         return None
     weight, rest = split_weight(value.args[0], shared)
-    x, edges = sent(rest), value.args[1]
-    if x is None or shared(rest):
+    edges = value.args[1]
+    if weight is None and rest.op is SCALE_HEADS and not shared(rest):
+        rest, weight = rest.args
+    x = sent(rest)
+    if x is None or (shared(rest) and (weight is None or weight.width == 1)):
         return None
     weights = () if weight is None else (build.to_site(weight, edges),)
     return build.like(x, SPARSE_SUM, edges, *weights, rep=value.rep, how=value["how"])
+
+
+def _edge_dot(value: Value, shared: Shared) -> Value | None:
+    if value.op is not p.SUM_BLOCKS or value.rep.has_components or shared(value.args[0]):
+        return None
+    for left, right in factors(value.args[0]):
+        a, b = received(left), sent(right)
+        if a and b and a.width == b.width:
+            return replace(
+                value, op=EDGE_DOT, args=(a, b, left.args[1]), attrs={"heads": value.width}
+            )
+    return None
 
 
 def _heads(value: Value, shared: Shared) -> Value | None:
@@ -113,5 +131,6 @@ RULES = (
 # Generated kernels do better than these.
 UNFUSED_RULES = (
     Rule("recognise", "sum(w * x_j) is a sparse product", _sparse_product),
+    Rule("recognise", "dot(a_i, b_j) runs on blocks of edges", _edge_dot),
     Rule("recognise", "a weight for each head broadcasts over its channels", _heads),
 )

@@ -1,4 +1,4 @@
-"""Attention weights over heads, and dot-product attention within each sample."""
+"""Dot-product attention within each sample."""
 
 import torch
 import torch.nn.functional as F
@@ -7,11 +7,6 @@ from torch import Tensor
 from blueprint.runtime.checks import tracing
 from blueprint.runtime.nodes import Nodes
 from blueprint.runtime.twins import TwiceDifferentiable, transformed
-
-
-def scale_heads(x: Tensor, weights: Tensor) -> Tensor:
-    heads = weights.shape[-1]
-    return (x.unflatten(-1, (heads, x.shape[-1] // heads)) * weights.unsqueeze(-1)).flatten(-2)
 
 
 def attend(

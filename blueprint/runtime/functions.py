@@ -22,8 +22,17 @@ def inv_length(x: Tensor) -> Tensor:
     return x.masked_fill(x == 0, 1).clamp(min=1e-8).reciprocal().masked_fill(x == 0, 0)
 
 
+def scale_heads(x: Tensor, weights: Tensor) -> Tensor:
+    heads = weights.shape[-1]
+    return (x.unflatten(-1, (heads, x.shape[-1] // heads)) * weights.unsqueeze(-1)).flatten(-2)
+
+
 def grouped_linear(x: Tensor, weight: Tensor, groups: int) -> Tensor:
     blocks = weight.unflatten(0, (groups, -1))
+    if weight.shape[0] <= 16:
+        # With so few outputs, a block-diagonal matrix is faster, and needs no copy of x.
+        places = torch.eye(groups, dtype=weight.dtype, device=weight.device)[:, None, :, None]
+        return F.linear(x, (places * blocks[:, :, None]).flatten(2).flatten(0, 1))
     x = x.unflatten(-1, (groups, weight.shape[1]))
     if blocks.shape[1] == 1:
         return (x * weight).sum(-1)

@@ -157,18 +157,6 @@ class EdgeKernel(FusedKernel):
         return super().apply(twin, site, wanted, inputs)
 
 
-class NodeKernel(FusedKernel):
-    """Torch can do this work well too, so a few rows aren't worth compiling for."""
-
-    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
-            return False
-        return in_cpu_memory(inputs) and site.rows >= 1024
-
-    def sizes(self, site: Any) -> dict[str, int]:
-        return {"node": site.rows, "edge": site.rows}
-
-
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
     """Gradients by autograd, which can be batched and differentiated again."""
     again = torch.is_grad_enabled()

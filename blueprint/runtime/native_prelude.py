@@ -7,6 +7,7 @@ C_PRELUDE = r"""
 #undef __FAST_MATH__
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #if defined __AVX512F__
 #define BYTES 64
@@ -22,8 +23,9 @@ C_PRELUDE = r"""
 #define PAD(n) (((n) + LANES - 1) / LANES * LANES)
 #define LOCAL __attribute__((aligned(BYTES))) real
 #define CHANNELS(n) _Pragma("GCC unroll 2") for (long c = 0; c < (n); c += LANES)
+#define EVERY_CHANNEL(n) _Pragma("GCC unroll 16") for (long c = 0; c < (n); c += LANES)
 #define EACH_LANE _Pragma("GCC unroll 16") for (long l = 0; l < LANES; l++)
-#define AHEAD 8 /* how many edges early a row is fetched */
+#define AHEAD 8 /* how many edges early a row is fetched, at most */
 
 typedef real vec __attribute__((vector_size(BYTES), aligned(sizeof(real))));
 typedef __typeof__(_Generic((real)0, float: 0, double: 0L)) bits_of_real;
@@ -33,8 +35,16 @@ typedef bits_of_real mask __attribute__((vector_size(BYTES)));
 
 INLINE long least(long a, long b) { return a < b ? a : b; }
 INLINE vec splat(real x) { return x - (vec){0}; }
-INLINE vec pick(mask m, vec a, vec b) { return (vec)(((mask)a & m) | ((mask)b & ~m)); }
 INLINE vec truth(mask m) { return (vec)(m & (mask)splat(1)); }
+
+INLINE vec pick(mask m, vec a, vec b) {
+#if BYTES == 32
+    typedef float eight __attribute__((vector_size(32)));
+    return (vec)__builtin_ia32_blendvps256((eight)b, (eight)a, (eight)m);
+#else
+    return (vec)(((mask)a & m) | ((mask)b & ~m));
+#endif
+}
 
 INLINE vec get(const real *row, long c, long n) {
     if (n % LANES == 0 || c + LANES <= n) return *(const vec *)(row + c);
@@ -74,10 +84,11 @@ INLINE vec column_sum(const real *from, long n) {
     return sum;
 }
 
-INLINE vec pair_sums(vec a, vec b) {
-    mask even = {0};
-    EACH_LANE even[l] = 2 * l;
-    return __builtin_shuffle(a, b, even) + __builtin_shuffle(a, b, even + 1);
+/* Sums of lanes that are `apart`: b's where that bit of the lane is set, and a's elsewhere. */
+INLINE vec pair_sums(vec a, vec b, int apart) {
+    mask own = {0}, other = {0};
+    EACH_LANE own[l] = l + (l & apart ? LANES : 0), other[l] = own[l] ^ apart;
+    return __builtin_shuffle(a, b, own) + __builtin_shuffle(a, b, other);
 }
 
 INLINE real lane_sum(vec x) {
@@ -92,10 +103,11 @@ INLINE real lane_sum(vec x) {
 INLINE void reduce(real *to, const real *from, long outer, long times, long inner) {
     long a = 0;
     for (; inner == 1 && a + LANES <= outer; a += LANES) {
-        vec sums[2 * LANES];
+        vec sums[LANES];
         EACH_LANE sums[l] = column_sum(from + (a + l) * times, times);
-        EACH_LANE if (l + 1 < LANES) sums[LANES + l] = pair_sums(sums[2 * l], sums[2 * l + 1]);
-        put(to, a, LANES, sums[2 * LANES - 2]);
+        _Pragma("GCC unroll 4") for (int apart = 1; apart < LANES; apart *= 2)
+            EACH_LANE if (l % (2 * apart) == 0) sums[l] = pair_sums(sums[l], sums[l + apart], apart);
+        put(to, a, LANES, sums[0]);
     }
     for (; inner == 1 && a < outer; a++) to[a] = lane_sum(column_sum(from + a * times, times));
     for (; a < outer; a++)
@@ -230,8 +242,10 @@ static void run(job *w, void sweep(job *, long)) {
 }
 
 static int reserve(rows *to, long n, long width, int zeroed) {
-    long bytes = (n * width * sizeof(real) / 64 + 1) * 64;
-    *to = (rows){aligned_alloc(64, bytes), width};
+    long bytes = n * width * sizeof(real), unit = bytes < 1 << 22 ? 64 : 1 << 21;
+    bytes += unit - bytes % unit;
+    *to = (rows){aligned_alloc(unit, bytes), width};
+    if (to->data && unit > 64) madvise(to->data, bytes, MADV_HUGEPAGE);
     if (to->data && zeroed) memset(to->data, 0, bytes);
     return to->data != 0;
 }

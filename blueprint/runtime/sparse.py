@@ -1,4 +1,4 @@
-"""A weighted sum over neighbours as a sparse product, which stores no message."""
+"""Weighted sums over neighbours, and dot products along edges, that store no message."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.checks import tracing
 from blueprint.runtime.edges import Edges
+from blueprint.runtime.functions import scale_heads
 from blueprint.runtime.groups import Groups, per_row, widened
 from blueprint.runtime.twins import transformed
 
@@ -35,17 +36,21 @@ def edge_bags(edges: Edges, backward: bool) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class SparseProduct(torch.autograd.Function):
-    """Its gradient is the same product along reversed edges, so every derivative exists."""
+    """The derivatives of this and of `EdgeProduct` are each other, so every order exists."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
         ctx.edges, ctx.reversed = edges, backward
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
         order, source, starts = edge_bags(edges, backward)
-        weight = None if weight is None else weight.detach().index_select(0, order)
-        return F.embedding_bag(
-            source, x.detach().contiguous(), starts, mode="sum", per_sample_weights=weight
-        )
+        if weight is None:
+            return F.embedding_bag(source, x.detach().contiguous(), starts, mode="sum")
+        weights = weight.detach().index_select(0, order).T.contiguous()
+        sums = [
+            F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
+            for head, own in zip(x.detach().chunk(len(weights), 1), weights, strict=True)
+        ]
+        return torch.cat(sums, 1) if len(sums) > 1 else sums[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -55,27 +60,62 @@ class SparseProduct(torch.autograd.Function):
             of_x = SparseProduct.apply(grad, weight, edges, not ctx.reversed)
         if ctx.needs_input_grad[1]:
             at_i, at_j = (x, grad) if ctx.reversed else (grad, x)
-            # A gradient that is differentiated again would pay for each block on every node.
-            step = edges.rows if torch.is_grad_enabled() else max(1, 2**20 // x.shape[1])
-            blocks = zip(edges.index.split(step), edges.sender.split(step), strict=True)
-            of_weight = torch.cat(
-                [(at_i.index_select(0, i) * at_j.index_select(0, j)).sum(-1) for i, j in blocks]
-            )
+            of_weight = EdgeProduct.apply(at_i, at_j, edges, weight.shape[1])
         return of_x, of_weight, None, None
+
+
+class EdgeProduct(torch.autograd.Function):
+    """`dot(a_i, b_j, heads)`, a block of edges at a time."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
+        ctx.edges = edges
+        ctx.save_for_backward(a, b)
+        step = max(1, 2 ** (19 if a.is_cpu else 26) // a.shape[1])
+        dots = a.new_empty(edges.rows, heads)
+        for i, j, own in zip(
+            *(x.split(step) for x in (edges.index, edges.sender, dots)), strict=True
+        ):
+            products = a.index_select(0, i).mul_(b.index_select(0, j))
+            own.copy_(products.unflatten(1, (heads, -1)).sum(2))
+        return dots
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (a, b), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        of_a = SparseProduct.apply(b, grad, ctx.edges, False) if wanted[0] else None
+        of_b = SparseProduct.apply(a, grad, ctx.edges, True) if wanted[1] else None
+        return of_a, of_b, None, None
+
+
+def is_worth_sorting(x: Tensor, edges: Edges, heads: int) -> bool:
+    if tracing() or transformed():
+        return False
+    return edges.rows * x.shape[1:].numel() >= SPARSE_FROM * heads
 
 
 def neighbor_sum(
     x: Tensor, edges: Edges, weight: Tensor | None = None, mean: bool = False
 ) -> Tensor:
-    """The sum, or the mean, of `weight * x_j`. The weight is [edges, 1]."""
-    if tracing() or transformed() or edges.rows * x.shape[1:].numel() < SPARSE_FROM:
+    """The sum, or the mean, of `weight * x_j`. The weight is [edges, heads]."""
+    heads = 1 if weight is None else weight.shape[1]
+    if not is_worth_sorting(x, edges, heads):
         messages = edges.at_j(x)
         if weight is not None:
-            messages = per_row(weight[:, 0], x) * messages
+            messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
         return edges.mean(messages) if mean else edges.sum(messages)
     rows = widened(x).flatten(1)
-    weight = None if weight is None else weight[:, 0].to(rows.dtype)
-    total = SparseProduct.apply(rows, weight, edges, False)
+    total = SparseProduct.apply(
+        rows, None if weight is None else weight.to(rows.dtype), edges, False
+    )
     if mean:
         total = total / edges.degree(total).clamp(min=1)
     return total.reshape(x.shape).to(x.dtype)
+
+
+def edge_dot(a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
+    """`dot(a_i, b_j, heads)`."""
+    if not is_worth_sorting(a, edges, heads):
+        return (edges.at_i(a) * edges.at_j(b)).unflatten(1, (heads, a.shape[1] // heads)).sum(2)
+    dtype = torch.promote_types(a.dtype, b.dtype)
+    return EdgeProduct.apply(widened(a.to(dtype)), widened(b.to(dtype)), edges, heads).to(dtype)

@@ -100,7 +100,7 @@ def test_the_model_and_the_generators_are_left_as_they_were():
 @pytest.mark.parametrize(
     ("check", "model"),
     [
-        ("batch mates", lambda x, mask: ((x * mask[..., None]).sum(1) - x.sum(1).mean(0))),
+        ("batch mates", lambda x, mask: (x * mask[..., None]).sum(1) - x.sum(1).mean(0)),
         ("padding", lambda x, mask: x.sum(1)),
     ],
 )
