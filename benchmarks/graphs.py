@@ -91,19 +91,10 @@ def contender(mode, workload, batches):
 
 def run(workload, modes):
     torch.manual_seed(0)
-    batches, results = workload.batches(), {}
-    for mode in modes:
-        try:
-            found = measure(contender(mode, workload, batches))
-        except (RuntimeError, ValueError, NotImplementedError) as error:
-            if mode not in ("compiled", "sparse"):
-                raise
-            print(f"{workload.title}, {mode}: {str(error).splitlines()[0]}", file=sys.stderr)
-            continue
-        results[mode] = found = replace(found, seconds=found.seconds / len(batches))
-        shown = f"{found.seconds * 1000:.1f} ms, {found.megabytes:.0f} MB"
-        print(f"{workload.title}, {mode}: {shown}", file=sys.stderr)
-    return results
+    batches = workload.batches()
+    print(f"Timing {workload.title}", file=sys.stderr)
+    results = measure({mode: contender(mode, workload, batches) for mode in modes})
+    return {mode: replace(x, seconds=x.seconds / len(batches)) for mode, x in results.items()}
 
 
 def fastest_peer(results):
@@ -125,6 +116,8 @@ def table_row(workload, results):
         if workload.memory_target:
             share = f"1/{peer.megabytes / max(ours.megabytes, 1):.0f} (1/{workload.memory_target})"
             memory = f"{ours.megabytes:,.0f} MB, {share}"
+            if "eager" in results:
+                memory += f"; 1/{results['eager'].megabytes / max(ours.megabytes, 1):.0f} of eager"
     if plain and "eager" in results:
         plain_speed = f"{results['eager'].seconds / plain.seconds:.1f}x"
     times = map(milliseconds, (*PEER_MODES, "native", "floor"))
@@ -147,6 +140,7 @@ def draw(measured, path):
             axes.bar_label(bars, fmt="%.1fx", padding=3)
     axes.set_yticks(range(len(measured)), [workload.title for workload, _ in measured])
     axes.axvline(1, color="black", linewidth=0.8)
+    axes.margins(x=0.1)
     axes.invert_yaxis()
     axes.set_xlabel("speed of a training step, relative to PyTorch Geometric's fastest mode")
     axes.legend()

@@ -4,8 +4,6 @@ python -m benchmarks.grids
 """
 
 import argparse
-import statistics
-import time
 from pathlib import Path
 
 import torch
@@ -13,7 +11,7 @@ import yaml
 from torch import nn
 
 import blueprint
-from benchmarks.measure import print_table
+from benchmarks.measure import backward_step, print_table, race
 
 SPECS = Path(__file__).parent.parent / "specs"
 
@@ -122,18 +120,6 @@ WORKLOADS = {
 }
 
 
-def step_seconds(runs, budget):
-    """Medians of forward and backward, taken in turns so that noise falls on all alike."""
-    times = [[] for _ in runs]
-    while len(times[0]) < 5 or sum(map(sum, times)) < budget:
-        for (model, x), own in zip(runs, times, strict=True):
-            model.zero_grad()
-            start = time.perf_counter()
-            model(x).square().mean().backward()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own[2:]) for own in times]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the models whose names hold this text")
@@ -145,12 +131,12 @@ def main():
             continue
         x = torch.randn(shape)
         last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        runs = [
-            (blueprint.build(written, params), x),
-            (peer(), x),
-            (peer().to(memory_format=last), x.contiguous(memory_format=last)),
-        ]
-        own, *peers = step_seconds(runs, options.seconds)
+        steps = {
+            "own": backward_step(blueprint.build(written, params), x),
+            "peer": backward_step(peer(), x),
+            "last": backward_step(peer().to(memory_format=last), x.contiguous(memory_format=last)),
+        }
+        own, *peers = race(steps, options.seconds).values()
         cells = [f"{1000 * seconds:.1f} ({seconds / own:.2f}x)" for seconds in peers]
         rows.append([name, f"{1000 * own:.1f}", *cells])
     print(f"Milliseconds for forward and backward, on {torch.get_num_threads()} threads\n")

@@ -29,20 +29,38 @@ def peak_megabytes(step):
     return _resident("VmHWM") - resting
 
 
-def median_seconds(step, budget, at_least=3):
-    times = []
-    while len(times) < at_least or sum(times) < budget:
-        start = time.perf_counter()
+def race(steps, budget, rounds=3):
+    """The median seconds of each of these named steps.
+
+    They take turns, so that the machine's changes of pace fall on all alike. In its turn a quick
+    step repeats for a tenth of a second, as it would in a training loop.
+    """
+    times = {name: [] for name in steps}
+    while rounds > 0 or sum(map(sum, times.values())) < budget:
+        rounds -= 1
+        for name, step in steps.items():
+            end = time.perf_counter() + 0.1
+            while (start := time.perf_counter()) < end:
+                step()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own) for name, own in times.items()}
+
+
+def measure(steps, budget=6.0):
+    """A step's first call compiles, and builds what is remembered of a graph, so it is left out."""
+    megabytes = {}
+    for name, step in steps.items():
         step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        megabytes[name] = peak_megabytes(step)
+    return {name: Measurement(x, megabytes[name]) for name, x in race(steps, budget).items()}
 
 
-def measure(step, budget=2.0):
-    """The first step compiles and builds what is remembered of the graph, and is left out."""
-    step()
-    megabytes = peak_megabytes(step)
-    return Measurement(median_seconds(step, budget), megabytes)
+def backward_step(model, *arguments):
+    def step():
+        model.zero_grad()
+        model(*arguments).square().mean().backward()
+
+    return step
 
 
 def print_table(header, rows):

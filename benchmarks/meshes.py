@@ -5,13 +5,14 @@ python -m benchmarks.meshes
 
 import argparse
 import math
+from functools import partial
 
 import torch
 import trimesh
 from torch_geometric.utils import get_mesh_laplacian
 
 import blueprint
-from benchmarks.measure import median_seconds, print_table
+from benchmarks.measure import print_table, race
 
 
 def torus(vertices):
@@ -73,13 +74,13 @@ def main():
             # A face order that no earlier call has seen, so nothing is remembered.
             model(pos, face.roll(int(torch.randint(1, face.shape[1], ())), 1))
 
-        first = median_seconds(first_call, 0)
-        model(pos, face)
-        again = median_seconds(lambda model=model: model(pos, face), 0)
+        again = race({"again": partial(model, pos, face)}, 0)["again"]
+        steps = {"first": first_call}
+        steps |= {"peer": partial(peer, pos, face)} if peer else {}
+        first, *seconds = race(steps, 0).values()
         beside = ["", ""]
         if peer:
-            seconds = median_seconds(lambda peer=peer: peer(pos, face), 0)
-            beside = [f"{peer_name}: {1000 * seconds:.0f}", f"{seconds / first:.1f}x"]
+            beside = [f"{peer_name}: {1000 * seconds[0]:.0f}", f"{seconds[0] / first:.1f}x"]
         rows.append([title, f"{1000 * first:.0f}", f"{1000 * again:.0f}", *beside])
     print(f"{len(pos):,} vertices, {face.shape[1]:,} faces, {torch.get_num_threads()} threads\n")
     print_table(["values", "first call, ms", "later calls, ms", "peer, ms", "peer / first"], rows)

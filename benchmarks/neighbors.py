@@ -45,7 +45,7 @@ def main():
         models = {x: blueprint.build(degrees(neighbors), backend=x) for x in ("native", "torch")}
         edges = int(models["native"](pos).sum())
         steps = {"cKDTree": peer} | {name: partial(x, pos) for name, x in models.items()}
-        results = {name: measure(step) for name, step in steps.items()}
+        results = measure(steps)
         for name, x in results.items():
             ratio = x.seconds / results["cKDTree"].seconds
             figures = [f"{1000 * x.seconds:.0f}", f"{ratio:.2f}", f"{x.megabytes:.0f}"]

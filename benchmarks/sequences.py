@@ -4,15 +4,13 @@ Run as `python -m benchmarks.sequences`.
 """
 
 import argparse
-import statistics
-import time
 from pathlib import Path
 
 import torch
 from torch import nn
 
 import blueprint
-from benchmarks.measure import print_table
+from benchmarks.measure import backward_step, print_table, race
 
 SPECS = Path(__file__).parent.parent / "specs"
 BATCH, STEPS, FEATURES, WIDTH, CLASSES, VOCABULARY = 32, 128, 32, 128, 9, 256
@@ -84,21 +82,6 @@ def workloads():
         yield f"causal decoder, dropout {p}", "transformer_decoder", sizes, Decoder(p), (tokens,)
 
 
-def step_seconds(model, arguments):
-    start = time.perf_counter()
-    model.zero_grad()
-    model(*arguments).square().mean().backward()
-    return time.perf_counter() - start
-
-
-def race(models, arguments, budget):
-    """Each model's median time. They take turns, so that noise falls on all alike."""
-    rounds = []
-    while len(rounds) < 6 or sum(map(sum, rounds)) < budget:
-        rounds.append([step_seconds(model, arguments) for model in models])
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=5, help="for each row")
@@ -111,7 +94,8 @@ def main():
     for title, spec, params, peer, arguments in workloads():
         if options.only in title:
             model = blueprint.build(SPECS / f"{spec}.yaml", params)
-            theirs, ours = race([peer, model], arguments, options.seconds)
+            steps = {x: backward_step(x, *arguments) for x in (peer, model)}
+            theirs, ours = race(steps, options.seconds).values()
             rows.append(
                 [title, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.2f}x"]
             )

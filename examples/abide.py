@@ -12,17 +12,24 @@ from common import SPECS, save, usual_options
 from matplotlib.figure import Figure
 from rich.progress import Progress
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from blueprint import SpecError
-from blueprint.population import SELECTORS, PopulationClassifier, fit_folds, select_rows
+from blueprint.population import PopulationClassifier, fit_folds, select_rows
 
 SPEC = SPECS / "population_gcn.yaml"
 FILES = ("Phenotypic_V1_0b_preprocessed1.csv", "subject_IDs.txt", "abide_ho_fisherz_shrunk.npz")
-NAMES = {"rfe": "RFE", "pca": "PCA", "autoencoder": "autoencoder", "mlp": "MLP"}
+NAMES = {
+    "rfe": "RFE",
+    "rfecv": "RFE, count by inner folds",
+    "pca": "PCA",
+    "autoencoder": "autoencoder",
+    "mlp": "MLP",
+}
 
 
 def load(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -33,6 +40,13 @@ def load(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     with np.load(connectivity) as arrays:
         ids = pd.Index(arrays["subject_id"], name="SUB_ID")
         return table, pd.DataFrame(arrays["x"].astype(np.float32), ids)
+
+
+def counting_rfe(columns: int) -> RFECV:
+    """Keeps a third of the features or more, as many as score best within the training rows."""
+    return RFECV(
+        RidgeClassifier(), step=0.1, min_features_to_select=columns // 3, scoring="roc_auc"
+    )
 
 
 def baselines(fold, table, features, seed):
@@ -59,7 +73,7 @@ def compare(table, features, options) -> pd.DataFrame:
                 params={"order": options.order},
                 id="SUB_ID",
                 categorical=["SEX", "SITE_ID"],
-                selector=selector,
+                selector=counting_rfe(features.shape[1]) if selector == "rfecv" else selector,
                 epochs=options.epochs,
                 random_state=options.seed,
             )
@@ -110,8 +124,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--selectors",
         nargs="+",
-        choices=SELECTORS,
-        default=SELECTORS,
+        choices=list(NAMES),
+        default=list(NAMES),
         help="the baselines run along with rfe",
     )
     parser.add_argument("--order", type=int, default=3, help="of the Chebyshev polynomials")

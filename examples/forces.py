@@ -13,9 +13,10 @@ from rich.progress import track
 import blueprint
 
 FILE = "rmd17_ethanol.npz"
+# The spec, its params and its highest learning rate.
 MODELS = {
-    "PaiNN": ("painn.yaml", {"width": 48, "depth": 3, "bases": 20}),
-    "raw coordinates": ("coordinate_network.yaml", {"width": 64, "depth": 3}),
+    "PaiNN": ("painn.yaml", {"width": 48, "depth": 3, "bases": 20}, 4e-3),
+    "raw coordinates": ("coordinate_network.yaml", {"width": 64, "depth": 3}, 1e-3),
 }
 VALIDATION_SHARE = 0.05
 ENERGY_WEIGHT = 0.05
@@ -62,11 +63,11 @@ def mean_errors(model, frames: Frames) -> tuple[float, float]:
     return energy, forces
 
 
-def fit(model, train: Frames, validation: Frames, options, name: str) -> list[float]:
+def fit(model, train: Frames, validation: Frames, rate: float, options, name: str) -> list[float]:
     """Trains the model, and gives its validation force error after each epoch."""
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
     steps = options.epochs * math.ceil(len(train) / options.batch_size)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, options.rate, steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
     curve = []
     for _ in track(range(options.epochs), name, transient=True):
         model.train()
@@ -96,7 +97,6 @@ def plot(curves: dict[str, list[float]], path: Path) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = usual_options(__doc__, f"the folder that holds {FILE}", epochs=60)
     parser.add_argument("--batch-size", type=positive, default=10, help="frames in a step")
-    parser.add_argument("--rate", type=float, default=4e-3, help="the highest learning rate")
     options = parser.parse_args(arguments)
     frames, test = load(options.data)
 
@@ -104,10 +104,10 @@ def main(arguments: list[str] | None = None) -> None:
     order, held_out = torch.randperm(len(frames)), math.ceil(VALIDATION_SHARE * len(frames))
     train, validation = frames[order[held_out:]], frames[order[:held_out]]
     curves, rows = {}, []
-    for name, (file, params) in MODELS.items():
+    for name, (file, params, rate) in MODELS.items():
         start = time.perf_counter()
         model = blueprint.build(SPECS / file, params | {"elements": int(frames.z.max()) + 1})
-        curves[name] = fit(model, train, validation, options, name)
+        curves[name] = fit(model, train, validation, rate, options, name)
         energy, forces = mean_errors(model, test)
         size, seconds = sum(x.numel() for x in model.parameters()), time.perf_counter() - start
         rows.append(f"| {name} | {size:,} | {forces:.1f} | {energy:.1f} | {seconds:.0f} |")

@@ -86,7 +86,7 @@ def plot(grades: Tensor, results: dict[str, np.ndarray], path: Path) -> None:
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     bars, curves = figure.subplots(1, 2)
     for name, chances in results.items():
-        bars.bar_label(bars.barh(name, grade_auc(grades, chances)), fmt="%.3f", padding=-36)
+        bars.bar_label(bars.barh(name, grade_auc(grades, chances)), fmt="%.3f", padding=-60)
         curves.plot(*roc_curve(grades > 0, 1 - chances[:, 0])[:2], label=name)
     bars.axvline(PUBLISHED_AUC, color="black", linestyle=":", label="ResNet-18, published")
     bars.set(title="Five grades", xlabel="test AUC", xlim=(0.5, 0.9))

@@ -68,7 +68,7 @@ def derivatives(model, arguments, second=False):
     outputs = as_tuple(model(**arguments))
     loss = sum((x * x.sin()).sum() for x in outputs)
     if not loss.requires_grad:
-        return list(outputs)
+        return [*outputs, *map(torch.zeros_like, leaves * (1 + second))]
     results = [*outputs]
     first = torch.autograd.grad(loss, leaves, create_graph=second, materialize_grads=True)
     results += first

@@ -102,7 +102,8 @@ def _formulas(state: State, path: KeyPath, data: object, prefix: str = "") -> It
 
 
 def _run_layer(state: State, block: _Block, rounds: tuple[int, ...], title: str) -> None:
-    layer, scope = block.layer, None
+    layer = block.layer
+    scope: Scope | None = None
     place = (state, layer, block.path, rounds)
     span = state.document.span(block.path)
     with state.faults.caught(span):

@@ -122,12 +122,12 @@ def _run_updates(scope: StepScope) -> None:
         if name in scope.carried and last[name] == path:
             x = _as_next(scope, name, x, scope.span(*path))
         scope.assign(name, span, x)
-    for name, _, span in scope.entries("state"):
-        if name not in last:
-            advice = f"add `{name}: ...` to `update`, or remove the state"
-            refusal = Refusal(f"the state `{name}` is never assigned", advice, "name")
+    for state, _, span in scope.entries("state"):
+        if state not in last:
+            advice = f"add `{state}: ...` to `update`, or remove the state"
+            refusal = Refusal(f"the state `{state}` is never assigned", advice, "name")
             scope.state.faults.add(refusal.at(span))
-            scope.assign(name or "h", span, None)
+            scope.assign(state or "h", span, None)
 
 
 def _require_stepwise(values: Iterable[Value]) -> None:

@@ -97,7 +97,8 @@ class Scope(Evaluator):
                 edges = self._read_neighbors()
             finally:
                 self._in_neighbors = False
-            self._neighborhood = edges and Neighborhood(self.state.domain, edges, self._fills)
+            if edges:
+                self._neighborhood = Neighborhood(self.state.domain, edges, self._fills)
             self._neighbors_refused = edges is None
         if self._neighborhood is None:
             raise AlreadyReported

@@ -120,7 +120,7 @@ def _read_claims(
         with faults.caught(text.span):
             written = parse_declaration(text)
             call = _call(written.subject, "permutation")
-            tolerance = written.within and evaluator.number(written.within)
+            tolerance = evaluator.number(written.within) if written.within else None
             if written.per or (tolerance is not None and not 0 < tolerance < 1):
                 raise Refusal("a claim may end only in `within` and a tolerance between 0 and 1")
             claim = Claim(call.function.name, text.span, _only_count(evaluator, call), tolerance)

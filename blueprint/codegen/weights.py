@@ -13,7 +13,7 @@ _LONGEST = 88
 
 def modules_of(values: Sequence[Value]) -> list[Value]:
     """In the spec's order, so that a seed gives the same weights on every back end."""
-    found = {}
+    found: dict[object, Value] = {}
     for value in values:
         bodies = [item for item in value.attrs.values() if isinstance(item, Body)]
         inner = [x for body in bodies for x in modules_of(walk(body.results))]

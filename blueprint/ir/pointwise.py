@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import operator
 from collections.abc import Callable
@@ -141,3 +142,10 @@ WHERE = _entry(
     "where", "torch.where({0} != 0, {1}, {2})", lambda a, b, c: b if a else c,
     "0", "a != 0", "a == 0",
 )  # fmt: skip
+
+# As they are written in `derivatives` and `formula`.
+OPERATORS: dict[type, Pointwise] = {
+    ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW,
+    ast.USub: NEG, ast.Lt: LT, ast.LtE: LE, ast.Gt: GT, ast.GtE: GE,
+    ast.Eq: EQ, ast.NotEq: NE,
+}  # fmt: skip

@@ -9,12 +9,6 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 
-_OPERATORS = {
-    **{ast.Add: pw.ADD, ast.Sub: pw.SUB, ast.Mult: pw.MUL, ast.Div: pw.DIV, ast.Pow: pw.POW},
-    **{ast.Lt: pw.LT, ast.LtE: pw.LE, ast.Gt: pw.GT, ast.GtE: pw.GE},
-    **{ast.Eq: pw.EQ, ast.NotEq: pw.NE, ast.USub: pw.NEG},
-}
-
 
 def slope(value: Value, number: int) -> Value:
     """The derivative of a pointwise value by one of its arguments."""
@@ -33,9 +27,9 @@ def slope(value: Value, number: int) -> Value:
             case ast.Call(ast.Name(name), args):
                 return build.pointwise(pw.POINTWISE[name], *map(read, args))
             case ast.UnaryOp(symbol, x):
-                return build.pointwise(_OPERATORS[type(symbol)], read(x))
+                return build.pointwise(pw.OPERATORS[type(symbol)], read(x))
             case ast.BinOp(left, symbol, right) | ast.Compare(left, [symbol], [right]):
-                return build.pointwise(_OPERATORS[type(symbol)], read(left), read(right))
+                return build.pointwise(pw.OPERATORS[type(symbol)], read(left), read(right))
         return build.literal(ast.literal_eval(term))
 
     return read(ast.parse(value.op.derivatives[number], mode="eval").body)

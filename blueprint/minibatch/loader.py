@@ -73,6 +73,9 @@ class NeighborLoader(DataLoader[int]):
     Raises `SpecError` for a spec whose outputs depend on more than a neighbourhood.
     """
 
+    _collate: _Collate
+    _order: torch.Generator
+
     def __init__(
         self,
         spec: SpecLike,
@@ -104,7 +107,7 @@ class NeighborLoader(DataLoader[int]):
         if shuffle and places:
             options["sampler"] = RandomSampler(places, generator=self._order)
         options.setdefault("generator", torch.Generator().manual_seed(seed))
-        super().__init__(places, int(batch_size), collate_fn=self._collate, **options)  # type: ignore[arg-type]
+        super().__init__(places, int(batch_size), collate_fn=self._collate, **options)
 
     def __iter__(self) -> Any:
         self._collate.epoch += 1

@@ -186,8 +186,8 @@ class _ProcedureWriter:
             width = str(x.width) if x.rows == "edge" else width
             sizes = f"{counts[x.rows]}, {width}, {int(x.rows == 'chunk')}"
             yield f"{self.wanted([x])}ok &= reserve(&{self.slot(x)}, {sizes});"
-        for storage, x in self.packed.values():
-            yield f"ok &= reserve(&{self.slot(storage)}, {x.args[0].width}, PANELS({x.width}), 1);"
+        for storage, y in self.packed.values():
+            yield f"ok &= reserve(&{self.slot(storage)}, {y.args[0].width}, PANELS({y.width}), 1);"
 
     def work(self) -> Iterator[str]:
         for storage, x in self.packed.values():
@@ -195,10 +195,10 @@ class _ProcedureWriter:
             source = f"{self.slot(matrix.storage)}.data + {matrix.detail[2]}"
             steps = f"1, {depth}" if x.detail else f"{x.width}, 1"
             yield f"pack({self.slot(storage)}.data, {source}, {depth}, {x.width}, {steps});"
-        for x in self.procedure.cleared:
-            rows = {"node": "g->nodes * ", "edge": "g->edges * "}.get(x.rows, "")
-            size = f"{rows}{x.width} * sizeof(real)"
-            yield f"{self.wanted([x])}memset({self.slot(x)}.data, 0, {size});"
+        for storage in self.procedure.cleared:
+            rows = {"node": "g->nodes * ", "edge": "g->edges * "}.get(storage.rows, "")
+            size = f"{rows}{storage.width} * sizeof(real)"
+            yield f"{self.wanted([storage])}memset({self.slot(storage)}.data, 0, {size});"
         runs = [
             f"{self.wanted(x.target.storage for x in sweep.stores)}run(&w, {self.name}{number});"
             for number, sweep in enumerate(self.sweeps)

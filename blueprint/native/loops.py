@@ -8,7 +8,7 @@ from typing import Literal
 
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, walk
+from blueprint.ir.graph import Value
 from blueprint.native import terms as t
 from blueprint.native.gradients import gradients
 from blueprint.native.lowering import components, lower
@@ -64,10 +64,11 @@ class Kernel:
     keeps: list[int]  # among the outputs and notes
 
 
-def _is_fixed(x: Value) -> bool:
-    """Whether no gradient can reach this input."""
-    sources = walk([x], stop=lambda y: y.op in (p.DEGREE, p.LITERAL, p.RANGE, MASK, DETACH))
-    return all(isinstance(y.op, pw.Pointwise) for y in sources)
+def _is_fixed(x: Value, depth: int = 6) -> bool:
+    """Whether it is plain that no gradient can reach this input."""
+    if isinstance(x.op, pw.Pointwise):
+        return depth > 0 and all(_is_fixed(arg, depth - 1) for arg in x.args)
+    return x.op in (p.DEGREE, p.LITERAL, p.RANGE, MASK, DETACH)
 
 
 def _storage(name: str, x: Value, region: Region) -> Storage:
@@ -88,7 +89,8 @@ def _gradient_of(storage: Storage) -> Storage:
 
 
 def _gradient_at(x: Term) -> Term:
-    return t.read(_gradient_of(x.storage), *x.detail[1:], x.width)
+    storage, end, offset = x.detail
+    return t.read(_gradient_of(storage), end, offset, x.width)
 
 
 def _lowered(region: Region, inputs: dict[Value, Storage]) -> dict[Value, list[Term]]:

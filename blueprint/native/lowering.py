@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
@@ -54,7 +55,7 @@ def _sum_blocks(value: Value, x: Term) -> Term:
 
 
 # From the value and one component of each argument, to that component of the result.
-_BY_COMPONENT: dict[Primitive, Callable[..., Term]] = {
+_BY_COMPONENT: dict[Primitive, Any] = {
     p.ON_EACH_COMPONENT: lambda value, x: x,
     p.BROADCAST: lambda value, x: x,
     p.SLICE: lambda value, x: t.part(x, value["start"], value.width),

@@ -141,13 +141,6 @@ def total(parts: Sequence[Term]) -> Term:
     return result
 
 
-_OPERATORS: dict[type, pw.Pointwise] = {
-    ast.Add: pw.ADD, ast.Sub: pw.SUB, ast.Mult: pw.MUL, ast.Div: pw.DIV, ast.Pow: pw.POW,
-    ast.USub: pw.NEG, ast.Lt: pw.LT, ast.LtE: pw.LE, ast.Gt: pw.GT, ast.GtE: pw.GE,
-    ast.Eq: pw.EQ, ast.NotEq: pw.NE,
-}  # fmt: skip
-
-
 @cache
 def _parsed(text: str) -> ast.expr:
     return ast.parse(text, mode="eval").body
@@ -160,9 +153,9 @@ def _evaluate(node: ast.expr, names: Mapping[str, Term]) -> Term:
         case ast.Name(name):
             return number(math.pi) if name == "pi" else names[name]
         case ast.UnaryOp(symbol, operand):
-            op, args = _OPERATORS[type(symbol)], [operand]
+            op, args = pw.OPERATORS[type(symbol)], [operand]
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
-            op, args = _OPERATORS[type(sign)], [left, right]
+            op, args = pw.OPERATORS[type(sign)], [left, right]
         case ast.Call(ast.Name(name), args):
             op = pw.POINTWISE[name]
         case _:

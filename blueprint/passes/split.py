@@ -65,7 +65,7 @@ def _split(value: Value, shared: Shared) -> Value | None:
         return part.op in _COPIES or narrows
 
     alone: dict[Value, list[_Term]] = {}
-    rest = []
+    rest: list[_Term] = []
     for term in _terms(x, matrix):
         (alone.setdefault(term.x, []) if is_cheaper_alone(term.x) else rest).append(term)
     if not alone:

@@ -50,7 +50,7 @@ def numbers(frame: pd.DataFrame, ids: np.ndarray, missing: Missing) -> np.ndarra
     values = np.empty(frame.shape)
     numeric = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
     values[:, numeric] = frame.loc[:, numeric].to_numpy(float, na_value=np.nan)
-    for place in np.flatnonzero(~numeric):
+    for place in np.flatnonzero(~numeric).tolist():
         text = keys(frame.iloc[:, place], missing)
         parsed = pd.to_numeric(text.astype(object), errors="coerce")
         values[:, place] = np.where(np.isnan(parsed) & (text != ""), np.inf, parsed)

@@ -75,7 +75,7 @@ class Blocks(EqualSamples):
         return self.coarse.pack(shared_max(self.cubes(x), *self.within))
 
     def first(self, x: Tensor) -> Tensor:
-        corner = [slice(None), 0] * len(self.across)
+        corner: list[slice | int] = [slice(None), 0] * len(self.across)
         return self.coarse.pack(self.cubes(x)[(slice(None), *corner)])
 
     def concatenate(self, x: Tensor, n: int, name: str) -> Tensor:

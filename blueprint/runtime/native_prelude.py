@@ -106,7 +106,8 @@ INLINE void reduce(real *to, const real *from, long outer, long times, long inne
         vec sums[LANES];
         EACH_LANE sums[l] = column_sum(from + (a + l) * times, times);
         _Pragma("GCC unroll 4") for (int apart = 1; apart < LANES; apart *= 2)
-            EACH_LANE if (l % (2 * apart) == 0) sums[l] = pair_sums(sums[l], sums[l + apart], apart);
+            EACH_LANE if (l % (2 * apart) == 0)
+                sums[l] = pair_sums(sums[l], sums[l + apart], apart);
         put(to, a, LANES, sums[0]);
     }
     for (; inner == 1 && a < outer; a++) to[a] = lane_sum(column_sum(from + a * times, times));

@@ -48,9 +48,9 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
         pages.madvise(mmap.MADV_HUGEPAGE)
     except (OSError, AttributeError):
         return like.new_empty(shape)
-    return like.new_empty(0).set_(
-        torch.frombuffer(pages, dtype=like.dtype).untyped_storage(), 0, shape
-    )
+    storage = torch.frombuffer(pages, dtype=like.dtype).untyped_storage()
+    strides = [math.prod(shape[n + 1 :]) for n in range(len(shape))]
+    return like.new_empty(0).set_(storage, 0, shape, strides)
 
 
 def sorted_edges(edges: Edges, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:

@@ -113,7 +113,7 @@ def padded_nodes(x: Any, name: str, mask: Any) -> Nodes:
     return MaskedSamples(mask)
 
 
-def whole_number(n: Any, name: str) -> int:
+def whole_number(n: Any, name: str) -> Any:
     if not isinstance(n, int | torch.SymInt):
         with contextlib.suppress(TypeError):
             n = operator.index(n)

@@ -38,8 +38,8 @@ def pairs_among(points: Tensor, queries: Tensor, candidates: Tensor, r: float, k
     b = (points[candidates] - centre).masked_fill(candidates[..., None] < 0, 0)
     a_squared, b_squared = a.square().sum(-1, keepdim=True), b.square().sum(-1)[:, None]
     # A matrix product rounds too coarsely to decide, so it only rules out the clearly distant.
-    slack = 4 * (points.shape[1] + 4) * torch.finfo(points.dtype).eps
-    slack = slack * (a_squared + b_squared.amax(-1, keepdim=True))
+    rounding = 4 * (points.shape[1] + 4) * torch.finfo(points.dtype).eps
+    slack = rounding * (a_squared + b_squared.amax(-1, keepdim=True))
     offsets = b_squared.masked_fill(candidates[:, None] < 0, torch.inf)
     squares = torch.baddbmm(offsets, a, b.mT, alpha=-2).add_(a_squared)
     limit = r * r + slack

@@ -13,7 +13,7 @@ from blueprint.runtime.native_tensors import in_cpu_memory
 from blueprint.runtime.search import KNN_TIE, search_by_blocks
 
 
-def c_argument(x: Tensor | float) -> Any:
+def c_argument(x: Any) -> Any:
     if isinstance(x, Tensor):
         return ctypes.c_void_p(x.data_ptr())
     return ctypes.c_double(x) if isinstance(x, float) else ctypes.c_int64(x)

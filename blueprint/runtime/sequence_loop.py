@@ -1,6 +1,7 @@
 """The loop over steps."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,7 +25,7 @@ def run_steps(
     """
     if any_length(inputs[0]):
 
-        def advance(before: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], ...]:
+        def advance(before: list[Tensor], row: list[Tensor]) -> tuple[Any, Any]:
             results = step(*before, *row)
             return [x.clone() for x in results[: len(before)]], [x.clone() for x in results]
 

@@ -34,16 +34,12 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     """A hidden value as an output, if it is on a site that the caller knows."""
     layout = subject.report.signature.domain.layout
     listed = {site: per for per, site in layout.edge_sets.items() if site.op is p.GIVEN_EDGES}
-    if (
-        x.site is None
-        or x.rep.categories
-        or x.rep.far
-        or (x.place == "edge" and x.site not in listed)
-    ):
+    if x.site is None or x.rep.categories or x.rep.far:
+        return None
+    if (per := listed.get(x.site, x.place)) == "edge":
         return None
     if x.rep.group == "point":
         x = Value(_OVER_THE_GROUP, (x,), x.site, x.width, origin=x.origin)
-    per = listed.get(x.site, x.place)
     with suppress(Refusal):
         return layout.write(Field(name, x.rep.name, x.width, per, stage.span), x)
     return None

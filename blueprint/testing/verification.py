@@ -25,7 +25,7 @@ from blueprint.testing.results import Outcome, Result
 from blueprint.testing.search import Search
 from blueprint.testing.setting import Size, read_loosely, world_for
 from blueprint.testing.subjects import Built, Foreign, Subject
-from blueprint.testing.trials import Bench
+from blueprint.testing.trials import Bench, Trial
 from blueprint.testing.weights import Checkpoint, Weights, load_checkpoint
 from blueprint.testing.worlds.base import World
 
@@ -99,13 +99,13 @@ def verify(
             world = world_for(signature, layers, size, radius)
         _prepare(subject, world, weights)
 
-        outcomes, warnings, held = [], [], []
+        outcomes, warnings = [], []
+        held: list[Trial] = []
         checks = list(checks_of(world))
         with Progress(console=Console(stderr=True), transient=True, disable=not progress) as bar:
-            task = bar.add_task("")
+            task = bar.add_task("", total=len(checks) * examples)
             for number, check in enumerate(checks):
-                done = {"completed": number * examples, "total": len(checks) * examples}
-                bar.update(task, description=check.name, **done)
+                bar.update(task, description=check.name, completed=number * examples)
                 if check.needs and not subject.takes(check.needs):
                     outcomes.append(Outcome(check.name, "untested", 0.0, 0.0, 0, 0))
                     warnings.append(

@@ -27,7 +27,7 @@ def test_abide(tmp_path):
     ids = features.index.to_numpy().astype(str)
     np.savez(tmp_path / "abide_ho_fisherz_shrunk.npz", x=features, subject_id=ids)
     accuracy = run("abide", tmp_path, tmp_path).groupby("method")["accuracy"].mean()
-    assert len(accuracy) == 8 and accuracy["tuned ridge, all features"] > 0.8
+    assert len(accuracy) == 9 and accuracy["tuned ridge, all features"] > 0.8
 
 
 @pytest.fixture
