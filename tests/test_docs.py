@@ -76,3 +76,12 @@ def test_the_stated_limits_are_the_real_ones():
     stated = (ROOT / "docs" / "language.md").read_text("utf-8").partition("## Limits")[2]
     numbers = [x for name, x in vars(limits).items() if name.isupper() and name != "INTEGER"]
     assert [x for x in numbers if f" {x:,} " not in stated] == []
+
+
+def test_the_refusal_in_the_readme_is_the_real_one(tmp_path, monkeypatch):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    spec, shown = (re.search(rf"(?s)```{x}\n(.*?)```", readme)[1] for x in ("yaml", "text"))
+    monkeypatch.chdir(tmp_path)
+    broken = re.sub("message: .*", "message: relu(pos_j - pos_i)", spec)
+    (tmp_path / "pull.yaml").write_text(broken)
+    assert shown in CliRunner().invoke(app, ["check", "pull.yaml"]).output

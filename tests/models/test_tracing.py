@@ -6,13 +6,8 @@ import torch
 from torch.export import Dim
 
 import blueprint
-from tests.models.library import NAMES, assert_near, inputs_of, model_of, path_of
+from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of
 from tests.support import as_tuple
-
-# Their sizes depend on the data. Each says so, by the name of the feature.
-UNTRACEABLE = {}
-
-traceable = pytest.mark.parametrize("name", [x for x in NAMES if x not in UNTRACEABLE])
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +38,7 @@ def with_gradients(model, call, arguments):
     return [*outputs, *torch.autograd.grad(loss, list(model.parameters()))]
 
 
-@traceable
+@every_spec
 def test_compile_makes_one_graph(name):
     model = model_of(name)
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
@@ -60,17 +55,11 @@ def test_training_through_the_default_compiler(name):
         assert_near(with_gradients(model, compiled, arguments), expected, 1e-3)
 
 
-@traceable
+@every_spec
 def test_export(name):
     model, (first, second) = model_of(name), two_inputs(name)
     exported = torch.export.export(model, (), first, dynamic_shapes=dynamic_shapes(first, second))
     assert_near(exported.module()(**second), model(**second))
-
-
-@pytest.mark.parametrize("name", UNTRACEABLE)
-def test_what_cannot_be_traced_is_named(name):
-    with pytest.raises(Exception, match=UNTRACEABLE[name]):
-        torch.export.export(model_of(name), (), inputs_of(name))
 
 
 @pytest.mark.parametrize(
