@@ -196,7 +196,11 @@ def _yaml_fault(source: Source, error: yaml.YAMLError) -> Diagnostic:
     message = ", ".join(part for part in (error.context, error.problem) if part)
     found = source.text[place : place + 1]
     advice = "check the indentation here and on the line above"
-    if found == "\t":
+    if (pasted := source.text.find(":\xa0", 0, place + 2)) >= 0:
+        place, advice = pasted + 1, "this is a no-break space: type a plain one"
+    elif source.text.lstrip().startswith("```") or found == "`":
+        advice = "leave out the ``` lines, which are Markdown"
+    elif found == "\t":
         advice = "YAML takes spaces, not tabs"
     elif found in ("[", ":"):
         advice = "give each key a line of its own, and quote a formula that holds `: ` or `[`"

@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 
 import blueprint
-from blueprint.checker.judge import lower
+from blueprint.checker.judge import judge, lower
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_signature
 from blueprint.diagnostics import Refusal
@@ -106,10 +106,14 @@ class LayerMaker:
             neighbors = random.choice(listed) if use_listed else self.entry_of(domain.neighborhoods)
             if neighbors == "previous":
                 return self.recurrence()
-            layer["neighbors"] = f"{neighbors}{random.choice(['', '', ' + self'])}"
+            on_edges = [x for x, value in self.state.level.fields.items() if value.place == "edge"]
+            loops = ["", "", "", " + self", " + self", *(f" + self({x}=1)" for x in on_edges)]
+            layer["neighbors"] = f"{neighbors}{random.choice(loops)}"
         if (formulas := self.formulas(layer)) is None:
             return None
         formulas.add_ends()
+        if random.random() < 0.15:
+            return {**layer, "update": {self.name: self.grown(formulas, "edge")}}
         if random.random() < 0.25 and (score := self.grown(formulas, "edge", 2)):
             layer["attention"] = random.choice([score, f"{score}[0:1]", f"norm({score})"])
         layer["message"] = self.grown(formulas, "edge")
@@ -121,6 +125,9 @@ class LayerMaker:
             "m",
             *([f"{own.text} + m", f"linear(concat({own.text}, m), 2)"] if own else []),
         ]
+        if random.random() < 0.15 and (other := self.grown(formulas, "edge", 2)):
+            how = random.choice(AGGREGATORS)
+            updates = [f"concat(m, {how}({other}))", f"m * norm({how}({other}))"]
         return {**layer, "update": {self.name: random.choice(updates)}}
 
     def recurrence(self):
@@ -156,12 +163,23 @@ class LayerMaker:
         }
 
     def pool(self):
-        term = self.formulas({}).pick(["node"])
-        how = self.random.choice(AGGREGATORS)
+        formulas = self.formulas({})
+        term, how = formulas.pick(["node"]), self.random.choice(AGGREGATORS)
         layer = {"pool": {self.name: term and f"{how}({term.text})"}}
         if self.state.domain.coarsenings and self.random.random() < 0.6:
             layer["over"] = self.entry_of(self.state.domain.coarsenings)
+        if term and self.random.random() < 0.2 and (score := self.grown(formulas, "node", 2)):
+            layer |= {"let": {"h": term.text}, "attention": f"{score}[0:1]", "pool": how}
         return layer
+
+    def gradient(self):
+        """An energy and its derivative by an input, as two layers in one group."""
+        term = self.formulas({}).pick(["node"])
+        by = self.random.choice(list(self.spec["inputs"]))
+        energy = {
+            "pool": {"energy": term and f"sum(linear(tanh(dot({term.text}, {term.text})), 1))"}
+        }
+        return {"repeat": 1, "layers": [energy, {"update": {self.name: f"grad(energy, {by})"}}]}
 
     def unpool(self):
         return (
@@ -170,18 +188,19 @@ class LayerMaker:
 
     def any(self):
         makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
-        layer = self.random.choice(makers)()
-        return layer and (layer | {"repeat": 2} if self.random.random() < 0.05 else layer)
+        layer = self.random.choice([*makers, self.gradient])()
+        again = {"repeat": 2, "shared": self.random.random() < 0.5}
+        return layer and (layer | again if self.random.random() < 0.08 else layer)
 
 
-def declared(random, value):
+def declared(random, value, kinds):
     """Now and then a type that a symmetry tells apart from the true one."""
     kind = value.rep.name
-    if random.random() < 0.04:
-        kind = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
-            kind, "vector"
-        )
-    site = " per sample" if value.place == "sample" else ""
+    other = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
+        kind, "vector" if value.rep.group == "space" else kind
+    )
+    kind = other if other in kinds and random.random() < 0.04 else kind
+    site = {"sample": " per sample", "edge": " per edge"}.get(value.place, "")
     return f"{kind}({value.rep.categories or value.width}){site}"
 
 
@@ -198,10 +217,18 @@ def closed(random, spec, state):
         longer = {**spec, "layers": spec["layers"] + ending}
         if found := lowered(longer):
             spec, state = longer, found
-    return {**spec, "outputs": {name: declared(random, state.level.fields[name])}}
+    outputs = {name: declared(random, state.level.fields[name], state.domain.kinds)}
+    return {**spec, "outputs": outputs}
 
 
-def random_spec(random, domain):
+def is_well_typed(spec):
+    try:
+        return bool(judge(spec, unchecked=True))
+    except blueprint.SpecError:
+        return False
+
+
+def _any_spec(random, domain):
     spec = random_head(random, domain)
     state, wanted = lowered(spec), random.randint(1, 4)
     for attempt in range(200):
@@ -213,6 +240,13 @@ def random_spec(random, domain):
         if len(spec["layers"]) >= (wanted if attempt < 25 else 1):
             break
     return closed(random, spec, state)
+
+
+def random_spec(random, domain):
+    """Well typed, but perhaps without the symmetry that it claims."""
+    while not is_well_typed(spec := _any_spec(random, domain)):
+        pass
+    return spec
 
 
 def specs(domain):

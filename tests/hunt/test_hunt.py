@@ -31,7 +31,7 @@ def test_random_specs(domain, data):
 
 @pytest.mark.parametrize("path", CAUGHT, ids=lambda path: path.stem)
 def test_a_spec_that_showed_a_fault(path):
-    assert try_spec(path) != "ill typed"
+    assert try_spec(path) in VERDICTS
 
 
 def also(test):

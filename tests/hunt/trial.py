@@ -11,7 +11,7 @@ from blueprint.testing import example_inputs, search
 from tests.support import built, derivatives
 
 EXAMPLES = 4
-VERDICTS = ("accepted", "accepted, unjudged", "refused, broken", "refused, unbroken", "ill typed")
+VERDICTS = ("accepted", "accepted, unjudged", "refused, broken", "refused, unbroken")
 
 
 class Fault(Exception):
@@ -60,12 +60,7 @@ def verified(spec, examples=EXAMPLES, **options):
 def try_refused(spec, errors):
     if not all(x.span.end > x.span.start and (x.help or x.kind != "symmetry") for x in errors):
         raise Fault("a diagnostic has no place or no help")
-    if any(x.kind != "symmetry" for x in errors):
-        return "ill typed"
-    try:
-        result = verified(spec, 3 * EXAMPLES, unchecked=True)
-    except blueprint.SpecError:
-        return "ill typed"
+    result = verified(spec, 3 * EXAMPLES, unchecked=True)
     return "refused, unbroken" if result.ok else "refused, broken"
 
 

@@ -118,3 +118,15 @@ def test_every_shipped_spec_fits_the_schema_and_a_misspelt_key_does_not():
         validator.validate(yaml.safe_load(path.read_text("utf-8")))
     assert not validator.is_valid(spec([{"neighbours": "all"}]))
     assert all(x["description"] for x in json_schema()["$defs"]["Layer"]["properties"].values())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("domain:\xa0graph\nsymmetry: none\n", "no-break space"),
+        ("```yaml\ndomain: graph\n```\n", "Markdown"),
+    ],
+)
+def test_what_comes_along_with_pasted_text_is_named(text, cause):
+    with pytest.raises(blueprint.SpecError, match=cause):
+        blueprint.check(blueprint.Spec.from_yaml(text))
