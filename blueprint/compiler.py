@@ -11,6 +11,8 @@ from blueprint.codegen.module import write_module
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
 from blueprint.passes import simplify, specialise
+from blueprint.passes.outputs import with_own_outputs
+from blueprint.passes.precision import with_exact_counts
 
 Backend = Literal["auto", "native", "torch", "reference"]
 
@@ -26,9 +28,9 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
     domain = report.signature.domain
-    program = domain.finish(report.program)
+    program = domain.finish(with_exact_counts(report.program))
     if backend == "reference":
-        return Compiled(program, [], [])
+        return Compiled(with_own_outputs(program), [], [])
     program, firings = simplify(program, domain.rules)
     fusions: list[native.Fusion] = []
     if backend == "native" or (backend == "auto" and native.available()):
@@ -37,12 +39,14 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
         program, products = native.with_native_products(program)
         firings += swapped + products
     program, recognised = specialise(program)
-    return Compiled(program, firings + recognised, fusions)
+    return Compiled(with_own_outputs(program), firings + recognised, fusions)
 
 
 def _summary(report: Report) -> str:
     signature = report.signature
     lines = [f"Domain: {signature.domain}"]
+    params = ", ".join(f"{name}={x}" for name, x in signature.params.items())
+    lines += [f"Params: {params}"] * bool(params)
     lines += [f"Input {field.name}: {field}" for field in signature.inputs]
     lines += [f"Output {field.name}: {field}" for field in signature.outputs]
     lines += [f"Symmetry {guarantee}" for guarantee in report.guarantees]

@@ -12,7 +12,7 @@ INTRODUCTION = """\
 
 `python docs/make_reference.py` writes this page from the compiler's tables.
 [The language](language.md) says where each may stand. A learned function also takes `name=`.
-Where a function has a row for particular domains, that row holds there.
+Where a function has a row for particular domains, that row holds there. `pi` is a constant.
 """
 TITLES = {
     "learned": "Learned",
@@ -20,6 +20,7 @@ TITLES = {
     "aggregator": "Aggregators",
     "pointwise": "Pointwise",
     "channels": "Across channels",
+    "steps": "Along a sequence",
     "bases": "Bases",
     "geometry": "Geometry",
     "builtins": "Built-in values",
@@ -31,20 +32,18 @@ TITLES = {
 def page():
     sections = {title: defaultdict(list) for title in TITLES}
     for function in FUNCTIONS.values():
-        sections[function.section][function.usage, function.doc] = []
+        sections[function.section][function.usage, function.doc] = list(DOMAIN_NAMES)
     for name in DOMAIN_NAMES:
         for table in ("functions", "builtins", "neighborhoods", "coarsenings"):
             for function in getattr(domain_class(name), table).values():
                 section = function.section if table == "functions" else table
-                sections.setdefault(section, defaultdict(list))[
-                    function.usage, function.doc
-                ].append(name)
+                sections[section][function.usage, function.doc].append(name)
     lines = [INTRODUCTION]
     for section, rows in sections.items():
         lines += [f"## {TITLES.get(section, section.capitalize())}", ""]
         lines += ["| | domains | meaning |", "|---|---|---|"]
         for (usage, doc), domains in sorted(rows.items(), key=lambda row: row[0][0].split("(")[0]):
-            where = "all" if len(domains) in (0, len(DOMAIN_NAMES)) else ", ".join(domains)
+            where = "all" if len(domains) >= len(DOMAIN_NAMES) else ", ".join(domains)
             lines.append(f"| `{usage}` | {where} | {doc.replace('|', '&#124;')} |")
         lines.append("")
     return "\n".join(lines)

@@ -64,6 +64,8 @@ def _check_type(domain: Domain, field: Field, x: Value) -> None:
         advice = f"declare it as {x.type_name}"
         if x.rep.group == wanted.group and not (x.rep.categories or wanted.categories):
             advice += f", or end with linear({field.name}, {width})"
+        elif wanted.group == "space" and not x.rep.has_components:
+            advice = f"make it from vectors, as in sum(w * (pos_j - pos_i)) or grad; or {advice}"
         raise Refusal(f"`{field.name}` is {x.type_name}, but is declared {declared}", advice)
 
 
@@ -82,6 +84,8 @@ def _output(state: State, field: Field) -> Value:
         advice = f"declare it per {x.place}"
         if x.place == "node" and field.per == "sample":
             advice = "add a layer such as `- pool: mean`, or leave out `per sample`"
+        elif x.place == "edge" and field.per == "node":
+            advice = f"aggregate it, as in sum(...), or {advice}"
         message = f"`{field.name}` is per {x.place}, but is declared per {site.op.makes}"
         raise Refusal(message, advice)
     if x.place == "edge" and x.site is not site:

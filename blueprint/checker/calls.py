@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from blueprint.checker import hints
 from blueprint.checker.faults import placed
 from blueprint.checker.names import check_weights_name
 from blueprint.checker.signature import read_type
 from blueprint.checker.state import Note
 from blueprint.checker.weights import ModulePath
-from blueprint.diagnostics import Diagnostic, Refusal, Span, suggest
+from blueprint.diagnostics import Refusal, Span, suggest
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
 from blueprint.ir import reps
@@ -23,24 +24,14 @@ from blueprint.syntax.tree import Apply, Expr, Name, as_call
 if TYPE_CHECKING:
     from blueprint.checker.scope import Scope
 
-_ELSEWHERE = {
-    "cat": "concat",
-    "swish": "silu",
-    "dense": "linear",
-    "embedding": "embed",
-    "average": "mean",
-    "avg": "mean",
-    "add": "sum",
-    "rsqrt": "inv_sqrt",
-    "normalize": "unit",
-}
-
 
 def find_function(domain: Domain, name: str) -> Function:
     if function := domain.functions.get(name) or FUNCTIONS.get(name):
         return function
+    if name in hints.FUNCTIONS:
+        raise Refusal(f"unknown function `{name}`", hints.FUNCTIONS[name], "name")
     known = [*FUNCTIONS, *domain.functions]
-    raise unknown(domain, "functions", "function", _ELSEWHERE.get(name, name), known, name)
+    raise unknown(domain, "functions", "function", hints.SPELLINGS.get(name, name), known, name)
 
 
 def unknown(
@@ -160,6 +151,4 @@ class CallSite:
         self.scope.state.notes[Note(self.span, f"{self.name} {form}")] = None
 
     def warn(self, message: str, help: str) -> None:
-        self.scope.state.faults.add(
-            Diagnostic("type", message, self.span, help=help, severity="warning")
-        )
+        self.scope.warn(self.span, message, help)

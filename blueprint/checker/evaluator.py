@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from blueprint import limits
+from blueprint.checker import hints
 from blueprint.checker.faults import AlreadyReported, placed
 from blueprint.diagnostics import Refusal, Span, suggest
 from blueprint.ir import build, reps
@@ -187,13 +188,16 @@ class Evaluator:
         by_name = {x.name: x for x in parameters if not x.variadic}
         for key, _ in expr.keywords:
             if key.name not in by_name:
-                advice = suggest(key.name, by_name, form)
+                advice = hints.KEYWORDS.get(key.name) or suggest(key.name, by_name, form)
                 raise Refusal(f"{name} has no argument `{key.name}`", advice, "name", key.span)
             if by_name[key.name] in taken:
                 raise Refusal(f"`{key.name}` is given twice", form, span=key.span)
             taken.append(by_name[key.name])
         for parameter in parameters:
             if parameter.required and parameter not in taken:
+                # As in knn(3): what was left out is the field that comes first.
+                lacks_field = expr.args and isinstance(expr.args[0], Numeral) and not given
+                parameter = taken[0] if lacks_field and taken[0].kind == "Value" else parameter
                 raise Refusal(f"{name} is missing its argument `{parameter.name}`", form)
         written = zip(taken[len(given) :], expr.args, strict=False)
         args = [*given, *(self.convert(parameter.kind, arg) for parameter, arg in written)]

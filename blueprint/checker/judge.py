@@ -61,6 +61,9 @@ def _warn_of_unused(state: State, live: set[Value]) -> None:
     for (name, span), values in state.definitions.items():
         if live.isdisjoint(values):
             message, advice = f"`{name}` is unused", "no output depends on it"
+            if name == "alpha":
+                message = "this attention weighs nothing that an output depends on"
+                advice = "it weighs `message`, or a bare `pool: sum` of `h`, which `let` may name"
             state.faults.add(Diagnostic("name", message, span, help=advice, severity="warning"))
 
 

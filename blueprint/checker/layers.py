@@ -94,6 +94,8 @@ def _formulas(state: State, path: KeyPath, data: object, prefix: str = "") -> It
             if prefix or key not in ("repeat", "shared"):
                 label = f"{prefix.removesuffix(': ')} {key}: ".lstrip()
                 yield from _formulas(state, (*path, key), item, label)
+    elif isinstance(data, list) and path[-1] in ("aggregate", "unpool"):
+        yield f"{prefix}[{', '.join(map(str, data))}]"
     elif isinstance(data, list):
         for number, item in enumerate(data):
             yield from _formulas(state, (*path, number), item, prefix)

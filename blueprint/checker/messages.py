@@ -11,6 +11,7 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
 from blueprint.diagnostics import Refusal, suggest
 from blueprint.ir import build
+from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ops import FUNCTIONS
@@ -58,6 +59,14 @@ def weighed(scope: Scope, x: Value) -> Value:
     return build.weigh_heads(alpha, x)
 
 
+def warn_of_two_means(scope: Scope, key: str) -> None:
+    if scope.layer.attention is not None and getattr(scope.layer, key) == "mean":
+        advice = f"for a weighted mean, write `{key}: sum`"
+        scope.warn(
+            scope.span(key), "attention's weights add up to 1, and mean divides again", advice
+        )
+
+
 def _on_edges(scope: Scope, x: Value) -> Value:
     return build.to_site(x, scope.neighborhood.edges)
 
@@ -70,9 +79,17 @@ def _edge_softmax(scope: Scope, scores: Value) -> Value:
 
 
 def _aggregated(scope: Scope) -> Value | None:
-    message = scope.read(("message",), lambda x: weighed(scope, _on_edges(scope, scope.value(x))))
+    def weighed_message(expr: Expr) -> Value:
+        x = scope.value(expr)
+        if x.op is pw.MUL and scope.results.get("alpha") in x.args:
+            advice = "leave `alpha` out, unless you mean its square"
+            scope.warn(expr.span, "`attention` multiplies the message by `alpha` again", advice)
+        return weighed(scope, _on_edges(scope, x))
+
+    message = scope.read(("message",), weighed_message)
     if message is None:
         return None
+    warn_of_two_means(scope, "aggregate")
     scope.state.labels.setdefault(message, "message")
     meaning = partial(run_aggregator, scope, x=message)
     parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]

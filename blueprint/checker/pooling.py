@@ -7,7 +7,13 @@ from itertools import groupby
 
 from blueprint.checker.calls import CallSite, run_from
 from blueprint.checker.faults import AlreadyReported
-from blueprint.checker.messages import AGGREGATORS, read_attention, run_aggregator, weighed
+from blueprint.checker.messages import (
+    AGGREGATORS,
+    read_attention,
+    run_aggregator,
+    warn_of_two_means,
+    weighed,
+)
 from blueprint.checker.scope import Scope
 from blueprint.checker.state import Fields, Level
 from blueprint.diagnostics import Refusal, Span
@@ -16,7 +22,7 @@ from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.spec.reader import KeyPath
-from blueprint.syntax.tree import Apply, Expr, Name
+from blueprint.syntax.tree import Apply, Expr, Name, names_in
 
 _POOLERS = (*AGGREGATORS, "flatten")
 
@@ -30,20 +36,25 @@ class PoolScope(Scope):
     """Under `pool`, an aggregator reduces over nodes."""
 
     coarsening: Coarsening
-    _aggregating = 0
+    _reads_unpooled = False
 
     def call(self, expr: Apply) -> Value:
-        is_aggregator = self.key == "pool" and expr.function.name in _POOLERS
-        self._aggregating += is_aggregator
+        outer = self._reads_unpooled
+        if self.key == "pool" and expr.function.name in _POOLERS and expr.args:
+            # In `h: mean(h)`, then `g: max(h)`, the second h can only mean the one on the nodes.
+            # Beside a node value, as in `mean(abs(x - h))`, it is the pooled one, if that can be.
+            self._reads_unpooled = False
+            read = map(self.find, names_in(expr.args[0]))
+            has_nodes = any(x and x.site is self.level.nodes for x in read)
+            self._reads_unpooled = self.layer.over is not None or not has_nodes
         try:
             return super().call(expr)
         finally:
-            self._aggregating -= is_aggregator
+            self._reads_unpooled = outer
 
     def find(self, name: str) -> Value | None:
-        # In `h: mean(h)`, then `g: max(h)`, the second h can only mean the one on the nodes.
         before = self.on_entry.get(name)
-        if self._aggregating and name in self.assigned and before and before.place == "node":
+        if self._reads_unpooled and name in self.assigned and before and before.place == "node":
             return before
         return super().find(name)
 
@@ -137,6 +148,7 @@ def run_pool(scope: PoolScope) -> None:
         scope.coarsening = coarsening
     if scope.layer.attention is not None:
         read_attention(scope, lambda x: scope.coarsening.weights(scope.on_nodes(x, "attention")))
+        warn_of_two_means(scope, "pool")
     names = []
     for is_bare, group in groupby(scope.entries("pool"), key=lambda entry: entry[0] is None):
         entries = list(group)

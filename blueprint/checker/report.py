@@ -58,11 +58,17 @@ class Report:
     def sizes(self) -> Sizes:
         return self.signature.domain.sizes(self.program)
 
+    @property
+    def call(self) -> str:
+        """How the model is called."""
+        return f"model({', '.join(x.name + '=None' * x.optional for x in self.program.arguments)})"
+
     def __str__(self) -> str:
         lines = [f"{self.name}, on a {self.signature.domain}, with {self.parameters:,} parameters"]
         details = [str(guarantee) for guarantee in self.guarantees]
         details += ["no symmetry is claimed"] * (not self.signature.domain.claims)
         details += [f"line {note.span.line}: {note.text}" for note in self.notes]
+        details.append(f"called as {self.call}")
         return "\n".join(lines + [f"  {line}" for text in details for line in text.split("\n")])
 
     __repr__ = __str__

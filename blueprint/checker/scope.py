@@ -12,8 +12,9 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.names import check_name
 from blueprint.checker.neighbors import Neighborhood, read_neighbors
 from blueprint.checker.state import Fields, State
-from blueprint.diagnostics import Refusal, Span
+from blueprint.diagnostics import Diagnostic, Refusal, Span
 from blueprint.ir import build
+from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, current_origin
 from blueprint.spec import Layer
 from blueprint.spec.reader import KeyPath
@@ -44,6 +45,9 @@ class Scope(Evaluator):
 
     def span(self, *path: str | int) -> Span:
         return self.state.document.span((*self.path, *path))
+
+    def warn(self, span: Span, message: str, help: str) -> None:
+        self.state.faults.add(Diagnostic("type", message, span, help=help, severity="warning"))
 
     def read(self, path: KeyPath, meaning: Callable[[Expr], Any] | None = None) -> Any:
         """The meaning (by default, the value) of the formula at this path, or None if refused."""
@@ -169,9 +173,11 @@ class Scope(Evaluator):
         return build.gather(build.to_site(x, edges.site), edges, end)
 
     def plain_node_name(self, name: str, x: Value) -> Value:
+        is_listed = x.op is p.INPUT and "edges" in self.state.domain.layout.edge_sets
         raise Refusal(
             f"`{name}` is per node, and an edge has two ends",
-            f"write {name}_j for the sender, or {name}_i for the receiver",
+            f"write {name}_j for the sender, or {name}_i for the receiver"
+            + "; if it has a row for each edge, declare it `per edge`" * is_listed,
         )
 
     def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
@@ -180,7 +186,13 @@ class Scope(Evaluator):
         if x.place == "node":
             raise Refusal(
                 f"{how} aggregates a value on edges, and this one is per node",
-                f"for the neighbours write {how}(h_j); for the whole sample, use `pool`",
+                f"for the neighbours write {how}(h_j); for the whole sample, use `pool`; "
+                "across channels, dot(x, 1)",
+            )
+        if self.key in ("message", "attention") and self.layer.pool is None and call.name == how:
+            raise Refusal(
+                f"{how} runs over neighbours and gives a value per node, but this is on an edge",
+                "across channels, write dot(a, b) or norm(x); or name it under `let`, and add _i",
             )
         return build.aggregate(x, self.neighborhood.edges, how)
 

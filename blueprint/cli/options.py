@@ -41,5 +41,7 @@ def overrides(settings: list[str] | None) -> dict[str, str]:
         name, equals, value = setting.partition("=")
         if not (name.strip() and equals and value.strip()):
             raise typer.BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--set")
+        if "=" in value:
+            raise typer.BadParameter("give each param a --set of its own", param_hint="--set")
         params[name.strip()] = value.strip()
     return params

@@ -46,7 +46,8 @@ def _form(value: Value) -> str:
             return f"{match[0]}.unsqueeze(-2)"
         return match[0]
 
-    return _OPERAND.sub(adapt, op.form(value))
+    form = _OPERAND.sub(adapt, op.form(value))
+    return form.replace("like", "widened(like)") if value.attrs.get("wide") else form
 
 
 def _default_name(value: Value) -> str:

@@ -123,7 +123,8 @@ class Domain:
         form = claim.name + "(n)" * (claim.size is not None)
         if form not in self.claim_forms and str(claim) not in self.claim_forms:
             listed = f"a {self.name} takes {', '.join(self.claim_forms)}, or none"
-            spelling = suggest(form, self.claim_forms, listed)
+            is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
+            spelling = listed if is_motion else suggest(form, self.claim_forms, listed)
             raise Refusal(f"`{claim}` is not a symmetry of a {self.name}", spelling, "name")
         if claim.tolerance is not None:
             raise Refusal(f"{claim} is exact or false on a {self.name}", "leave out `within`")

@@ -10,7 +10,7 @@ from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Argument, Field
 from blueprint.ir.reps import Rep
 
-PADDED_NODES = Primitive("nodes", "padded_nodes({0}, {name!r}, {1})", makes="node")
+PADDED_NODES = Primitive("nodes", "padded_nodes({0}, {name!r}, {axes}, {1})", makes="node")
 
 BATCH_ARGUMENTS = (
     Argument("batch", optional=True, in_data=("batch",)),
@@ -24,6 +24,13 @@ def argument(name: str) -> Value:
 
 def first_node_input(inputs: Sequence[Field]) -> Field | None:
     return next((x for x in inputs if x.per == "node" and x.kind != "edges"), None)
+
+
+def channel_axes(field: Field) -> int:
+    """How many axes follow the node axes in the caller's tensor."""
+    if field.kind in ("category", "cluster"):
+        return 0
+    return (field.count is not None) + (not field.kind.endswith("scalar"))
 
 
 def required_node_input(inputs: Sequence[Field]) -> Field:
@@ -89,6 +96,7 @@ def output(field: Field, x: Value, form: str) -> Value:
 
 def padded_layout(inputs: Sequence[Field]) -> Layout:
     """[B, N, ...] with a mask."""
-    name = required_node_input(inputs).name
-    nodes = Value(PADDED_NODES, (argument(name), argument("mask")), attrs={"name": name})
-    return Layout(nodes, name, packed=True)
+    first = required_node_input(inputs)
+    attrs = {"name": first.name, "axes": 2 + channel_axes(first)}
+    nodes = Value(PADDED_NODES, (argument(first.name), argument("mask")), attrs=attrs)
+    return Layout(nodes, first.name, packed=True)

@@ -80,7 +80,7 @@ def to_site(x: Value, site: Value | None) -> Value:
     if {x.place, site.op.makes} == {"node", "edge"}:
         raise Refusal(
             "a node value meets an edge value here, and an edge has two ends",
-            "read the node value at one end, as h_i or h_j, or aggregate the edge value first",
+            "on edges, read the node value as h_i or h_j; on nodes, write plain h, and aggregate",
         )
     raise Refusal(
         f"these values are on different sets of {x.place}s",
@@ -103,7 +103,9 @@ def common_width(values: Sequence[Value]) -> int:
     if len(widths) > 1:
         raise Refusal(
             f"widths {widths[0]} and {widths[1]} don't match",
-            f"bring one to the other's width, with linear(..., {widths[1]}), or use concat",
+            f"bring one to the other's width, with linear(..., {widths[1]}), or use concat"
+            + ". Note that vector(3) is three vectors, and plain `vector` or `position` one"
+            * (3 in widths),
         )
     return widths[0] if widths else 1
 

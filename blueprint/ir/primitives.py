@@ -101,7 +101,7 @@ SUM_BLOCKS = Primitive("sum_blocks", _sum_blocks, **_LINEAR)  # REPEAT's transpo
 SUM_TILES = Primitive("sum_tiles", "{0}.unflatten(-1, ({tiles}, -1)).sum(-2)", **_LINEAR)
 SOFTMAX = Primitive("softmax", "torch.softmax({0}, -1)", **_ROW)
 LOG_SOFTMAX = Primitive("log_softmax", "torch.log_softmax({0}, -1)", **_ROW)
-SINUSOID = Primitive("sinusoid", "sinusoid({0}, {n})", **_ROW)
+SINUSOID = Primitive("sinusoid", "sinusoid({0}, {n}).to(like.dtype)", **_ROW)
 
 # Across components.
 INNER = Primitive("inner", "({0} * {1}).sum(-2)", **_ROW)

@@ -11,7 +11,7 @@ from blueprint.ir.graph import Definition, Origin, Primitive, Value, originating
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import outline, rebuilt, remapped
 from blueprint.native.c_sweeps import c_source
-from blueprint.native.loops import kernel_of
+from blueprint.native.loops import Kernel, kernel_of
 from blueprint.native.lowering import components, is_matrix_product, obstacle
 from blueprint.native.prepare import MASK, prepared
 from blueprint.native.regions import Region, find_regions, is_fused_aggregate
@@ -47,8 +47,7 @@ def _shape(x: Value) -> tuple[str | int, ...]:
     return (x.place, *[x.rep.size] * x.rep.has_components, x.width)
 
 
-def _definition(region: Region) -> Definition:
-    kernel = kernel_of(region)
+def _definition(region: Region, kernel: Kernel) -> Definition:
     sweeps = (*kernel.backward.sweeps, *kernel.backward.in_blocks)
     settings = {
         "takes": [
@@ -121,7 +120,8 @@ def fuse(program: Program) -> tuple[Program, list[Fusion]]:
         rebuild(given)
         twin = outline("twin", region.results, given, program.labels)
         with originating(origin):
-            attrs = {"kernel": _definition(region), "twin": twin}
+            kernel = kernel_of(region)
+            attrs = {"kernel": _definition(region, kernel), "twin": twin, "keeps": (*kernel.keeps,)}
             call = Value(FUSED, tuple(new[x] for x in given), attrs=attrs)
         for number, x in enumerate(region.results):
             assert x.site is not None

@@ -30,6 +30,8 @@ def concat(call: Call, *parts: Value) -> Value:
 @FUNCTIONS.add("channels")
 def softmax(call: Call, x: Value) -> Value:
     """Across channels. For a softmax over neighbours, use `attention`."""
+    if x.width == 1:
+        call.warn("the softmax of one channel is always 1", "over neighbours, use `attention:`")
     return build.like(x, p.SOFTMAX, rep=build.carrier([x]))
 
 

@@ -144,6 +144,8 @@ def param(call: Call, n: Count, init: Expr | None = None) -> Value:
         module = Module(
             f"Weight({n})", n, setup=(f"nn.init.uniform_({{0}}.weight, {-bound}, {bound})",)
         )
+    elif start == "ones":
+        raise Refusal("unknown init", "write init=1", "name")
     elif isinstance(start, str):
         module = Module(f"Weight({n})", n, setup=initialisation(call, init))
     else:

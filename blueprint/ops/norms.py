@@ -25,6 +25,8 @@ def _scalar_norm(call: Call, name: str, width: int, eps: float) -> Value:
 def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
     """`nn.LayerNorm`. On vectors, divides by the root mean square length, with no shift."""
     if has_free_offset(build.numeric(x)):
+        if x.width == 1:
+            call.warn("layer_norm of one channel is a constant", "it normalises across channels")
         return build.like(x, p.LAYER_NORM, _scalar_norm(call, "nn.LayerNorm", x.width, eps))
     call.note(f"scales {x.type_name} by its root mean square length, with no shift")
     gain = build.weight(call.module(Module(f"Weight({x.width}, 1)", x.width)), "weight", x.width)

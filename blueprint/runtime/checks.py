@@ -11,10 +11,17 @@ def tracing() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
+def readable(x: Tensor) -> Tensor:
+    """Under `vmap`, the values of the whole batch."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(x):
+        x = torch._C._functorch.get_unwrapped(x)
+    return x
+
+
 def require(holds: Tensor, message: str) -> None:
     if tracing():
         torch._assert_async(holds.all(), message)
-    elif not holds.all():
+    elif not readable(holds).all():
         raise ValueError(message)
 
 
@@ -22,6 +29,8 @@ def require_tensor(x: Any, name: str) -> Tensor:
     if not isinstance(x, Tensor):
         found = "it is missing" if x is None else f"got {type(x).__name__}"
         raise ValueError(f"{name} must be a tensor, but {found}")
+    if x.layout != torch.strided:
+        raise ValueError(f"{name} must be a dense tensor, but is {x.layout}")
     return x
 
 
@@ -55,7 +64,7 @@ def below(x: Tensor, name: str, limit: int) -> Tensor:
     if tracing():
         require((x >= 0) & (x < limit), f"{name} is out of range")
     elif x.numel():
-        low, high = (int(end) for end in torch.aminmax(x))
+        low, high = (int(end) for end in torch.aminmax(readable(x)))
         if low < 0 or high >= limit:
             found = low if low < 0 else high
             raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {found}")

@@ -24,7 +24,8 @@ def inv_length(x: Tensor) -> Tensor:
 
 def scale_heads(x: Tensor, weights: Tensor) -> Tensor:
     heads = weights.shape[-1]
-    return (x.unflatten(-1, (heads, x.shape[-1] // heads)) * weights.unsqueeze(-1)).flatten(-2)
+    blocks = x.reshape(*x.shape[:-1], heads, x.shape[-1] // heads)
+    return (blocks * weights.unsqueeze(-1)).reshape(x.shape)
 
 
 def grouped_linear(x: Tensor, weight: Tensor, groups: int) -> Tensor:
@@ -43,7 +44,7 @@ def sinusoid(t: Tensor, n: int) -> Tensor:
     channel = torch.arange(n, device=t.device)
     exact = torch.promote_types(t.dtype, torch.float32)
     angle = t.unsqueeze(-1) * 10000.0 ** ((channel % 2 - channel).to(exact) / n)
-    return torch.where(channel % 2 == 0, angle.sin(), angle.cos()).sum(-2).to(t.dtype)
+    return torch.where(channel % 2 == 0, angle.sin(), angle.cos()).sum(-2)
 
 
 def drop_whole(x: Tensor, p: float, training: bool) -> Tensor:

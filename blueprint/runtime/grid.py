@@ -73,13 +73,15 @@ def grid_cells(
     name: str,
     axes: int,
     periodic: bool = False,
-    channels: bool = True,
+    channels: int = 0,
     blocks: Sequence[tuple[int, str]] = (),
 ) -> Cells:
     """The cells of an input. `blocks` has the stride after each coarsening, and its layer."""
     shape = require_tensor(x, name).shape
-    if len(shape) != 1 + channels + axes or any(n == 0 for n in shape[-axes:]):
-        wanted = ["batch", *["channels"] * channels, *("depth", "height", "width")[-axes:]]
+    leading = [channels] * (channels > 0)
+    fits = len(shape) == 1 + len(leading) + axes and list(shape[1:-axes]) == leading
+    if not fits or any(n == 0 for n in shape[-axes:]):
+        wanted = ["batch", *map(str, leading), *("depth", "height", "width")[-axes:]]
         raise ValueError(
             f"{name} must be [{', '.join(wanted)}] with at least one cell, but is {list(shape)}"
         )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.checks import tracing
-from blueprint.runtime.twins import transformed
+from blueprint.runtime.twins import is_batched, transformed
 
 
 def fold_axes(x: Tensor, axes: tuple[int, ...], combine: Callable[..., Tensor]) -> Tensor:
@@ -33,10 +33,8 @@ class SharedMax(torch.autograd.Function):
         wins = torch.eq(x, largest, out=torch.empty_like(x))
         share = grad / fold_axes(wins, ctx.axes, torch.add)
         # Neither a second derivative nor a batch of gradients allows the product in place.
-        is_plain = not (
-            torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(grad)
-        )
-        return wins.mul_(share) if is_plain and not transformed() else wins * share, None
+        is_plain = not (torch.is_grad_enabled() or is_batched(grad))
+        return wins.mul_(share) if is_plain else wins * share, None
 
 
 def shared_max(x: Tensor, *axes: int) -> Tensor:

@@ -45,6 +45,15 @@ class FusedKernel:
         self.libraries: dict[tuple[torch.dtype, int], ctypes.CDLL | None] = {}
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
+        outputs = self.computed(twin, site, inputs)
+        dtypes = [x.dtype for x in inputs]
+        halves = [dtype for dtype in dtypes if dtype.itemsize == 2]
+        # Under autocast a float32 input asks for float32. In a half-precision model it is a count.
+        if halves and (halves == dtypes or not torch.is_autocast_enabled(inputs[0].device.type)):
+            return [x.to(halves[0]) for x in outputs]
+        return outputs
+
+    def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if not self.suits(site, inputs):
             return twin(site, *inputs)
         exact = [widened(x) for x in inputs]
@@ -52,10 +61,7 @@ class FusedKernel:
         wanted = wanted if torch.is_grad_enabled() else 0
         if not self.accepts(site, exact) or not self.is_ready(exact[0].dtype, wanted):
             return twin(site, *inputs)
-        outputs = self.apply(twin, site, wanted, exact)[: len(self.gives)]
-        if all(x.dtype == inputs[0].dtype != exact[0].dtype for x in inputs):
-            return [x.to(inputs[0].dtype) for x in outputs]
-        return outputs
+        return self.apply(twin, site, wanted, exact)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         raise NotImplementedError

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import below, integers, require_shape, require_tensor
+from blueprint.runtime.checks import below, integers, is_data, require_shape, require_tensor
 from blueprint.runtime.groups import Groups
 
 
@@ -103,9 +103,12 @@ class MaskedSamples(Nodes):
         return x.new_zeros(*self.shape, *x.shape[1:]).index_put((self.index, self.places), x)
 
 
-def padded_nodes(x: Any, name: str, mask: Any) -> Nodes:
-    if require_tensor(x, name).dim() < 2:
-        raise ValueError(f"{name} must start with axes [batch, nodes], but is {list(x.shape)}")
+def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> Nodes:
+    if is_data(x):
+        raise ValueError(f"{name} must be a padded tensor. For a Data, use `domain: graph`")
+    if require_tensor(x, name).dim() != axes:
+        wanted = f"{axes} axes, starting with [batch, nodes]"
+        raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
     if mask is None:
         return EqualSamples(x.shape[0], x.shape[1], x.device)
     if require_shape(mask, "mask", x.shape[:2]).dtype != torch.bool:
@@ -122,10 +125,14 @@ def whole_number(n: Any, name: str) -> Any:
     raise ValueError(f"{name} must be a whole number, but is {n!r}")
 
 
-def batched_nodes(x: Any, name: str, batch: Any, num_samples: Any) -> Nodes:
+def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) -> Nodes:
     """One node for each row of x."""
-    if require_tensor(x, name).dim() == 0:
-        raise ValueError(f"{name} must have a row for each node, but has no axes")
+    if require_tensor(x, name).dim() != axes:
+        wanted = f"{axes} ax{'is' if axes == 1 else 'es'}, with a row for each node"
+        raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
+    if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2:
+        advice = "if it is edge_index, leave it out: no output of this model depends on `edges`"
+        raise ValueError(f"batch must have one axis, but has shape {list(batch.shape)}; {advice}")
     if num_samples is not None:
         num_samples = whole_number(num_samples, "num_samples")
     if batch is None:
@@ -144,7 +151,7 @@ def counted_nodes(num_nodes: Any, batch: Any, num_samples: Any, like: Tensor) ->
     """The nodes of a graph that has no node input to count them by."""
     if num_nodes is not None:
         rows = like.new_empty(whole_number(num_nodes, "num_nodes"), 0)
-        return batched_nodes(rows, "num_nodes", batch, num_samples)
+        return batched_nodes(rows, "num_nodes", 2, batch, num_samples)
     if batch is None:
         raise ValueError("num_nodes or batch must be given, as the model has no node input")
-    return batched_nodes(batch, "batch", batch, num_samples)
+    return batched_nodes(batch, "batch", 1, batch, num_samples)

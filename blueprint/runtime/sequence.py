@@ -7,13 +7,13 @@ from blueprint.runtime.groups import per_row, widened
 from blueprint.runtime.nodes import Nodes
 
 
-def delayed(padded: Tensor) -> Tensor:
-    """Each step holds the one before it, and the first holds 0."""
-    return torch.cat([torch.zeros_like(padded[:, :1]), padded], 1)[:, :-1]
+def delayed(padded: Tensor, steps: int = 1) -> Tensor:
+    """Each step holds an earlier one, and the first ones hold 0."""
+    return torch.cat([torch.zeros_like(padded[:, :steps]), padded], 1)[:, : padded.shape[1]]
 
 
-def previous_step(x: Tensor, nodes: Nodes) -> Tensor:
-    return nodes.unpad(delayed(nodes.pad(x)))
+def previous_step(x: Tensor, nodes: Nodes, steps: int = 1) -> Tensor:
+    return nodes.unpad(delayed(nodes.pad(x), steps))
 
 
 def reverse_steps(x: Tensor, nodes: Nodes) -> Tensor:

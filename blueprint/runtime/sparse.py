@@ -10,7 +10,7 @@ from blueprint.runtime.checks import tracing
 from blueprint.runtime.edges import Edges
 from blueprint.runtime.functions import scale_heads
 from blueprint.runtime.groups import Groups, per_row, widened
-from blueprint.runtime.twins import transformed
+from blueprint.runtime.twins import is_batched, transformed
 
 # Below this many numbers in all messages, sorting the edges costs more than it saves.
 SPARSE_FROM = 2**17
@@ -35,6 +35,24 @@ def edge_bags(edges: Edges, backward: bool) -> tuple[Tensor, Tensor, Tensor]:
     return edges.remember(("bags", backward), sort)
 
 
+def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
+    edges = Edges(edges.index, edges.sender, edges.size) if backward else edges
+    messages = edges.at_j(x)
+    if weight is not None:
+        messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
+    return edges.sum(messages)
+
+
+def stored_dot(a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
+    return (edges.at_i(a) * edges.at_j(b)).reshape(edges.rows, heads, a.shape[1] // heads).sum(2)
+
+
+def products_for(grad: Tensor) -> tuple[Any, Any]:
+    return (
+        (stored_sum, stored_dot) if is_batched(grad) else (SparseProduct.apply, EdgeProduct.apply)
+    )
+
+
 class SparseProduct(torch.autograd.Function):
     """The derivatives of this and of `EdgeProduct` are each other, so every order exists."""
 
@@ -55,12 +73,13 @@ class SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), edges = ctx.saved_tensors, ctx.edges
+        summed, dotted = products_for(grad)
         of_x = of_weight = None
         if ctx.needs_input_grad[0]:
-            of_x = SparseProduct.apply(grad, weight, edges, not ctx.reversed)
+            of_x = summed(grad, weight, edges, not ctx.reversed)
         if ctx.needs_input_grad[1]:
             at_i, at_j = (x, grad) if ctx.reversed else (grad, x)
-            of_weight = EdgeProduct.apply(at_i, at_j, edges, weight.shape[1])
+            of_weight = dotted(at_i, at_j, edges, weight.shape[1])
         return of_x, of_weight, None, None
 
 
@@ -83,8 +102,9 @@ class EdgeProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        of_a = SparseProduct.apply(b, grad, ctx.edges, False) if wanted[0] else None
-        of_b = SparseProduct.apply(a, grad, ctx.edges, True) if wanted[1] else None
+        summed, _ = products_for(grad)
+        of_a = summed(b, grad, ctx.edges, False) if wanted[0] else None
+        of_b = summed(a, grad, ctx.edges, True) if wanted[1] else None
         return of_a, of_b, None, None
 
 
@@ -99,23 +119,20 @@ def neighbor_sum(
 ) -> Tensor:
     """The sum, or the mean, of `weight * x_j`. The weight is [edges, heads]."""
     heads = 1 if weight is None else weight.shape[1]
-    if not is_worth_sorting(x, edges, heads):
-        messages = edges.at_j(x)
-        if weight is not None:
-            messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
-        return edges.mean(messages) if mean else edges.sum(messages)
-    rows = widened(x).flatten(1)
-    total = SparseProduct.apply(
-        rows, None if weight is None else weight.to(rows.dtype), edges, False
-    )
+    exact = widened(x)
+    weight = None if weight is None else weight.to(exact.dtype)
+    if is_worth_sorting(x, edges, heads):
+        total = SparseProduct.apply(exact.flatten(1), weight, edges, False).reshape(x.shape)
+    else:
+        total = stored_sum(exact, weight, edges, False)
     if mean:
-        total = total / edges.degree(total).clamp(min=1)
-    return total.reshape(x.shape).to(x.dtype)
+        total = total / per_row(edges.counts().clamp(min=1), total)
+    return total.to(x.dtype)
 
 
 def edge_dot(a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
     """`dot(a_i, b_j, heads)`."""
     if not is_worth_sorting(a, edges, heads):
-        return (edges.at_i(a) * edges.at_j(b)).unflatten(1, (heads, a.shape[1] // heads)).sum(2)
+        return stored_dot(a, b, edges, heads)
     dtype = torch.promote_types(a.dtype, b.dtype)
     return EdgeProduct.apply(widened(a.to(dtype)), widened(b.to(dtype)), edges, heads).to(dtype)

@@ -13,6 +13,11 @@ def transformed() -> bool:
     return in_forward_mode or torch._C._are_functorch_transforms_active()
 
 
+def is_batched(grad: Tensor) -> bool:
+    """Whether a gradient stands for many, as in a Jacobian, which only plain torch can take."""
+    return transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
+
+
 class TwiceDifferentiable(torch.autograd.Function):
     """Passes on a fast result. A gradient that is itself differentiated comes from `plain`."""
 

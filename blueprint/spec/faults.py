@@ -47,5 +47,7 @@ def schema_faults(
             message = f"{subject} {problem['ctx']['error']}"
         else:
             message = f"{subject} must be {_EXPECTED.get(problem['type'], 'something else')}"
+        if len(path) == 2 and path[0] in ("inputs", "outputs"):
+            advice = "write its type, such as scalar(8) for 8 channels"
         faults.append(Diagnostic("schema", message, span, help=advice))
     return faults

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
@@ -29,6 +30,15 @@ _ADVICE = {
     "\N{EN DASH}": "type a plain hyphen, -",
     "\N{MULTIPLICATION SIGN}": "multiply with *",
     "\N{MIDDLE DOT}": "multiply with *",
+}
+
+# Habits from Python and e3nn, which the offending character alone doesn't tell apart.
+_HABITS = {
+    r"\[\s*(:|\.\.\.)\s*,": "a slice names channels alone: x[0:4]",
+    r",\s*\[\s*\w": "arguments are not lists here: write mlp(x, 16, 8), or concat(a, b)",
+    r"\bif\b.*\belse\b": "write where(condition, a, b)",
+    r"[)\]]_[ij]\b": "an end goes on a name: write linear(x_j, 8), or name it under `let`",
+    r"\dx\d[eo]\b": "give each kind an input of its own: scalar(8), vector(4), pseudovector(2)",
 }
 
 
@@ -121,6 +131,7 @@ def _refusal(text: Text, error: UnexpectedInput) -> Refusal:
         advice = "an operator is missing before it, such as * in 2 * x"
     else:
         advice = _ADVICE.get(found, "" if found.isascii() else "names and operators are ASCII")
+    advice = next((x for habit, x in _HABITS.items() if re.search(habit, text.value)), advice)
     return Refusal(f"unexpected `{found}`", advice, "syntax", text.part(start, start + len(found)))
 
 

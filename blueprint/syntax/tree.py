@@ -62,3 +62,20 @@ def as_call(expr: Expr) -> Apply | None:
     if isinstance(expr, Name):
         return Apply(expr.span, expr, (), ())
     return expr if isinstance(expr, Apply) else None
+
+
+def operands_of(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case Apply():
+            return expr.args
+        case Operation():
+            return expr.operands
+        case Slice():
+            return (expr.operand,)
+    return ()
+
+
+def names_in(expr: Expr) -> list[str]:
+    if isinstance(expr, Name):
+        return [expr.name]
+    return [name for operand in operands_of(expr) for name in names_in(operand)]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from blueprint.ir.program import Field
-from blueprint.testing.locating import first_loss
+from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
 from blueprint.testing.search import Search
 from blueprint.testing.trials import Bench, Trial
@@ -76,7 +76,9 @@ def doubts_of(search: Search) -> Iterator[str]:
     if counts["rounding"] > counts["held"]:
         yield f"most examples of {name} were skipped, as rounding alone decides their outputs"
     if counts["not finite"]:
-        yield "some inputs give NaN or infinity, and no claim speaks of those"
+        place = first_not_finite(search.bench, search.skipped["not finite"])
+        where = f", first at {place}" * bool(place)
+        yield f"some inputs give NaN or infinity{where}; no claim speaks of those"
     if counts["refused"] and not search.bench.subject.report:
         yield f"the model refuses some inputs, with {search.skipped['refused'].reason}"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -45,29 +45,46 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     return None
 
 
-def _in_spec(bench: Bench, subject: Built, trial: Trial) -> str | None:
+def _probed(
+    subject: Built, outputs: Iterable[Field], batches: Sequence[Batch]
+) -> Iterator[tuple[str, Field, list[Tensor]]]:
+    """Each field that leads to these outputs, in order: its place, and its value on each batch."""
     program = subject.report.program
-    failing = max(trial.errors, key=trial.errors.__getitem__)
-    causes = set(walk([program.outputs[failing.name]]))
+    causes = set(walk(program.outputs[field.name] for field in outputs))
     probes = [
-        (stage, name, probe)
+        (f"{stage.title} (line {stage.span.line}), in `{name}`", probe)
         for stage in program.stages
         for name, x in stage.assigned.items()
         if x in causes and (probe := _probe(subject, stage, name, x))
     ]
     if not probes:
-        return None
-    probing = replace(program, outputs={f"probe{n}": x for n, (*_, x) in enumerate(probes)})
+        return
+    probing = replace(program, outputs={f"probe{n}": x for n, (_, x) in enumerate(probes)})
     report = replace(subject.report, program=probing)
     twin = Built(report, build_report(report, "reference"))
     twin.module.load_state_dict(subject.module.state_dict(), strict=False)
-    runs = (twin(batch.arguments) for batch in (trial.first, trial.second))
-    for (stage, name, probe), before, after in zip(probes, *runs, strict=True):
+    runs = [twin(batch.arguments) for batch in batches]
+    for number, (place, probe) in enumerate(probes):
         field = probe["field"]
-        ends = trial.first.read(field, before), trial.second.read(field, after)
-        if not _follows(bench, trial, field, *ends):
-            return f"{stage.title} (line {stage.span.line}), in `{name}`"
-    return None
+        yield (
+            place,
+            field,
+            [x.read(field, run[number]) for x, run in zip(batches, runs, strict=True)],
+        )
+
+
+def _in_spec(bench: Bench, subject: Built, trial: Trial) -> str | None:
+    failing = max(trial.errors, key=trial.errors.__getitem__)
+    probed = _probed(subject, [failing], (trial.first, trial.second))
+    return next((x for x, field, ends in probed if not _follows(bench, trial, field, *ends)), None)
+
+
+def first_not_finite(bench: Bench, trial: Trial) -> str | None:
+    if not isinstance(bench.subject, Built):
+        return None
+    bench.subject.weights.set(trial.draw)
+    probed = _probed(bench.subject, trial.before, [trial.first])
+    return next((place for place, _, (x,) in probed if not x.isfinite().all()), None)
 
 
 def _recorded(bench: Bench, module: nn.Module, batch: Batch) -> list[tuple[str, Tensor]]:

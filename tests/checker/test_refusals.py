@@ -17,6 +17,13 @@ SUM = {"aggregate": "sum"}
         ({"update": "max(x, 0)"}, "type", "maximum(a, b)"),
         ({"update": "sum(x)"}, "type", "h_j"),
         ({"update": "x + x_j"}, "type", "two ends"),
+        ({"update": "x[:, :2]"}, "syntax", "x[0:4]"),
+        ({"update": "mlp(x, [8, 4])"}, "syntax", "mlp(x, 16, 8)"),
+        ({"update": "x if x > 0 else 0"}, "syntax", "where("),
+        ({"update": "sign(x)"}, "name", "(x > 0) - (x < 0)"),
+        ({"update": "sum(x, dim=1)"}, "name", "dot(x, 1)"),
+        ({"attention": "sum(x_i * x_j)", "message": "x_j", **SUM}, "type", "dot(a, b)"),
+        ({"neighbors": "knn(3)", "message": "x_j", **SUM}, "type", "its argument `f`"),
         ({"update": "linear(x)"}, "type", "missing its argument `n`"),
         ({"update": "linear(x, 4, bais=false)"}, "name", "did you mean `bias`"),
         ({"update": "linear(x, 4.5)"}, "type", "whole number"),
@@ -146,3 +153,17 @@ def test_checking_and_emitting_import_no_torch():
     )
     done = subprocess.run([sys.executable, "-c", code, SPECS], capture_output=True, text=True)
     assert done.stdout.strip() == "set()", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ({"attention": "dot(x_i, x_j)", "message": "alpha * x_j", **SUM}, "`alpha` again"),
+        ({"attention": "dot(x_i, x_j)", "message": "x_j", "aggregate": "mean"}, "divides again"),
+        ({"message": "softmax(dot(x_i, x_j)) * x_j", **SUM}, "always 1"),
+        ({"attention": "dot(x_i, x_j)", "update": "x"}, "weighs nothing"),
+    ],
+)
+def test_a_habit_that_gives_another_model_is_warned_of(layer, words):
+    (warning,) = blueprint.check(spec([layer])).diagnostics
+    assert words in warning.message

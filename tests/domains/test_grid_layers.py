@@ -180,9 +180,9 @@ def test_inputs_without_a_channel_axis_and_per_sample():
     [
         ((1, 3, 5, 5), r"\[5, 5\].*layer 2.*multiples of 4.*\[8, 8\].*\[4, 4\]"),
         ((1, 3, 8, 2), r"layer 4.*multiples of 4: pad it to \[8, 4\]$"),
-        ((3, 8, 8), r"x must be \[batch, channels, height, width\]"),
+        ((3, 8, 8), r"x must be \[batch, 3, height, width\]"),
         ((1, 3, 0, 8), "at least one cell"),
-        ((1, 8, 8, 4), r"x must have shape \[1, 3, 8, 4\]"),
+        ((1, 8, 8, 4), r"x must be \[batch, 3, height, width\]"),
     ],
 )
 def test_a_wrong_size_is_named_with_the_sizes_that_work(shape, message):

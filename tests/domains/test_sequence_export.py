@@ -7,7 +7,7 @@ import blueprint
 from tests.domains.sequences import MASK, cell, padded_with_nan, sequence
 
 ANY_SIZE = [{0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}] * 2
-LAYERS = {"update": "gru(lstm(x, 3), 4)"}, cell("tanh(h_i + h_j)"), {"pool": "last"}
+LAYERS = {"update": "gru(lstm(x, 3), 4)"}, cell("tanh(h_i + linear(h_j, 4))"), {"pool": "last"}
 
 
 def batches():

@@ -17,7 +17,7 @@ from tests.domains.sequences import (
     sequence,
     steps,
 )
-from tests.support import BACKENDS, SPECS, assert_backends_agree, built, derivatives, redraw
+from tests.support import BACKENDS, SPECS, assert_backends_agree, built, derivatives, errors, redraw
 
 PEERS = {"lstm": nn.LSTM, "gru": nn.GRU}
 RECURRENT = ["lstm", "time_warp_lstm", "bidirectional_lstm", "gru_cell"]
@@ -188,3 +188,14 @@ def test_ten_thousand_steps(layer):
     h[:, -1].sum().backward()
     torch.testing.assert_close(h[:, :20], model(x[:, :20]))
     assert x.grad[:, -1].abs().sum() > 0
+
+
+def test_delays_make_a_dilated_causal_convolution():
+    taps = "linear(concat(delay(x, 4), delay(x, 2), x), 4, name=w)"
+    model = built(sequence({"update": taps}, symmetry="causal"))
+    x, mask = torch.randn(1, 9, 4).double(), torch.arange(9)[None] != 3
+    kernel = model.w.weight.unflatten(1, (3, 4)).transpose(1, 2)
+    padded = torch.nn.functional.pad(x[mask].T, (4, 0))
+    expected = torch.nn.functional.conv1d(padded, kernel, model.w.bias, dilation=2).T
+    torch.testing.assert_close(model(x, mask)[mask], expected)
+    assert errors(sequence({"update": taps}, symmetry="time_warp"))[0].kind == "symmetry"

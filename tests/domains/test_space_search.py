@@ -22,7 +22,7 @@ def find(request):
         batch = None if batch is None else torch.as_tensor(batch)
         if request.param == "native":
             limit["search"] = TREE
-        edges = search.nearby(points, "pos", batched_nodes(points, "pos", batch, None), **limit)
+        edges = search.nearby(points, "pos", batched_nodes(points, "pos", 2, batch, None), **limit)
         return torch.stack([edges.index, edges.sender], 1).numpy()
 
     return pairs

@@ -6,19 +6,7 @@ import re
 from blueprint.diagnostics import Refusal, Source, Span
 from blueprint.syntax.parser import parse_formula
 from blueprint.syntax.text import Text
-from blueprint.syntax.tree import Apply, Operation, Slice
-
-
-def _children(expr):
-    if isinstance(expr, Slice):
-        return [expr.operand]
-    return (
-        expr.args
-        if isinstance(expr, Apply)
-        else expr.operands
-        if isinstance(expr, Operation)
-        else ()
-    )
+from blueprint.syntax.tree import Operation, operands_of
 
 
 def _simpler_formulas(text):
@@ -28,7 +16,7 @@ def _simpler_formulas(text):
     except Refusal:
         return
     for expr in pending:
-        for child in _children(expr):
+        for child in operands_of(expr):
             pending.append(child)
             inner = text[child.span.start : child.span.end]
             inner = f"({inner})" if isinstance(child, Operation) else inner

@@ -175,7 +175,8 @@ class LayerMaker:
     def gradient(self):
         """An energy and its derivative by an input, as two layers in one group."""
         term = self.formulas({}).pick(["node"])
-        by = self.random.choice(list(self.spec["inputs"]))
+        fields = [*self.state.level.fields, *self.state.domain.builtins]
+        by = self.random.choice([x for x in fields if x not in ("degree", "index")])
         energy = {
             "pool": {"energy": term and f"sum(linear(tanh(dot({term.text}, {term.text})), 1))"}
         }

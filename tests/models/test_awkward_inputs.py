@@ -202,3 +202,48 @@ def test_data_and_batches_of_pytorch_geometric(backend):
 def test_a_graph_with_no_node_input(backend):
     model = built(spec([{"update": "degree"}], {}, {"h": "scalar"}), backend)
     assert model(edges((0, 1), (2, 1)), num_nodes=4).tolist() == [0, 2, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"update": "x * 1"},
+        {"update": "param(4, init=1)"},
+        {"message": "x_j", "aggregate": "max"},
+        {"neighbors": "all", "message": "x_j", "aggregate": "mean"},
+        {"neighbors": "all", "attention": "dot(x_i, x_j)", "message": "x_j", "aggregate": "sum"},
+    ],
+)
+def test_outputs_may_be_edited_in_place(layer, backend):
+    twice = spec([layer, {"update": {"g": "h"}}], outputs={"h": "scalar(4)", "g": "scalar(4)"})
+    model, x = built(twice, backend), torch.randn(3, 4).double().requires_grad_()
+    edges = [torch.tensor([[0, 1], [2, 2]])] * (layer.get("aggregate") == "max")
+    h, g = model(x, *edges)
+    before = [y.detach().clone() for y in (x, g, *model.parameters())]
+    h.add_(1).sum().backward()
+    torch.testing.assert_close([x, g, *model.parameters()], before)
+
+
+def test_places_and_labels_stay_exact_in_half_precision(backend):
+    formula = "embed(index, 4, size=600) + sinusoid(index + 1, 4) + sum((k_i == k_j) * x_j)"
+    layers = [{"update": formula}, {"update": "linear(h, 4)"}]
+    counting = spec(layers, {"x": "scalar(4)", "k": "category(600)"}, symmetry="none")
+    x, k, edge_index = torch.randn(600, 4), torch.arange(600), torch.tensor([[256, 5], [257, 5]])
+    expected = built(counting, "reference")(x.double(), k, edge_index)
+    found = built(counting, backend).bfloat16()(x.bfloat16(), k, edge_index)
+    torch.testing.assert_close(found.double(), expected, atol=0.1, rtol=0)
+
+
+def test_vmap_still_checks_labels(backend):
+    model = built(spec([{"update": "embed(k, 4)"}], {"k": "category(3)"}), backend)
+    k = torch.randint(3, (2, 5))
+    torch.testing.assert_close(torch.vmap(model)(k)[1], model(k[1]))
+    with pytest.raises(ValueError, match="below 3"):
+        torch.vmap(model)(k + 3)
+
+
+def test_a_pool_reads_what_it_has_just_assigned(backend):
+    pool = {"h": "mean(h)", "spread": "mean((x - h) ** 2)", "top": "max(h)"}
+    outputs = dict.fromkeys(pool, "scalar per sample")
+    model = built(spec([{"update": "x"}, {"pool": pool}], {"x": "scalar"}, outputs), backend)
+    assert [float(y) for y in model(torch.tensor([0.0, 2.0]))] == [1, 1, 2]

@@ -1,6 +1,7 @@
 """What kernels promise beyond right values: the same bits, safe arguments, and real fusion."""
 
 import ctypes
+from functools import partial
 
 import pytest
 import torch
@@ -128,3 +129,14 @@ def test_exp_over_its_whole_range(flags, monkeypatch):
     function = load_c(f"typedef float real;\n{C_PRELUDE}{each}").each
     function(ctypes.c_void_p(x.data_ptr()), ctypes.c_long(len(x)))
     torch.testing.assert_close(x, expected, rtol=3e-7, atol=1e-44, equal_nan=True)
+
+
+@pytest.mark.parametrize("backend", ["torch", "native"])
+def test_a_vectorised_jacobian_on_a_large_graph(backend):
+    model, arguments = built(layer_spec("attention"), backend), graph(edges=17_000)
+
+    def corner(x):
+        return model(x, arguments["edge_index"])[0, :2]
+
+    jacobian = partial(torch.autograd.functional.jacobian, corner, arguments["x"])
+    torch.testing.assert_close(jacobian(vectorize=True), jacobian())

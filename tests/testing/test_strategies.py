@@ -63,3 +63,9 @@ def test_a_rigid_motion_is_not_taken_for_a_bending():
     rigid = spec(layers, {}, {"h": "scalar"}, "mesh", "E(3)")
     assert blueprint.verify(rigid, examples=8)
     assert not blueprint.verify({**rigid, "symmetry": "isometry"}, unchecked=True)
+
+
+def test_the_layer_where_a_nan_starts_is_named():
+    layers = [{"update": "tanh(x)"}, {"update": "sum(h_j) / degree"}, {"update": "tanh(h)"}]
+    result = blueprint.verify(spec(layers), backend="torch")
+    assert result.ok and "NaN or infinity, first at Layer 2" in result.warnings[0]

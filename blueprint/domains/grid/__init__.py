@@ -76,7 +76,7 @@ class Grid(Domain):
     def enter(self, inputs: Sequence[Field]) -> Layout:
         first = required_node_input(inputs)
         attrs = {"name": first.name, "axes": self.axes, "periodic": self.periodic}
-        attrs |= {"channels": has_channel_axis(first), "blocks": ()}
+        attrs |= {"channels": first.count if has_channel_axis(first) else 0, "blocks": ()}
         cells = Value(g.CELLS, (argument(first.name),), attrs=attrs)
         return GridLayout(cells, first.name, packed=True)
 

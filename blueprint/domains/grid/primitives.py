@@ -6,7 +6,9 @@ from blueprint.ir.graph import Primitive, Value
 
 
 def _cells(value: Value) -> str:
-    options = ", periodic=True" * value["periodic"] + ", channels=False" * (not value["channels"])
+    options = ", periodic=True" * value["periodic"] + ", channels={channels}" * bool(
+        value["channels"]
+    )
     options += ", blocks={blocks!r}" * bool(value["blocks"])
     return f"grid_cells({{0}}, {{name!r}}, {{axes}}{options})"
 

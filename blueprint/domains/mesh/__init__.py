@@ -10,7 +10,7 @@ from blueprint.domains.base import SPACE_CLAIMS, SPACE_KINDS, Coarsening
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout
 from blueprint.domains.mesh.geometry import BUILTINS, MeshLayout, WholeMesh
 from blueprint.domains.mesh.kernels import FUNCTIONS, RULES
-from blueprint.domains.mesh.proof import REASONS, prove_gauge, prove_isometry
+from blueprint.domains.mesh.proof import REASONS, prove_frames_stay, prove_gauge, prove_isometry
 from blueprint.domains.points import Points
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Argument, Claim, Field, Program
@@ -55,6 +55,7 @@ class Mesh(Points):
         if claim := self.claimed("permutation"):
             for found in prove_gauge(program, claim):
                 yield replace(found, reason=found.reason + _RENUMBERING)
+            yield from prove_frames_stay(program, claim, self.layout.pos)
         if claim := self.claimed("isometry"):
             yield from prove_isometry(program, claim, self.layout.pos)
 

@@ -26,7 +26,7 @@ def _measure(name: str, quantity: str) -> Primitive:
     return Primitive(name, f"measured({quantity}, {{0}}, {{1}})", **_AS_TYPED)
 
 
-VERTICES = Primitive("nodes", "batched_nodes({0}, 'pos', {1}, {2})", makes="node")
+VERTICES = Primitive("nodes", "batched_nodes({0}, 'pos', 2, {1}, {2})", makes="node")
 MESH_EDGES = Primitive("edges", "mesh_edges({1}, {0})", makes="edge")
 AREA = _measure("area", "vertex_areas")
 CURVATURE = _measure("curvature", "angle_defects")

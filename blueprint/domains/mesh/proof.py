@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
+from blueprint.domains.forces import GRADS
 from blueprint.domains.mesh.geometry import AREA_MEAN, DIRECTION, INTRINSIC, NORMAL
 from blueprint.domains.mesh.kernels import FEATURES, ROT90, TRANSPORT
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
+from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Claim, Program
 from blueprint.proofs.findings import Break, operand
 from blueprint.proofs.rotation import prove_rotation
@@ -43,6 +44,8 @@ def _frame(value: Value, frames: dict[Value, Frame]) -> Frame:
 
 def _frame_fault(value: Value, frames: dict[Value, Frame]) -> tuple[str, str] | None:
     ends = [frames[arg] for arg in value.args]
+    if value.op in GRADS and value.rep.group == "gauge" and not ends[1]:
+        return "varies a tangent that is 0, and so has no frame", "differentiate by an input"
     if not any(ends):
         return None
     if value.op.makes:
@@ -71,6 +74,14 @@ def prove_gauge(program: Program, claim: Claim) -> Iterator[Break]:
         if fault := _frame_fault(value, frames):
             yield Break(claim, value, *fault)
     yield from prove_rotation(program, claim, "gauge")
+
+
+def prove_frames_stay(program: Program, claim: Claim, pos: Value) -> Iterator[Break]:
+    """A default frame moves with `pos`, and in another way under another numbering."""
+    for value in (x for x in program.values if x.op in GRADS and x.args[1] is pos):
+        if any(x.op is p.INPUT and x.rep.group == "gauge" for x in walk([value.args[0]])):
+            reason = "holds a tangent input still in a frame that points to a numbered neighbour"
+            yield Break(claim, value, reason, "pass it as a `vector`, or claim `gauge` alone")
 
 
 def prove_isometry(program: Program, claim: Claim, pos: Value) -> Iterator[Break]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from blueprint.domains.sequence.blame import blame_neighbors
-from blueprint.domains.sequence.functions import REVERSE
+from blueprint.domains.sequence.functions import DELAY, REVERSE
 from blueprint.ir import primitives as p
 from blueprint.ir import steps
 from blueprint.ir.graph import Value, walk
@@ -14,7 +14,7 @@ from blueprint.proofs.findings import Break
 
 _OWN_OR_EARLIER = (
     *(p.ARGUMENT, p.INPUT, p.OUTPUT, p.SPREAD, p.GATHER, p.EXTEND, p.DROP_LOOPS, p.INDEX),
-    *(steps.PREVIOUS, steps.CARRIED, steps.LOOP),
+    *(steps.PREVIOUS, steps.CARRIED, steps.LOOP, DELAY),
 )
 _OVER_A_GROUP = (p.AGGREGATE, p.GROUP_SOFTMAX, p.RECUR, p.DEGREE)
 
@@ -45,7 +45,7 @@ def _break(program: Program, claim: Claim, value: Value) -> Break | None:
         advice = "leave it out, or use the result only in outputs per sample"
     else:
         reason = "may read later steps"
-        advice = "only `past`, `previous`, lstm and gru read other steps causally"
+        advice = "only `past`, `previous`, delay, lstm and gru read other steps causally"
     return Break(claim, value, reason, advice)
 
 

@@ -14,6 +14,7 @@ from blueprint.ir.program import Module
 from blueprint.ops.table import Call, Count, Table
 
 REVERSE = Primitive("reverse", "reverse_steps({0}, {1})", linear=True, copies=True, ordered=True)
+DELAY = Primitive("delay", "previous_step({0}, {1}, {steps})", linear=True, ordered=True)
 
 NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
 FUNCTIONS = Table()
@@ -34,13 +35,24 @@ def previous(call: Call) -> Value:
     )
 
 
-@FUNCTIONS.add("channels")
+def _on_steps(call: Call, x: Value) -> Value:
+    if x.place == "edge":
+        advice = f"{call.name} it under `let`, and read that at one end"
+        raise Refusal(f"{call.name} takes a value on steps, and this one is per edge", advice)
+    return x
+
+
+@FUNCTIONS.add("steps")
 def reverse(call: Call, x: Value) -> Value:
     """Each sequence's real steps, from the last to the first."""
-    if x.place == "edge":
-        advice = "reverse it under `let`, and read that at one end"
-        raise Refusal("reverse takes a value on steps, and this one is per edge", advice)
-    return build.like(x, REVERSE, call.nodes) if x.place == "node" else x
+    return build.like(x, REVERSE, call.nodes) if _on_steps(call, x).place == "node" else x
+
+
+@FUNCTIONS.add("steps")
+def delay(call: Call, x: Value, steps: Count = 1) -> Value:
+    """x as it was so many real steps earlier, and 0 before the start."""
+    x = build.to_site(build.numeric(_on_steps(call, x)), call.nodes)
+    return build.like(x, DELAY, call.nodes, steps=steps)
 
 
 def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
