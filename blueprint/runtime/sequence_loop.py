@@ -1,6 +1,5 @@
 """The loop over steps."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,10 +30,7 @@ def run_steps(
             return [x.clone() for x in results[: len(before)]], [x.clone() for x in results]
 
         start, rows = [x.contiguous().clone() for x in states], [x.transpose(0, 1) for x in inputs]
-        # ONNX has no use for the loop's derivative, which torch can't trace under a mask.
-        with torch.no_grad() if torch.onnx.is_in_onnx_export() else contextlib.nullcontext():
-            results = torch._higher_order_ops.scan(advance, start, rows)[1]
-        return [x.transpose(0, 1) for x in results]
+        return [x.transpose(0, 1) for x in torch._higher_order_ops.scan(advance, start, rows)[1]]
     history = []
     # Indexing the inputs at every step would make the backward pass quadratic in the length.
     for row in zip(*(x.unbind(1) for x in inputs), strict=True):

@@ -33,6 +33,7 @@ def test_loops_export_for_any_length():
 def test_onnx_for_any_length():
     onnxruntime = pytest.importorskip("onnxruntime")
     model = blueprint.build(sequence(*LAYERS, out="scalar(4) per sample")).eval()
+    model.requires_grad_(False)
     traced, (x, mask) = batches()
     program = torch.onnx.export(model, traced, dynamic_shapes=ANY_SIZE, verbose=False)
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
