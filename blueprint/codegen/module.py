@@ -10,13 +10,13 @@ from dataclasses import replace
 from itertools import groupby
 
 from blueprint.codegen import helpers
-from blueprint.codegen.idioms import with_idioms
 from blueprint.codegen.statements import FunctionWriter, Statement
 from blueprint.codegen.weights import init_lines, modules_of
 from blueprint.diagnostics import printable
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Definition, Value
 from blueprint.ir.program import Argument, Program
+from blueprint.passes.idioms import with_idioms
 
 MARK = "# Written by Blueprint."
 HEADER = f"{MARK} To change the model, edit its spec and compile again."

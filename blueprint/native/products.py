@@ -12,6 +12,7 @@ from blueprint.ir.graph import Definition, Primitive, Value, users
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, Rule, Shared, rewrite, transform
 from blueprint.native.fusion import FUSED
+from blueprint.passes.idioms import AFFINE, CALL_MODULE, with_idioms
 from blueprint.passes.patterns import factors
 
 # A bag of words or a one-hot code is wider than this.
@@ -34,7 +35,9 @@ def _is_plain(x: Value) -> bool:
 
 
 def _is_product(x: Value) -> bool:
-    return x.op is p.LINEAR and x["groups"] == 1 and _is_plain(x) and x.args[1].site is None
+    """Its arguments are then a value, a matrix or a layer, and perhaps a bias."""
+    is_whole = x.op in (CALL_MODULE, AFFINE) or (x.op is p.LINEAR and x["groups"] == 1)
+    return is_whole and _is_plain(x) and x.args[1].site is None
 
 
 def _skip_zeros(value: Value, shared: Shared) -> Value | None:
@@ -44,7 +47,8 @@ def _skip_zeros(value: Value, shared: Shared) -> Value | None:
         return None
     source = (files(__package__) / "sparse_input.c").read_text("utf-8")
     kernel = Definition("kernel", f'SparseInput({x.width}, {value.width}, r"""{source}""")')
-    return build.like(x, SPARSE_INPUT, value.args[1], width=value.width, kernel=kernel)
+    product = build.like(x, SPARSE_INPUT, value.args[1], width=value.width, kernel=kernel)
+    return build.add(product, value.args[2]) if value.op is AFFINE else product
 
 
 _SKIP_ZEROS = Rule("recognise", "a product skips a wide input's zeros, if most are", _skip_zeros)
@@ -63,7 +67,8 @@ def _summed_in_place(program: Program) -> Program:
             for arg in x.args:
                 yield from terms(arg, root, depth - 1)
         elif _is_product(x) and is_private(x, root):
-            yield x.args
+            yield x.args[:2]
+            yield from zip(x.args[2:])
         elif outer and x is not root and is_private(x, root):
             yield outer[0][0], Value(COLUMN, (outer[0][1],), width=1)
         else:
@@ -93,5 +98,5 @@ def _summed_in_place(program: Program) -> Program:
 def with_native_products(program: Program) -> tuple[Program, list[Firing]]:
     if not any(x.op is FUSED for x in program.values):
         return program, []
-    program, firings = rewrite(program, [_SKIP_ZEROS])
+    program, firings = rewrite(with_idioms(program), [_SKIP_ZEROS])
     return _summed_in_place(program), firings

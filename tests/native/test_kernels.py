@@ -140,3 +140,9 @@ def test_a_vectorised_jacobian_on_a_large_graph(backend):
 
     jacobian = partial(torch.autograd.functional.jacobian, corner, arguments["x"])
     torch.testing.assert_close(jacobian(vectorize=True), jacobian())
+
+
+def test_a_hook_on_a_whole_layer_runs():
+    model = built(spec([{"message": "linear(x_j, 4, name=w)", "aggregate": "max"}]), "native")
+    model.w.register_forward_hook(lambda layer, x, result: 0 * result)
+    assert not model(**graph(width=4)).any()
