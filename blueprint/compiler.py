@@ -11,6 +11,7 @@ from blueprint.codegen.module import write_module
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
 from blueprint.passes import simplify, specialise
+from blueprint.passes.idioms import with_idioms
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.precision import with_exact_counts
 
@@ -55,4 +56,4 @@ def _summary(report: Report) -> str:
 
 
 def source_of(report: Report, backend: Backend) -> str:
-    return write_module(compile_program(report, backend).program, _summary(report))
+    return write_module(with_idioms(compile_program(report, backend).program), _summary(report))

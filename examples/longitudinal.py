@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from blueprint import SpecError
 from blueprint.population import PopulationClassifier, fit_folds
+from blueprint.population.cells import key
 
 SPEC = SPECS / "population_gcn.yaml"
 OASIS_FILE = "oasis_longitudinal.csv"
@@ -33,6 +34,7 @@ def parse(arguments) -> argparse.Namespace:
     parser = usual_options(__doc__, f"a CSV file, or a folder with {OASIS_FILE}", epochs=150)
     add = parser.add_argument
     add("--sep", default=",", help="what separates cells")
+    add("--decimal", default=".", help="the decimal mark")
     add("--encoding", default="utf-8", help="of the file")
     add("--missing", nargs="*", default=["-9999"], help="values that mean the same as no value")
     add("--id", default="MRI ID", help="the column that names each visit")
@@ -62,10 +64,11 @@ def read_visits(options) -> pd.DataFrame:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             table = pd.read_csv(
                 path,
-                sep=options.sep,
+                sep=options.sep.replace("\\t", "\t"),
                 encoding=options.encoding,
                 dtype=str,
-                na_values=options.missing,
+                keep_default_na=False,  # "None" may be a class
+                na_values=["", "NA", "N/A", "NaN", "nan", "NULL", "#N/A", *options.missing],
                 index_col=False,
                 skipinitialspace=True,
             )
@@ -79,11 +82,15 @@ def read_visits(options) -> pd.DataFrame:
     if table.columns.str.startswith("Unnamed: ").mean() > 0.5:
         raise ValueError(f"the first line of {path} must name the columns: remove any title")
     table = table.rename(columns=str.strip).dropna(how="all")
+    if twice := [x for x in table if f"{x}.1" in table]:
+        raise ValueError(f"{path} has two columns called {twice[0]!r}: rename one")
+    for name in (x for x in [*options.features, *dict(options.thresholds)] if x in table):
+        table[name] = table[name].str.replace(options.decimal, ".")
     if options.classes and options.label in table:
-        labels = table[options.label].str.strip()
-        if absent := set(options.classes) - set(labels):
+        labels, wanted = table[options.label].map(key), set(map(key, options.classes))
+        if absent := wanted - set(labels):
             raise ValueError(f"no visit has the label {', '.join(map(repr, sorted(absent)))}")
-        table[options.label] = labels.where(labels.isin(options.classes))
+        table[options.label] = labels.where(labels.isin(wanted))
     return table
 
 

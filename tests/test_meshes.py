@@ -111,3 +111,16 @@ def test_bad_files_are_named_with_the_cause(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message) as caught:
         read(tmp_path, name, content)
     assert name in str(caught.value)
+
+
+def test_a_concave_polygon_keeps_its_area(tmp_path):
+    ell = [[2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0], [0, 0, 0], [2, 0, 0]]
+    (tmp_path / "ell.obj").write_text(lines(ell, "v ") + "f 1 2 3 4 5 6\n")
+    pos, face = blueprint.read_mesh(tmp_path / "ell.obj")
+    assert trimesh.Trimesh(pos, face.T).area == pytest.approx(3)
+
+
+def test_a_ply_that_is_cut_short(tmp_path):
+    (tmp_path / "cube.ply").write_text("".join(PLY.splitlines(keepends=True)[:-2]))
+    with pytest.raises(ValueError, match="ends before"):
+        blueprint.read_mesh(tmp_path / "cube.ply")

@@ -54,11 +54,7 @@ def _check_type(domain: Domain, field: Field, x: Value) -> None:
     """Parity, and position against vector, matter only under a claim: `proofs` judge those."""
     wanted = domain.rep(field.kind, field.count)
     width = 1 if wanted.categories else field.count or 1
-    if x.rep.group == "point":
-        raise Refusal(
-            f"`{field.name}` is {x.type_name}, with a value for each element of the point group",
-            f"make it scalar with group_pool({field.name})",
-        )
+    domain.check_output(field, x)
     if (x.rep.group, x.rep.categories, x.width) != (wanted.group, wanted.categories, width):
         declared = str(field).partition(" per ")[0]
         advice = f"declare it as {x.type_name}"

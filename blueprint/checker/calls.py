@@ -130,9 +130,6 @@ class CallSite:
     def constant(self, expr: Expr) -> float | bool | str:
         return self.scope.constant(expr)
 
-    def value(self, expr: Expr) -> Value:
-        return self.scope.value(expr)
-
     def type(self, expr: Expr) -> tuple[reps.Rep, int]:
         call = as_call(expr)
         name = call.function.name if call else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from blueprint.checker import hints
 from blueprint.checker.calls import run
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
@@ -29,7 +30,7 @@ def run_aggregator(
     call = as_call(expr)
     name = scope.word(call.function) if call else expr.span.text
     if call is None or name not in known:
-        spelling = {"add": "sum", "avg": "mean", "average": "mean"}.get(name, name)
+        spelling = hints.SPELLINGS.get(name, name)
         advice = suggest(spelling, known, f"the aggregators are {', '.join(known)}")
         raise Refusal(f"unknown aggregator `{name}`", advice, "name")
     if call.args and name not in ("lstm", "gru", "flatten"):

@@ -1,6 +1,7 @@
 import json
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from blueprint.cli.files import fail
 from blueprint.cli.options import REFUSED, Format, FormatOption, Settings, SpecFiles, overrides
 from blueprint.cli.printing import print_diagnostics, styled
+from blueprint.compiler import Backend
 from blueprint.diagnostics import SpecError
 
 
@@ -25,10 +28,14 @@ def _model_from(reference: str) -> Callable[..., Any]:
 
         found: Any = reduce(getattr, name.split("."), import_module(module))
         torch.manual_seed(0)
-        return found if isinstance(found, torch.nn.Module) else found()
+        model = found if isinstance(found, torch.nn.Module) else found()
     except Exception as error:
         message = f"{reference} failed with {type(error).__name__}: {error}"
         raise typer.BadParameter(message, param_hint="--model") from None
+    if not callable(model):
+        message = f"{reference} must return a model, but gave {type(model).__name__}"
+        raise typer.BadParameter(message, param_hint="--model")
+    return model
 
 
 def _sides(size: str | None) -> list[int] | None:
@@ -57,7 +64,7 @@ def verify(
         bool | None,
         typer.Option(help="Draw new weights for each example; usual without --weights."),
     ] = None,
-    backend: Annotated[str, typer.Option(help="auto, native, torch or reference.")] = "auto",
+    backend: Annotated[Backend, typer.Option(help="Which one builds the spec's model.")] = "auto",
     size: Annotated[
         str | None, typer.Option(metavar="N[xN...]", help="Fix the nodes, or a grid's sides.")
     ] = None,
@@ -71,32 +78,34 @@ def verify(
 ) -> None:
     """Test each spec's claims on random inputs, and shrink any failure to a small case."""
     params, sides, all_hold = overrides(settings), _sides(size), True
-    own_model = None if model is None else _model_from(model)
+    # What a user's model prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        own_model = None if model is None else _model_from(model)
     from blueprint import testing
 
     for path in specs:
         result, diagnostics = None, []
         try:
-            result = testing.verify(
-                path,
-                own_model,
-                params=params,
-                backend=backend,  # type: ignore[arg-type]
-                unchecked=unchecked,
-                examples=examples,
-                seed=seed,
-                weights=weights,
-                redraw=redraw,
-                size=sides,
-                radius=radius,
-                tolerance=tolerance,
-                progress=sys.stderr.isatty(),
-            )
+            with redirect_stdout(sys.stderr):
+                result = testing.verify(
+                    path,
+                    own_model,
+                    params=params,
+                    backend=backend,
+                    unchecked=unchecked,
+                    examples=examples,
+                    seed=seed,
+                    weights=weights,
+                    redraw=redraw,
+                    size=sides,
+                    radius=radius,
+                    tolerance=tolerance,
+                    progress=sys.stderr.isatty(),
+                )
         except SpecError as error:
             diagnostics = error.diagnostics
         except ValueError as error:
-            typer.echo(f"{styled('error', 'red')} {path}: {error}", err=True)
-            raise typer.Exit(2) from None
+            fail(f"{path}: {error}")
         all_hold &= bool(result)
         if output is Format.json:
             refusal = {"ok": False, "checks": [], "warnings": [], "counterexample": None}

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib.resources import files
-from importlib.resources.abc import Traversable
 
 _PACKAGE = "blueprint.runtime"
 
@@ -38,14 +36,6 @@ class _Helper:
 class _Library:
     helpers: dict[str, _Helper] = field(default_factory=dict)  # each after those that it needs
     imports: dict[str, Import] = field(default_factory=dict)
-
-
-def _sources(folder: Traversable, package: str) -> Iterator[tuple[str, str]]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.is_dir():
-            yield from _sources(entry, f"{package}.{entry.name}")
-        elif entry.name.endswith(".py"):
-            yield f"{package}.{entry.name[:-3]}", entry.read_text("utf-8")
 
 
 def _mentions(*nodes: ast.AST) -> tuple[set[str], set[str]]:
@@ -112,7 +102,9 @@ def _read_file(library: _Library, tree: ast.Module, lines: list[str]) -> None:
 
 @cache
 def _library() -> _Library:
-    sources = dict(_sources(files("blueprint") / "runtime", _PACKAGE))
+    entries = sorted((files("blueprint") / "runtime").iterdir(), key=lambda x: x.name)
+    modules = (x for x in entries if x.name.endswith(".py"))
+    sources = {f"{_PACKAGE}.{x.name[:-3]}": x.read_text("utf-8") for x in modules}
     trees = {name: ast.parse(text) for name, text in sources.items()}
     needs = {
         name: [x.module for x in tree.body if isinstance(x, ast.ImportFrom) and x.module in trees]

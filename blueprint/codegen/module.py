@@ -16,7 +16,6 @@ from blueprint.diagnostics import printable
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Definition, Value
 from blueprint.ir.program import Argument, Program
-from blueprint.passes.idioms import with_idioms
 
 MARK = "# Written by Blueprint."
 HEADER = f"{MARK} To change the model, edit its spec and compile again."
@@ -185,9 +184,8 @@ class _ModuleWriter:
             body = self._unpacking(local_names, used) + body
 
         def parameter(x: Argument) -> str:
-            kind = "int" if x.name in ("num_samples", "num_nodes") and x.optional else "Tensor"
             has_default = x.optional or (takes_data and x is not arguments[0])
-            return f"{x.name}: {kind} | None = None" if has_default else f"{x.name}: {kind}"
+            return f"{x.name}: {x.annotation}" + " | None = None" * has_default
 
         returns = " -> Tensor" if len(self.program.outputs) == 1 else f" -> {_CLASS}Output"
         head = _definition_line("forward", ["self", *map(parameter, arguments)], returns)
@@ -223,7 +221,7 @@ class _ModuleWriter:
 
 def write_module(program: Program, summary: str) -> str:
     """`summary` ends the class's docstring."""
-    writer = _ModuleWriter(with_idioms(program))
+    writer = _ModuleWriter(program)
     classes = writer.classes(summary)
     own = list(writer.top_level.values())
     imports, sources = helpers.needed_by("\n".join([*classes, *own]))

@@ -167,6 +167,9 @@ class Domain:
         """A field of `edges.args[0]` on `edges`, if this domain's `edges` are a subset of those."""
         return None
 
+    def check_output(self, field: Field, x: Value) -> None:
+        """Refuses a value of a type that exists only inside a model."""
+
     def prove(self, program: Program) -> Iterable[Finding]:
         """Whatever stands between the program and the claims. Near ties are found elsewhere."""
         raise NotImplementedError

@@ -30,15 +30,6 @@ GRAD_WITH_CORNERS = replace(
 GRADS = (GRAD, GRAD_WITH_CORNERS)
 
 
-def _dropout_mask(value: Value) -> str:
-    rows = p.rows_of(value.args[0], "{0}")
-    return f"dropout_mask({rows}, {value.width}, {{p}}, like, self.training)"
-
-
-# Its argument is the site, so that nothing is differentiated through it.
-DROPOUT_MASK = Primitive("kept", _dropout_mask, stochastic=True)
-
-
 def _is_offset_of_inputs(x: Value) -> bool:
     """Such a difference is exactly 0 for nodes in one place, however they are moved."""
     ends = [y.args[0] if y.op is p.GATHER else y for y in x.args]
@@ -51,8 +42,7 @@ def _has_corner(value: Value) -> bool:
         is_lifted = x.op is pw.ADD and any((build.number_of(y) or 0) > 0 for y in x.args)
         return not (is_lifted or (x.op is p.INNER and all(map(_is_offset_of_inputs, x.args))))
     if op in (pw.MAXIMUM, pw.MINIMUM):
-        # An envelope is flat where it is cut off.
-        return value.origin is None or value.origin.what != "envelope"
+        return not value.attrs.get("smooth")
     if op in (p.AGGREGATE, p.POOL):
         return value["how"] in ("max", "min", "std")
     return op in (pw.RELU, pw.LEAKY_RELU, pw.ABS, *GRADS)
@@ -110,9 +100,7 @@ def with_gradients_written_out(program: Program) -> Program:
     def write_out(old: Value, value: Value) -> Value:
         if value.op is p.DROPOUT and old in crossed:
             # The energy and its derivative must drop the same channels.
-            x = value.args[0]
-            assert x.site is not None
-            return build.mul(x, Value(DROPOUT_MASK, (x.site,), x.site, x.width, attrs=value.attrs))
+            return build.masked(value)
         return gradient(*value.args) if value.op in GRADS else value
 
     return transform(program, write_out)

@@ -14,7 +14,7 @@ PADDED_NODES = Primitive("nodes", "padded_nodes({0}, {name!r}, {axes}, {1})", ma
 
 BATCH_ARGUMENTS = (
     Argument("batch", optional=True, in_data=("batch",)),
-    Argument("num_samples", optional=True, in_data=("num_graphs",)),
+    Argument("num_samples", optional=True, in_data=("num_graphs",), annotation="int"),
 )
 
 

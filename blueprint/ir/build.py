@@ -232,6 +232,14 @@ def sum_tiles(x: Value, tiles: int) -> Value:
     return like(x, p.SUM_TILES, width=x.width // tiles, rep=unanchored(x), tiles=tiles)
 
 
+def masked(dropout: Value) -> Value:
+    """Dropout as a product, so that another value can read the same mask."""
+    x = dropout.args[0]
+    assert x.site is not None
+    mask = Value(p.DROPOUT_MASK, (x.site,), x.site, x.width, attrs=dropout.attrs)
+    return like(x, pw.MUL, mask, rep=dropout.rep)
+
+
 def weigh_heads(weights: Value, x: Value) -> Value:
     """Each contiguous block of x's channels, times its weight."""
     return mul(weights if weights.width == 1 else repeat(weights, x.width // weights.width), x)
@@ -259,7 +267,7 @@ def spread(x: Value, groups: Value, site: Value) -> Value:
 
 
 def _reduced_rep(x: Value, how: str) -> Rep:
-    keeps_sign = how in ("sum", "mean", "first", "last")
+    keeps_sign = how in p.LINEAR_AGGREGATORS
     moves = how in ("mean", "first", "last", "max", "min")
     rep = numeric(x).rep
     return replace(rep, odd=rep.odd and keeps_sign, affine=rep.affine and moves, far=False)

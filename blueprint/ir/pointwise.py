@@ -27,7 +27,6 @@ class Pointwise(Primitive):
     derivatives: tuple[str, ...] = ()
     formula: str = ""
     parity: Literal["odd", "even"] | None = None
-    keeps_zero: bool = False  # 0 at 0, and Lipschitz there
     jumps: bool = False  # not continuous
     numbers: tuple[int, ...] = ()  # the arguments for which the torch form takes a Python number
 
@@ -69,7 +68,7 @@ POW = _entry(
     "where(b == 0, 0, b * a ** (b - 1))", "where((a == 0) * (b >= 0), 0, y * log(a))",
     total=False, numbers=(0, 1),
 )  # fmt: skip
-NEG = _entry("neg", "-{0}", operator.neg, "-1", parity="odd", keeps_zero=True, linear=True)
+NEG = _entry("neg", "-{0}", operator.neg, "-1", parity="odd", linear=True)
 
 LT, LE = _comparison("lt", "<"), _comparison("le", "<=")
 GT, GE = _comparison("gt", ">"), _comparison("ge", ">=")
@@ -81,33 +80,29 @@ RELU = _entry(
     "torch.relu({0})",
     lambda a: max(a, 0),
     "a > 0",
-    keeps_zero=True,
     formula="where(a < 0, 0, a)",
 )
 LEAKY_RELU = _entry(
     "leaky_relu", "F.leaky_relu({0}, {1})", lambda a, b: a if a > 0 else a * b,
-    "where(a > 0, 1, b)", "0", keeps_zero=True, numbers=(1,), formula="where(a > 0, a, a * b)",
+    "where(a > 0, 1, b)", "0", numbers=(1,), formula="where(a > 0, a, a * b)",
 )  # fmt: skip
 ELU = _entry(
     "elu", "F.elu({0})", lambda a: a if a > 0 else math.expm1(a), "where(a > 0, 1, y + 1)",
-    keeps_zero=True,
 )  # fmt: skip
-ERF = _entry(
-    "erf", "torch.erf({0})", math.erf, "2 / sqrt(pi) * exp(-a * a)", parity="odd", keeps_zero=True
-)
+ERF = _entry("erf", "torch.erf({0})", math.erf, "2 / sqrt(pi) * exp(-a * a)", parity="odd")
 GELU = _entry(
     "gelu", "F.gelu({0})", lambda a: a * (1 + math.erf(a / math.sqrt(2))) / 2,
-    "(1 + erf(a / sqrt(2))) / 2 + a * exp(-a * a / 2) / sqrt(2 * pi)", keeps_zero=True,
+    "(1 + erf(a / sqrt(2))) / 2 + a * exp(-a * a / 2) / sqrt(2 * pi)",
     formula="a * ((1 + erf(a / sqrt(2))) / 2)",
 )  # fmt: skip
 SILU = _entry(
     "silu", "F.silu({0})", lambda a: a * _sigmoid(a), "sigmoid(a) * (1 + a * (1 - sigmoid(a)))",
-    keeps_zero=True, formula="a * sigmoid(a)",
+    formula="a * sigmoid(a)",
 )  # fmt: skip
 SIGMOID = _entry(
     "sigmoid", "torch.sigmoid({0})", _sigmoid, "y * (1 - y)", formula="1 / (1 + exp(-a))"
 )
-TANH = _entry("tanh", "torch.tanh({0})", math.tanh, "1 - y * y", parity="odd", keeps_zero=True)
+TANH = _entry("tanh", "torch.tanh({0})", math.tanh, "1 - y * y", parity="odd")
 # torch's default threshold of 20 leaves a step of 2e-9, which float64 can see.
 SOFTPLUS = _entry(
     "softplus", "F.softplus({0}, threshold=40)",
@@ -115,9 +110,9 @@ SOFTPLUS = _entry(
 )  # fmt: skip
 EXP = _entry("exp", "torch.exp({0})", math.exp, "y", total=False)
 LOG = _entry("log", "torch.log({0})", math.log, "1 / a", total=False)
-SIN = _entry("sin", "torch.sin({0})", math.sin, "cos(a)", parity="odd", keeps_zero=True)
+SIN = _entry("sin", "torch.sin({0})", math.sin, "cos(a)", parity="odd")
 COS = _entry("cos", "torch.cos({0})", math.cos, "-sin(a)", parity="even")
-ABS = _entry("abs", "torch.abs({0})", abs, "(a > 0) - (a < 0)", parity="even", keeps_zero=True)
+ABS = _entry("abs", "torch.abs({0})", abs, "(a > 0) - (a < 0)", parity="even")
 SQRT = _entry("sqrt", "torch.sqrt({0})", math.sqrt, "0.5 / y", total=False)
 # Only ever applied to a sum of squares, as the last step of a norm.
 ROOT = _entry("root", "root({0})", math.sqrt, "where(a == 0, 0, 0.5 / y)", formula="sqrt(a)")

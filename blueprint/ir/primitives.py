@@ -6,6 +6,9 @@ from typing import Any
 
 from blueprint.ir.graph import Primitive, Value
 
+LINEAR_AGGREGATORS = ("sum", "mean", "first", "last")
+SELECTING_AGGREGATORS = ("max", "min", "first", "last")
+
 _ROW: dict[str, Any] = {"rowwise": True, "total": True}
 _LINEAR: dict[str, Any] = {**_ROW, "linear": True}
 _COPY: dict[str, Any] = {**_LINEAR, "copies": True}
@@ -44,6 +47,11 @@ def _sum_blocks(value: Value) -> str:
 def _dropout(value: Value) -> str:
     helper = "drop_whole" if value.rep.has_components else "F.dropout"
     return helper + "({0}, {p}, self.training)"
+
+
+def _dropout_mask(value: Value) -> str:
+    rows = rows_of(value.args[0], "{0}")
+    return f"dropout_mask({rows}, {value.width}, {{p}}, like, self.training)"
 
 
 def _batch_norm(value: Value) -> str:
@@ -121,3 +129,5 @@ AS_CATEGORY = Primitive("as_category", "table_rows({0}, {name!r}, {size})", roww
 LAYER_NORM = Primitive("layer_norm", "{1}({0})", **_ROW)
 BATCH_NORM = Primitive("batch_norm", _batch_norm, stochastic=True, **_ROW)
 DROPOUT = Primitive("dropout", _dropout, stochastic=True, **_LINEAR)
+# (site). It comes from torch's generator, and nothing is differentiated through it.
+DROPOUT_MASK = Primitive("mask", _dropout_mask, stochastic=True)

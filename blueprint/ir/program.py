@@ -47,6 +47,7 @@ class Argument:
     optional: bool = False
     in_data: tuple[str, ...] = ()  # the attributes of a `Data` object that may supply it
     only_if_used: bool = False
+    annotation: str = "Tensor"
 
 
 @dataclass(frozen=True)

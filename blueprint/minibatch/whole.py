@@ -12,7 +12,7 @@ from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.minibatch.reach import listed_set
-from blueprint.runtime.checks import below, from_data, integers, is_data, require_tensor
+from blueprint.runtime.checks import below, from_data, index_rows, is_data, require_tensor
 from blueprint.runtime.nodes import whole_number
 
 
@@ -37,10 +37,7 @@ def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
 
 
 def _edge_list(x: Any, name: str, size: int) -> Tensor:
-    shape = require_tensor(x, name).shape
-    if len(shape) != 2 or shape[0] != 2:
-        raise ValueError(f"{name} must have shape [2, edges], but has {list(shape)}")
-    return below(integers(x, name, shape), name, size).cpu()
+    return below(index_rows(x, name, 2, "edges"), name, size).cpu()
 
 
 class WholeGraph:

@@ -13,7 +13,7 @@ from blueprint.ir.rewrite import outline, rebuilt, remapped
 from blueprint.native.c_sweeps import c_source
 from blueprint.native.loops import Kernel, kernel_of
 from blueprint.native.lowering import components, is_matrix_product, obstacle
-from blueprint.native.prepare import MASK, prepared
+from blueprint.native.prepare import prepared
 from blueprint.native.regions import Region, find_regions, is_fused_aggregate
 
 FUSED = Primitive("fused", lambda value: f"{{kernel}}({{twin}}, {p.operands(value)})")
@@ -73,7 +73,7 @@ def _account(region: Region) -> str:
     names = {p.GROUP_SOFTMAX: "the softmax", p.SUM_BLOCKS: "sums over channels", p.INNER: "dot"}
     quiet = (p.AGGREGATE, p.GATHER, p.BROADCAST, p.REPEAT, p.TILE, p.ON_EACH_COMPONENT)
     work = [names.get(x.op, x.op.name) for x in region.values if x.op not in quiet]
-    work += ["dropout" for x in region.inputs if x.op is MASK]
+    work += ["dropout" for x in region.inputs if x.op is p.DROPOUT_MASK]
     work += [f"the {x['how']} over neighbours" for x in region.results if x.op is p.AGGREGATE]
     text = f"one loop over the edges does {_listed(work or ['the copying'])}"
     if products := sum(map(is_matrix_product, region.values)):

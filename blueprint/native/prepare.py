@@ -11,8 +11,6 @@ from blueprint.ir.graph import Primitive, Value, users
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 
-# The mask is drawn outside the loop, from torch's own generator, so the twin sees the same one.
-MASK = Primitive("mask", "dropout_mask({0}.rows, {n}, {p}, like, self.training)", stochastic=True)
 DETACH = Primitive("detach", "{0}.detach()")
 TRANSPOSE = Primitive("transpose", "{0}.t()")
 MIX_ROWS = Primitive("linear", "{0} @ {1}")  # (a few channels, matrix [inputs, outputs])
@@ -23,10 +21,8 @@ _FEW_INPUTS = 8
 def _respell(_: Value, x: Value) -> Value:
     if x.place != "edge":
         return x
-    assert x.site is not None
     if x.op is p.DROPOUT:
-        mask = Value(MASK, (x.site,), x.site, x.width, attrs={"n": x.width, "p": x["p"]})
-        return build.like(x.args[0], pw.MUL, mask, rep=x.rep)
+        return build.masked(x)  # drawn outside the loop, so that the twin sees the same mask
     if x.op is p.LINEAR and x["groups"] == 1 and 1 < x.args[0].width <= min(_FEW_INPUTS, x.width):
         matrix = Value(TRANSPOSE, (x.args[1],), width=x.width)
         return build.like(x.args[0], MIX_ROWS, matrix, width=x.width, rep=x.rep)

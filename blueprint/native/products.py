@@ -9,11 +9,11 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Definition, Primitive, Value, users
+from blueprint.ir.patterns import factors
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, Rule, Shared, rewrite, transform
 from blueprint.native.fusion import FUSED
 from blueprint.passes.idioms import AFFINE, CALL_MODULE, with_idioms
-from blueprint.passes.patterns import factors
 
 # A bag of words or a one-hot code is wider than this.
 _LEAST_SPARSE_WIDTH = 256

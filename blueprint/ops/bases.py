@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from blueprint.diagnostics import Refusal
 from blueprint.ir import build
@@ -31,7 +32,10 @@ def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
 def envelope(call: Call, d: Value, cutoff: Number) -> Value:
     """`(cos(pi d / cutoff) + 1) / 2`, and 0 beyond the cutoff."""
     _require_positive(cutoff)
-    angle = build.mul(build.pointwise(pw.MINIMUM, d, cutoff), math.pi / cutoff)
+    # The cosine is flat where it is cut off, so this minimum leaves no corner.
+    clipped = build.pointwise(pw.MINIMUM, d, cutoff)
+    clipped = replace(clipped, attrs={**clipped.attrs, "smooth": True})
+    angle = build.mul(clipped, math.pi / cutoff)
     return build.mul(0.5, build.add(build.pointwise(pw.COS, angle), 1))
 
 

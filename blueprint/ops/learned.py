@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 from blueprint.diagnostics import Refusal
 from blueprint.ir import build, reps
@@ -121,10 +122,7 @@ def embed(
             name=name,
         )
         looked_up.append(look_up(call.part(axis) if c.width > 1 else call, labels))
-    total = looked_up[0]
-    for term in looked_up[1:]:
-        total = build.add(total, term)
-    return total
+    return reduce(build.add, looked_up)
 
 
 @FUNCTIONS.add("learned")
@@ -153,13 +151,11 @@ def param(call: Call, n: Count, init: Expr | None = None) -> Value:
     return build.weight(call.module(module), "weight", n)
 
 
-def recurrent_module(call: Call, cell: str, x: Value, n: int) -> Value:
-    """An `nn.LSTM` or `nn.GRU`, which reads scalars."""
+def cell_size(call: Call, cell: str, x: Value, n: int) -> int:
+    """The parameters of an `nn.LSTM` or `nn.GRU`, which reads scalars."""
     if build.numeric(x).rep.has_components:
         raise Refusal(f"{call.name} takes scalars, not {x.type_name}", "take norm(...) of it first")
-    size = {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2)
-    constructor = f"nn.{cell}({x.width}, {n}, batch_first=True)"
-    return call.module(Module(constructor, size, anchor="weight_ih_l0"))
+    return {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2)
 
 
 def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
@@ -167,7 +163,8 @@ def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if x.place != "edge":
         x = build.to_site(x, call.nodes)
     assert x.site is not None
-    module = recurrent_module(call, cell, x, n)
+    constructor = f"nn.{cell}({x.width}, {n}, batch_first=True)"
+    module = call.module(Module(constructor, cell_size(call, cell, x, n), anchor="weight_ih_l0"))
     steps = build.like(x, p.RECUR, x.site, module, width=n, rep=replace(x.rep, odd=False))
     return call.aggregate("last", steps) if x.place == "edge" else steps
 

@@ -62,8 +62,6 @@ class Call(Protocol):
     def constant(self, expr: Expr) -> float | bool | str:
         """A number, a flag or a bare word."""
 
-    def value(self, expr: Expr) -> Value: ...
-
     def type(self, expr: Expr) -> tuple[Rep, int]:
         """A type such as `vector(8)` and its width. A bare count means scalars."""
 

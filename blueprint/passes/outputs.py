@@ -11,7 +11,7 @@ from blueprint.ir.rewrite import remapped
 from blueprint.passes.recognise import ATTEND, OVER_SAMPLE, SAMPLE_SIZE
 
 # These may be views of an input or a weight, be expanded, or be kept for the backward pass.
-_NOT_THEIR_OWN = (p.INPUT, p.DROPOUT, ATTEND, OVER_SAMPLE, SAMPLE_SIZE)
+_NOT_THEIR_OWN = (p.INPUT, p.DROPOUT, p.COMPONENTS, ATTEND, OVER_SAMPLE, SAMPLE_SIZE)
 
 
 def _may_share(x: Value) -> bool:

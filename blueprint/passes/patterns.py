@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value, walk
+from blueprint.ir.patterns import factors, sent
 from blueprint.ir.rewrite import Shared
 
 WHERE_READ = Primitive("read", "where_read({0}, {1}, {end!r})")
 _GUARDED = (pw.INV_SQRT, pw.INV_LENGTH)  # these are 0 at 0
-
-
-def sent(x: Value) -> Value | None:
-    """The node value f, if x is `f_j`."""
-    return x.args[0] if x.op is p.GATHER and x["end"] == "j" else None
-
-
-def received(x: Value) -> Value | None:
-    """The node value f, if x is `f_i`."""
-    return x.args[0] if x.op is p.GATHER and x["end"] == "i" else None
 
 
 def _may_be_infinite(x: Value) -> bool:
@@ -51,17 +41,6 @@ def source(copy: Value) -> Value:
     if copy.op is p.GATHER and not edges.op.has_loops and _may_be_infinite(x):
         return build.like(x, WHERE_READ, edges, end=copy["end"])
     return x
-
-
-def is_additive(value: Value) -> bool:
-    return value.op is p.AGGREGATE and value["how"] in ("sum", "mean")
-
-
-def factors(x: Value) -> Iterator[tuple[Value, Value]]:
-    """The operands of a product, both ways round."""
-    if x.op is pw.MUL:
-        yield x.args[0], x.args[1]
-        yield x.args[1], x.args[0]
 
 
 def split_weight(message: Value, shared: Shared) -> tuple[Value | None, Value]:

@@ -8,8 +8,9 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.patterns import factors, is_additive, received, sent
 from blueprint.ir.rewrite import Rule, Shared
-from blueprint.passes.patterns import factors, is_additive, received, sent, split_weight
+from blueprint.passes.patterns import split_weight
 
 
 def _attend(value: Value) -> str:
@@ -76,7 +77,7 @@ def _attention(value: Value, shared: Shared) -> Value | None:
 
 def _whole_sample(value: Value, shared: Shared) -> Value | None:
     if value.op is p.DEGREE and value.args[0].op is p.ALL:
-        return Value(SAMPLE_SIZE, value.args[0].args, value.site, 1)
+        return Value(SAMPLE_SIZE, value.args[0].args, value.site, 1, attrs=value.attrs)
     if value.op is p.AGGREGATE and value.args[1].op is p.ALL and (x := sent(value.args[0])):
         nodes = value.args[1].args[0]
         return build.like(x, OVER_SAMPLE, nodes, rep=value.rep, how=value["how"])

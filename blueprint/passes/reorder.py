@@ -5,16 +5,9 @@ from __future__ import annotations
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import is_additive, sent
 from blueprint.ir.rewrite import Rule, Shared
-from blueprint.passes.patterns import (
-    affine,
-    applied_to,
-    is_additive,
-    sent,
-    source,
-    split_weight,
-    weighted,
-)
+from blueprint.passes.patterns import affine, applied_to, source, split_weight, weighted
 from blueprint.passes.sink import after_aggregating
 
 

@@ -6,17 +6,9 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import is_additive, received
 from blueprint.ir.rewrite import Rule, Shared
-from blueprint.passes.patterns import (
-    Affine,
-    affine,
-    applied_to,
-    is_additive,
-    received,
-    source,
-    split_weight,
-    weighted,
-)
+from blueprint.passes.patterns import Affine, affine, applied_to, source, split_weight, weighted
 
 # Past this, summing the wide input costs more than the narrow product on each edge saves.
 _MOST_WIDENING = 4

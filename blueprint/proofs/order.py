@@ -23,9 +23,6 @@ def prove_permutation(program: Program, claim: Claim) -> Iterator[Break]:
         if value.op is p.INDEX:
             reason = "is the node's number, which a renumbering changes"
             advice = "if the order means something, pass it as an input, or claim `symmetry: none`"
-        elif value.op.makes:
-            reason = "chooses neighbours by their numbers"
-            advice = "use `all`, or the domain `sequence` if the order means something"
         else:
             rows = "neighbours" if value.args[0].place == "edge" else "nodes"
             reason = f"reads the {rows} in the order in which they are listed"

@@ -32,8 +32,6 @@ def common_reason(value: Value) -> str:
         return "attention's weights are reordered along with what they weigh"
     if value.op is p.DEGREE:
         return "a count of neighbours doesn't depend on their numbers"
-    if value.op is p.PAST:
-        return "a step hears only itself and earlier steps"
     if value.op.makes == "edge" and value.op.relative:
         return "neighbours are chosen by distance alone"
     return _of_geometry(value)

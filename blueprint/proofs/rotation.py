@@ -32,7 +32,7 @@ def merged_operands(value: Value) -> tuple[Value, ...]:
 
 def is_linear(value: Value) -> bool:
     reduces = value.op in (p.AGGREGATE, p.POOL)
-    return value.op.linear or (reduces and value["how"] in ("sum", "mean", "first", "last"))
+    return value.op.linear or (reduces and value["how"] in p.LINEAR_AGGREGATORS)
 
 
 def _is_inside_a_call(value: Value) -> bool:

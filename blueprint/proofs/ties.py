@@ -24,7 +24,7 @@ def _keeps_bits(value: Value, steady: set[Value]) -> bool:
         return True
     if value.op is p.INPUT:
         return not value.rep.turns
-    selects = value.op in (p.AGGREGATE, p.POOL) and value["how"] in ("max", "min", "first", "last")
+    selects = value.op in (p.AGGREGATE, p.POOL) and value["how"] in p.SELECTING_AGGREGATORS
     exact = value.op in _REPEATABLE or value.op.copies or selects
     return exact and all(arg in steady for arg in value.args)
 

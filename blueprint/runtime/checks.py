@@ -11,6 +11,11 @@ def tracing() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
+def can_remember() -> bool:
+    """Whether tensors made now may be kept for a later call."""
+    return not (tracing() or torch._C._are_functorch_transforms_active())
+
+
 def readable(x: Tensor) -> Tensor:
     """Under `vmap`, the values of the whole batch."""
     while torch._C._functorch.is_functorch_wrapped_tensor(x):
@@ -57,6 +62,13 @@ def integers(x: Any, name: str, shape: tuple[int, ...]) -> Tensor:
     if x.is_floating_point() or x.is_complex() or x.dtype == torch.bool:
         raise ValueError(f"{name} must hold integers, but is {x.dtype}")
     return x.long()
+
+
+def index_rows(x: Any, name: str, rows: int, columns: str) -> Tensor:
+    shape = require_tensor(x, name).shape
+    if len(shape) != 2 or shape[0] != rows:
+        raise ValueError(f"{name} must have shape [{rows}, {columns}], but has {list(shape)}")
+    return integers(x, name, shape)
 
 
 def below(x: Tensor, name: str, limit: int) -> Tensor:

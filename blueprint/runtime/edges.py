@@ -5,7 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import below, integers, require, require_tensor, tracing
+from blueprint.runtime.checks import (
+    below,
+    can_remember,
+    index_rows,
+    require,
+)
 from blueprint.runtime.groups import Groups
 from blueprint.runtime.nodes import Nodes
 
@@ -44,7 +49,7 @@ RECENT_GRAPHS: list[tuple[Any, Tensor, Edges]] = []
 
 def remembered_edges(edge_index: Tensor, name: str, size: int) -> Edges:
     """The edges of an earlier call if they are the same, with all that was derived from them."""
-    if tracing() or torch._C._are_functorch_transforms_active():
+    if not can_remember():
         sender, receiver = below(edge_index, name, size).contiguous()
         return Edges(sender, receiver, size)
     key = (size, edge_index.shape, edge_index.device, torch.is_inference_mode_enabled())
@@ -59,10 +64,7 @@ def remembered_edges(edge_index: Tensor, name: str, size: int) -> Edges:
 
 
 def given_edges(edge_index: Any, name: str, nodes: Nodes) -> Edges:
-    shape = require_tensor(edge_index, name).shape
-    if len(shape) != 2 or shape[0] != 2:
-        raise ValueError(f"{name} must have shape [2, edges], but has {list(shape)}")
-    edges = remembered_edges(integers(edge_index, name, shape), name, nodes.rows)
+    edges = remembered_edges(index_rows(edge_index, name, 2, "edges"), name, nodes.rows)
     if type(nodes) is Nodes:
         same_sample = edges.at_i(nodes.index) == edges.at_j(nodes.index)
         require(same_sample, f"{name} joins nodes that batch puts in different samples")

@@ -52,6 +52,11 @@ def drop_whole(x: Tensor, p: float, training: bool) -> Tensor:
     return x * F.dropout(torch.ones_like(x[..., :1, :]), p, training) if training else x
 
 
+def dropout_mask(rows: int, n: int, p: float, like: Tensor, training: bool) -> Tensor:
+    """What dropout multiplies by. In eval it takes no memory."""
+    return F.dropout(like.new_ones(rows, n), p) if training else like.new_ones(n).expand(rows, n)
+
+
 def noise(rows: int, n: int, like: Tensor, training: bool) -> Tensor:
     zeros = like.new_zeros(rows, n)
     return torch.randn_like(zeros) if training else zeros

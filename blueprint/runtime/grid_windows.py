@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import tracing
+from blueprint.runtime.checks import can_remember
 from blueprint.runtime.edges import Edges
 from blueprint.runtime.grid import Cells
 from blueprint.runtime.point_groups import window_offsets
@@ -45,7 +45,7 @@ def recent_windows(
 
 
 def window_edges(cells: Cells, width: int) -> Windows:
-    if tracing() or torch._C._are_functorch_transforms_active():
+    if not can_remember():
         return Windows(cells, width)
     mode = torch.is_inference_mode_enabled()
     return recent_windows(cells.size, cells.extent, cells.periodic, cells.device, width, mode)

@@ -6,7 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import below, integers, require, require_tensor, tracing
+from blueprint.runtime.checks import (
+    below,
+    can_remember,
+    index_rows,
+    require,
+    tracing,
+)
 from blueprint.runtime.edges import Edges
 from blueprint.runtime.nodes import Nodes
 
@@ -96,7 +102,7 @@ RECENT_MESHES: list[tuple[Any, MeshEdges]] = []
 
 def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
     """The mesh of an earlier call if its faces are the same, with all that was derived from it."""
-    if tracing() or torch._C._are_functorch_transforms_active():
+    if not can_remember():
         return MeshEdges(below(face, "face", size), size)
     key = (size, face.shape, face.device, torch.is_inference_mode_enabled())
     recent = list(RECENT_MESHES)
@@ -111,10 +117,7 @@ def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
 
 
 def mesh_edges(face: Any, nodes: Nodes) -> MeshEdges:
-    shape = require_tensor(face, "face").shape
-    if len(shape) != 2 or shape[0] != 3:
-        raise ValueError(f"face must have shape [3, faces], but has {list(shape)}")
-    mesh = remembered_mesh(integers(face, "face", shape), nodes.rows)
+    mesh = remembered_mesh(index_rows(face, "face", 3, "faces"), nodes.rows)
     if type(nodes) is Nodes:
         samples = nodes.index[mesh.face]
         refuse_first(

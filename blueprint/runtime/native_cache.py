@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 # No -ffast-math, which would lose NaN, and no contraction, under which a * b - b * a isn't 0.
@@ -70,3 +71,11 @@ def load_c(source: str) -> ctypes.CDLL:
             os.replace(shutil.copy(built, near), cached)
             return ctypes.CDLL(str(cached))
         return ctypes.CDLL(str(built))
+
+
+def load_or_warn(source: str) -> ctypes.CDLL | None:
+    try:
+        return load_c(source)
+    except OSError as error:
+        warnings.warn(f"using plain torch, which is slower: {error}", stacklevel=1)
+        return None

@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.groups import widened
-from blueprint.runtime.native_cache import load_c
+from blueprint.runtime.native_cache import load_or_warn
 from blueprint.runtime.native_operator import kernel_operator
 from blueprint.runtime.native_prelude import C_PRELUDE
 from blueprint.runtime.native_tensors import dense_rows, in_cpu_memory, sorted_edges, unfilled
@@ -91,11 +90,7 @@ class FusedKernel:
         if (dtype, wanted) not in self.libraries:
             real = "float" if dtype == torch.float32 else "double"
             head = f"typedef {real} real;\n#define WANTED {wanted}L\n"
-            try:
-                self.libraries[dtype, wanted] = load_c(head + C_PRELUDE + self.source)
-            except OSError as error:
-                warnings.warn(f"using plain torch, which is slower: {error}", stacklevel=1)
-                self.libraries[dtype, wanted] = None
+            self.libraries[dtype, wanted] = load_or_warn(head + C_PRELUDE + self.source)
         return self.libraries[dtype, wanted] is not None
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:

@@ -6,16 +6,10 @@ import mmap
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.runtime.edges import Edges
 from blueprint.runtime.twins import transformed
-
-
-def dropout_mask(rows: int, n: int, p: float, like: Tensor, training: bool) -> Tensor:
-    """What dropout multiplies by. In eval it takes no memory."""
-    return F.dropout(like.new_ones(rows, n), p) if training else like.new_ones(n).expand(rows, n)
 
 
 def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:

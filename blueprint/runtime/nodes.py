@@ -18,12 +18,6 @@ class Nodes(Groups):
         super().__init__(index, size)
         self.shape: tuple[int, ...] = (self.rows,)
 
-    def pack(self, x: Tensor) -> Tensor:
-        return x
-
-    def unpack(self, x: Tensor) -> Tensor:
-        return x
-
 
 class EqualSamples(Nodes):
     """Samples of `length` nodes each, one after another, so that pooling is a reshape."""
@@ -138,9 +132,7 @@ def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) ->
     if batch is None:
         if num_samples not in (None, 1):
             raise ValueError(f"num_samples is {num_samples}, so batch must be given")
-        nodes = EqualSamples(1, x.shape[0], x.device)
-        nodes.shape = (x.shape[0],)
-        return nodes
+        return EqualSamples(1, x.shape[0], x.device)
     batch = integers(batch, "batch", x.shape[:1])
     if num_samples is None:
         num_samples = torch.cat([batch, batch.new_zeros(1)]).max().item() + 1

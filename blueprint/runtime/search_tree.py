@@ -1,14 +1,13 @@
 """`radius` and `knn` by a k-d tree in C, and in plain torch wherever C can't serve."""
 
 import ctypes
-import warnings
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.native_cache import load_c
+from blueprint.runtime.native_cache import load_or_warn
 from blueprint.runtime.native_tensors import in_cpu_memory
 from blueprint.runtime.search import KNN_TIE, search_by_blocks
 
@@ -28,11 +27,9 @@ class KdTree:
 
     def library(self, dimension: int) -> ctypes.CDLL | None:
         if dimension not in self.libraries:
-            try:
-                self.libraries[dimension] = load_c(f"#define DIMENSION {dimension}\n{self.source}")
-            except OSError as error:
-                warnings.warn(f"searching in plain torch, which is slower: {error}", stacklevel=2)
-                self.libraries[dimension] = None
+            self.libraries[dimension] = load_or_warn(
+                f"#define DIMENSION {dimension}\n{self.source}"
+            )
         return self.libraries[dimension]
 
     def __call__(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import tracing
+from blueprint.runtime.checks import can_remember
 
 
 def colatitudes(nlat: int) -> Tensor:
@@ -56,7 +56,7 @@ SPHERE_TABLES: dict[Any, Tensor] = {}
 
 def sphere_table(make: Callable[..., Tensor], sizes: tuple[int, ...], like: Tensor) -> Tensor:
     """`make(*sizes)`, rounded once to the dtype in use and kept for later calls."""
-    if tracing() or torch._C._are_functorch_transforms_active():
+    if not can_remember():
         return make(*sizes).to(like)
     key = (make, sizes, like.dtype, like.device)
     table = SPHERE_TABLES.get(key)

@@ -213,7 +213,7 @@ def read_yaml(text: str, name: str) -> Document:
     source = Source(name, re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff")))
     reader = _Reader(source)
     try:
-        if len(text) > limits.FILE_BYTES:
+        if len(text.encode(errors="replace")) > limits.FILE_BYTES:
             raise Refusal(f"a spec may be at most {limits.FILE_BYTES:,} bytes", kind="limit")
         root = yaml.compose(source.text, _Loader)
         if root is None:

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
+from lark.exceptions import VisitError
 
 from blueprint import limits
 from blueprint.diagnostics import Refusal, Span
@@ -100,10 +101,6 @@ class _Builder(Transformer[Token, Any]):
     def declaration(self, meta: Any, children: list[Any]) -> Declaration:
         return Declaration(*children)
 
-    def _call_userfunc(self, tree: Tree[Token], new_children: Any = None) -> Any:
-        # Lark would wrap a Refusal in an error of its own.
-        return getattr(self, tree.data)(tree.meta, new_children)
-
 
 def _check_brackets(text: Text) -> None:
     opened: list[int] = []
@@ -159,7 +156,10 @@ def _parse(text: Text, start: str) -> Any:
     if _depth(tree) > limits.FORMULA_DEPTH:
         message = f"a formula may be at most {limits.FORMULA_DEPTH} operations deep"
         raise Refusal(message, "name its parts with `let`", "limit", text.span)
-    return _Builder(text).transform(tree)
+    try:
+        return _Builder(text).transform(tree)
+    except VisitError as error:
+        raise error.orig_exc from None
 
 
 def parse_formula(text: Text) -> Expr:

@@ -44,10 +44,16 @@ def _with_mates(world: World, choices: Choices) -> Case:
 
 
 def _with_padding(world: World, choices: Choices) -> Case:
-    sample = world.sample(choices)
-    mates = [world.sample(choices) for _ in range(choices.integer(0, 1))]
-    together = world.padded(choices, [sample, *mates], 0)
-    return sample, InBatch(mates, together, "pad it" + ", beside another sample" * len(mates))
+    drawn = [world.sample(choices) for _ in range(choices.integer(1, 2))]
+    if world.bounds.size and not world.bounds.strict:
+        # That size may be the most that the model takes.
+        shorter = Sample((choices.integer(1, world.bounds.size[0] - 1),), {})
+        drawn = [world.sample(choices, like=shorter)]
+    together = world.padded(choices, drawn, 0)
+    mates = drawn[1:]
+    if not world.bounds.strict:
+        mates.append(world.sample(choices, like=Sample(together.arguments["mask"].shape[1:], {})))
+    return drawn[0], InBatch(mates, together, "pad it" + ", beside another sample" * len(drawn[1:]))
 
 
 def checks_of(world: World) -> Iterator[Check]:

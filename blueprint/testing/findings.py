@@ -56,7 +56,8 @@ def outcome_of(search: Search, failure: Trial | None) -> Outcome:
     tested = counts["held"] + counts["broken"]
     if not (tested or counts["rounding"]):
         failure = search.skipped.get("not finite")
-        if failure is None:
+        # A model of one fixed size takes no shorter sample to pad.
+        if failure is None and bench.check.needs != "mask":
             refused = search.skipped["refused"]
             raise ValueError(
                 f"the model took none of the {counts.total()} inputs drawn for {bench.check.name}. "

@@ -38,6 +38,7 @@ class Search:
     examples: int
     seed: int
     advance: Callable[[], None]
+    shrinks: bool = True
     counts: Counter[Verdict] = field(default_factory=Counter)
     worst: float = 0.0
     held: list[Trial] = field(default_factory=list)  # the last few
@@ -77,7 +78,11 @@ class Search:
             too_many = self._steps >= _TRIES_PER_EXAMPLE * self.examples
             return too_many or self.counts["held"] + self.counts["rounding"] // 2 >= self.examples
         runs = len(self._seen) - self.counts.total()
-        return runs >= _SHRINK_RUNS or self._steps >= _SHRINK_STEPS + self.counts.total()
+        return (
+            not self.shrinks
+            or runs >= _SHRINK_RUNS
+            or self._steps >= _SHRINK_STEPS + self.counts.total()
+        )
 
     def _step(self, data: st.DataObject) -> None:
         self._steps += 1

@@ -38,6 +38,7 @@ def world_for(
     size: Size = None,
     radius: int | None = None,
     strict: bool = False,
+    large: bool = False,
 ) -> World:
     world = WORLDS[signature.domain.name]
     if unknown := {x.per for x in (*signature.inputs, *signature.outputs)} - world.sites(signature):
@@ -55,7 +56,7 @@ def world_for(
             wanted = "a positive number" + f", or {axes} of them" * (axes > 1)
             raise ValueError(f"size must be {wanted}, but is {size}")
         bounds = replace(bounds, size=sides * (axes // len(sides)))
-    return world(signature, bounds)
+    return world(signature, replace(bounds, large=large))
 
 
 def real_inputs(signature: Signature, edges_only: bool = False) -> frozenset[str]:

@@ -53,34 +53,59 @@ class Built(Subject):
         return [outputs] if isinstance(outputs, Tensor) else list(outputs)
 
 
-def _widened(x: Any) -> Any:
-    if isinstance(x, Tensor) and not nn.parameter.is_lazy(x):
-        return x.double() if x.dtype in _NARROW else x
-    if type(x) in (list, tuple):
-        return type(x)(map(_widened, x))
-    return torch.float64 if isinstance(x, torch.dtype) and x in _NARROW else x
+def _is_rounded(x: Tensor) -> bool:
+    return not nn.parameter.is_lazy(x) and x.dtype in _NARROW and not (x.half() == x).all()
 
 
 class _InFloat64(TorchFunctionMode):
     """Reaches what `.double()` can't: a closure's weights, and casts written into `forward`."""
+
+    met_rounded = False  # a constant that had passed through float32
+
+    def widened(self, x: Any) -> Any:
+        if isinstance(x, Tensor) and not nn.parameter.is_lazy(x) and x.dtype in _NARROW:
+            is_weight = isinstance(x, nn.Parameter) and x.requires_grad
+            self.met_rounded = self.met_rounded or (not is_weight and _is_rounded(x))
+            return x.double()
+        if type(x) in (list, tuple):
+            return type(x)(map(self.widened, x))
+        return torch.float64 if isinstance(x, torch.dtype) and x in _NARROW else x
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is Tensor.float:
             func = Tensor.double
         if getattr(func, "__name__", "") == "__setitem__":
             return func(*args)
-        return func(*_widened(args), **{k: _widened(x) for k, x in (kwargs or {}).items()})
+        return func(*self.widened(args), **{k: self.widened(x) for k, x in (kwargs or {}).items()})
 
 
 @contextmanager
-def _in_float64() -> Iterator[None]:
+def _in_float64() -> Iterator[_InFloat64]:
     usual = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with _InFloat64():
-            yield
+        with _InFloat64() as mode:
+            yield mode
     finally:
         torch.set_default_dtype(usual)
+
+
+@contextmanager
+def _in_eval_mode() -> Iterator[None]:
+    """For the modules that a plain function calls, which can't be copied."""
+    training: list[nn.Module] = []
+
+    def switch(module: nn.Module, args: Any) -> None:
+        if module.training:
+            training.append(module)
+            module.training = False
+
+    try:
+        with nn.modules.module.register_module_forward_pre_hook(switch):
+            yield
+    finally:
+        for module in training:
+            module.training = True
 
 
 def _loose_tensors(module: nn.Module) -> Iterator[Tensor]:
@@ -101,10 +126,7 @@ def _private_copy(module: nn.Module) -> nn.Module:
 def _has_rounded_constants(module: nn.Module) -> bool:
     constants = [x for name, x in module.named_buffers() if "running_" not in name]
     constants += [x for x in module.parameters() if not x.requires_grad]
-    return any(
-        not nn.parameter.is_lazy(x) and x.dtype in _NARROW and not (x.half() == x).all()
-        for x in (*constants, *_loose_tensors(module))
-    )
+    return any(map(_is_rounded, (*constants, *_loose_tensors(module))))
 
 
 def _plan(function: Any, signature: Signature) -> tuple[list[str], list[str]]:
@@ -165,6 +187,10 @@ class Foreign(Subject):
         inner = getattr(self.function, "_orig_mod", self.function)
         self.function = inner
         self.positional, self.by_name = _plan(getattr(inner, "forward", inner), signature)
+        # In torch's own Transformers `mask` is for attention, and padding has the opposite sign.
+        is_torchs = isinstance(inner, nn.TransformerEncoder | nn.TransformerEncoderLayer)
+        self.padding_name = "src_key_padding_mask" * is_torchs
+        self.by_name = ["mask"] if is_torchs else self.by_name
 
     def takes(self, name: str) -> bool:
         return name in self.positional or name in self.by_name
@@ -173,8 +199,10 @@ class Foreign(Subject):
         # The model may write into its inputs, or differentiate by them.
         own = {name: x.clone() if isinstance(x, Tensor) else x for name, x in given.items()}
         keywords = {name: own[name] for name in self.by_name if name in own}
-        with torch.enable_grad(), _in_float64():
+        if self.padding_name and "mask" in keywords:
+            keywords[self.padding_name] = ~keywords.pop("mask")
+        with torch.enable_grad(), _in_eval_mode(), _in_float64() as mode:
             returned = self.function(*(own.get(name) for name in self.positional), **keywords)
         outputs = as_declared(returned, self.outputs)
-        self.single_precision |= any(x.dtype in _NARROW for x in outputs)
+        self.single_precision |= mode.met_rounded or any(x.dtype in _NARROW for x in outputs)
         return outputs

@@ -181,6 +181,11 @@ class Bench:
         """
         jitter = self._precision[1]
         doubted = {f: error for f, error in trial.errors.items() if error > self.tolerance}
+        for f in tuple(doubted):
+            # Terms that cancel exactly in one order leave a trace in another, whatever the inputs.
+            sizes = sorted(map(largest, trial.element.compare(f, trial.before[f], trial.after[f])))
+            if sizes[0] == 0 and sizes[1] < 1e-14:
+                return True
         for _ in range(nudges):
             nudged = self.draw(trial.choices.again(trial.choices.positive, jitter))
             self.subject.weights.set(replace(trial.draw, jitter=jitter))

@@ -56,6 +56,17 @@ def _prepare(subject: Subject, world: World, checkpoint: Checkpoint | None) -> N
     subject.weights = Weights(subject.module, every_buffer=subject.report is not None)
 
 
+def _second_opinion(failed: Search, redraws: bool, tolerance: float | None) -> Search | None:
+    name = failed.bench.check.name
+    for world in failed.bench.world.second_opinions(name):
+        check = next(x for x in checks_of(world) if x.name == name)
+        bench = Bench(world, failed.bench.subject, check, redraws, tolerance)
+        search = Search(bench, failed.examples, failed.seed, failed.advance, shrinks=False)
+        if search.run() is None and search.counts["held"]:
+            return search
+    return None
+
+
 def verify(
     spec: SpecLike,
     model: Callable[..., Any] | None = None,
@@ -92,11 +103,11 @@ def verify(
         if model is None:
             report = judge(spec, params, unchecked)
             subject = Built(report, build_report(report, backend))
-            world = world_for(report.signature, report, size, radius, strict=True)
+            world = world_for(report.signature, report, size, radius, strict=True, large=True)
         else:
             signature, layers = read_loosely(spec, params)
             subject = Foreign(signature, model)
-            world = world_for(signature, layers, size, radius)
+            world = world_for(signature, layers, size, radius, large=True)
         _prepare(subject, world, weights)
 
         outcomes, warnings = [], []
@@ -115,7 +126,11 @@ def verify(
                 redraws = weights is None and not check.within if redraw is None else redraw
                 bench = Bench(world, subject, check, redraws, tolerance)
                 search = Search(bench, examples, seed, partial(bar.advance, task))
-                outcomes.append(outcome_of(search, search.run()))
+                outcome = outcome_of(search, search.run())
+                if not outcome.ok and (better := _second_opinion(search, redraws, tolerance)):
+                    search, outcome = better, outcome_of(better, None)
+                outcomes.append(outcome)
+                warnings += filter(None, [world.caveat(check.name)] * (not outcome.ok))
                 warnings += doubts_of(search)
                 held = held or search.held
         warnings += constant_outputs(bench, held) if held else ()

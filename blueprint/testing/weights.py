@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +30,7 @@ def load_checkpoint(module: nn.Module, checkpoint: Checkpoint) -> None:
     if not isinstance(checkpoint, Mapping):
         try:
             state = torch.load(os.fspath(checkpoint), map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
+        except Exception as error:  # each format's reader has errors of its own
             advice = "save it with torch.save(model.state_dict(), path)"
             raise ValueError(f"{checkpoint} does not hold a state_dict; {advice}") from error
     # Training scripts often keep the weights beside the optimiser's state.

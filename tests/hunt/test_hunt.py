@@ -11,7 +11,7 @@ import blueprint
 from blueprint.domains import DOMAIN_NAMES, mesh
 from blueprint.domains.grid import proof as grid
 from blueprint.domains.mesh import proof as gauge
-from blueprint.domains.sequence import causal, warp
+from blueprint.domains.sequence import causal
 from blueprint.domains.sphere import proof as sphere
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
@@ -60,7 +60,7 @@ WEAKENED = {
     "positions scale": ("set", space, "_keeps_translation", also(lambda x: x.op is pw.MUL)),
     "signs don't matter": ("set", space, "_keeps_mirror", also(bool)),
     "all is causal": ("sequence", causal, "_OWN_OR_EARLIER", lambda ops: (*ops, p.AGGREGATE)),
-    "mean ignores repeats": ("sequence", warp, "_SELECTING", lambda hows: (*hows, "mean")),
+    "mean ignores repeats": ("sequence", p, "SELECTING_AGGREGATORS", lambda hows: (*hows, "mean")),
     "blocks keep every shift": ("grid", grid, "_blocks_fault", unless(bool)),
     "all is a polynomial": ("sphere", sphere, "_approximation", unless(is_unary)),
     "frames are all alike": ("mesh", gauge, "_frame_fault", unless(bool)),

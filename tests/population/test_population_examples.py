@@ -63,3 +63,9 @@ def test_longitudinal_names_the_cause(tmp_path, visits, saved, options, message)
     visits.to_csv(tmp_path / "visits.csv", index=False, **saved)
     with pytest.raises(SystemExit, match=message):
         run("longitudinal", tmp_path / "visits.csv", tmp_path, *options)
+
+
+def test_longitudinal_keeps_a_class_called_none(tmp_path, visits, capsys):
+    visits.replace("ill", "None").to_csv(tmp_path / "visits.csv", index=False, sep=";", decimal=",")
+    run("longitudinal", tmp_path / "visits.csv", tmp_path, "--sep", ";", "--decimal", ",")
+    assert " None" in capsys.readouterr().out

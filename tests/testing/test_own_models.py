@@ -133,14 +133,20 @@ def test_a_model_that_does_not_fit_its_spec_is_an_error():
 def test_a_factory_and_a_checkpoint_from_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "slopes.py").write_text("from torch.nn import PReLU as make\n")
+    (tmp_path / "slopes.py").write_text(
+        "from torch.nn import PReLU as make\ndef forgets(): make()\n"
+    )
     (tmp_path / "claim.yaml").write_text(blueprint.Spec(**VECTORS).to_yaml())
     for slope, status in ((1.0, 0), (0.9, 1)):
         torch.save({"weight": torch.tensor([slope])}, "weights.pt")
         options = ["--model", "slopes:make", "--weights", "weights.pt", "--format", "json"]
         result = CliRunner().invoke(app, ["verify", "claim.yaml", *options])
         assert (result.exit_code, json.loads(result.stdout)["ok"]) == (status, not status)
-    for options in (["--model", "slopes:nothing"], ["--weights", "claim.yaml"]):
+    for options in (
+        ["--model", "slopes:nothing"],
+        ["--model", "slopes:forgets"],
+        ["--weights", "claim.yaml"],
+    ):
         command = ["verify", "claim.yaml", "--model", "slopes:make", *options]
         assert CliRunner().invoke(app, command).exit_code == 2
 
@@ -151,3 +157,54 @@ def test_a_model_that_raises_only_after_the_change_fails():
         return x
 
     assert "sort me" in blueprint.verify(GRAPH, sorted_only).counterexample.reason
+
+
+ZEROS = claim("grid(2)", "translation", output="scalar(3) per sample")
+
+
+def test_a_fixed_size_still_leaves_room_to_shift():
+    dense = nn.Sequential(nn.Flatten(), nn.Linear(3 * 28 * 28, 3))
+    assert not blueprint.verify(ZEROS, dense, size=28)
+    with pytest.raises(ValueError, match="can be tested from 34 cells"):
+        blueprint.verify(ZEROS, dense, size=28, radius=8)
+
+
+def test_a_wide_receptive_field_is_no_fault():
+    layers = [x for _ in range(4) for x in (nn.Conv2d(3, 3, 7, padding=3), nn.Tanh())]
+    assert_symmetric({**ZEROS, "outputs": {"h": "scalar(3)"}}, nn.Sequential(*layers), examples=5)
+
+
+def test_a_cap_on_nodes_or_neighbours_is_found():
+    def first_eight(x, edge_index):
+        edge_index = edge_index[:, edge_index[1].argsort(stable=True)]
+        rank = torch.arange(edge_index.shape[1]) - torch.searchsorted(*[edge_index[1]] * 2)
+        sender, receiver = edge_index[:, rank < 8]
+        return torch.zeros_like(x).index_add(0, receiver, x[sender])
+
+    assert not blueprint.verify(GRAPH, first_eight)
+    assert not blueprint.verify(POOLED, lambda x: x[:, :32].sum(1))
+
+
+@pytest.mark.parametrize("size", [None, 8])
+def test_a_longest_length_is_no_fault(size):
+    places = torch.randn(8, 3)
+
+    def model(x, mask):
+        return (x + places[torch.arange(x.shape[1])]).cumsum(1)
+
+    result = assert_symmetric(claim("sequence", "causal"), model, size=size)
+    assert "padding" in result.errors
+
+
+def test_stock_layers_pass():
+    layer = nn.TransformerEncoderLayer(3, 1, 4, batch_first=True)
+    assert "padding" in assert_symmetric(claim("set", "permutation"), layer, examples=5).errors
+    assert_symmetric(claim("set", "permutation"), lambda x: layer(x), examples=5)
+    assert layer.dropout.training
+    weighted = {"x": "scalar(3)", "edge_weight": "scalar per edge"}
+    assert_symmetric(claim("graph", "permutation", weighted), gnn.GCNConv(3, 3))
+
+
+def test_a_float32_constant_in_a_closure_widens_the_tolerance():
+    turn = torch.linalg.qr(torch.randn(3, 3)).Q
+    assert_symmetric(VECTORS, lambda v: v @ turn @ turn.T)

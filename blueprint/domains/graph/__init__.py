@@ -31,7 +31,9 @@ class Graph(Points):
     structure = (
         Argument("edge_index", in_data=("edge_index",), only_if_used=True),
         *BATCH_ARGUMENTS,
-        Argument("num_nodes", optional=True, in_data=("num_nodes",), only_if_used=True),
+        Argument(
+            "num_nodes", optional=True, in_data=("num_nodes",), only_if_used=True, annotation="int"
+        ),
     )
 
     def enter(self, inputs: Sequence[Field]) -> Layout:

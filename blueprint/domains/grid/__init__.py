@@ -17,6 +17,7 @@ from blueprint.domains.grid.reach import grid_sizes, strides
 from blueprint.domains.grid.rules import RULES
 from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, generators_of
 from blueprint.domains.layout import Layout, argument, required_node_input
+from blueprint.domains.proximity import TREE_SEARCH
 from blueprint.domains.sampling import on_sampled
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
@@ -38,6 +39,7 @@ class Grid(Domain):
     coarsenings = COARSENINGS
     functions = FUNCTIONS
     rules = RULES
+    native_rules = (TREE_SEARCH,)
 
     def __init__(self, d: Count, boundary: Word = "zeros") -> None:
         if d > 3:
@@ -85,6 +87,13 @@ class Grid(Domain):
 
     def prove(self, program: Program) -> Iterable[Finding]:
         return prove_grid(program, self)
+
+    def check_output(self, field: Field, x: Value) -> None:
+        if x.rep.has_components:
+            raise Refusal(
+                f"`{field.name}` is {x.type_name}, with a value for each group element",
+                f"make it scalar with group_pool({field.name})",
+            )
 
     def why(self, value: Value) -> str:
         return reason_for(value, self) or super().why(value)

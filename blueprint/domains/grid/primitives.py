@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from blueprint.ir.graph import Primitive, Value
 
 
@@ -67,10 +69,7 @@ def coarsenings_above(site: Value) -> list[Value]:
 
 def stride_of(site: Value) -> int:
     """How many of the input's cells lie along the side of one of these."""
-    stride = 1
-    for blocks in coarsenings_above(site):
-        stride *= blocks["k"]
-    return stride
+    return math.prod(blocks["k"] for blocks in coarsenings_above(site))
 
 
 def is_adaptive(blocks: Value) -> bool:

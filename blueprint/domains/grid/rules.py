@@ -9,6 +9,7 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import is_additive, sent
 from blueprint.ir.rewrite import Rule, Shared
 
 
@@ -17,16 +18,16 @@ def _pools_blocks(value: Value, how: str) -> bool:
 
 
 def _convolution(value: Value, shared: Shared) -> Value | None:
-    if value.op is not p.AGGREGATE or value["how"] not in ("sum", "mean"):
+    if not is_additive(value):
         return None
     message, edges = value.args
     if message.op is not g.KERNEL:
         return None
-    sent, _, module = message.args
-    if sent.op is not p.GATHER or sent["end"] != "j":
+    x, module = sent(message.args[0]), message.args[2]
+    if x is None:
         return None
     attrs = {"size": edges["size"], "stride": 1, "dilation": 1, "groups": 1}
-    total = replace(value, op=g.CONV, args=(sent.args[0], edges.args[0], module), attrs=attrs)
+    total = replace(value, op=g.CONV, args=(x, edges.args[0], module), attrs=attrs)
     return total if value["how"] == "sum" else build.div(total, build.degree(edges))
 
 

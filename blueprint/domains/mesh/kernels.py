@@ -8,9 +8,9 @@ from blueprint.diagnostics import Refusal
 from blueprint.domains.mesh.geometry import along, mesh_of
 from blueprint.domains.points import Points
 from blueprint.ir import build, reps
-from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.patterns import factors, is_additive, sent
 from blueprint.ir.reps import Rep
 from blueprint.ir.rewrite import Rule, Shared
 from blueprint.ops.channels import require_divisible
@@ -143,20 +143,20 @@ def conv(
     require_divisible(x.width, groups, "groups")
     warn_of_split_groups(call, x, groups)
     edges = call.site(Value(p.WITH_LOOPS, (call.edge_set("edges"),), call.nodes))
-    sent = build.gather(build.to_site(x, call.nodes), edges, "j")
-    mean = build.aggregate(_features(call, sent, wanted, groups), edges, "mean")
+    at_j = build.gather(build.to_site(x, call.nodes), edges, "j")
+    mean = build.aggregate(_features(call, at_j, wanted, groups), edges, "mean")
     return call.invoke("linear", mean, width, bias=bias, groups=groups)
 
 
 def _without_weight(message: Value) -> tuple[Value, tuple[Value, ...]]:
-    for weight, rest in (message.args, message.args[::-1]) if message.op is pw.MUL else ():
+    for weight, rest in factors(message):
         if weight.width == 1 and not weight.rep.has_components and weight.site is message.site:
             return rest, (weight,)
     return message, ()
 
 
 def _sum_sparsely(value: Value, shared: Shared) -> Value | None:
-    if value.op is not p.AGGREGATE or value["how"] not in ("sum", "mean"):
+    if not is_additive(value):
         return None
     message, weights = _without_weight(value.args[0])
     features = message.args[0] if message.op is p.LINEAR else message
@@ -166,7 +166,7 @@ def _sum_sparsely(value: Value, shared: Shared) -> Value | None:
     if x.op is TRANSPORT:
         x, turn = x.args
         angles.append(turn)
-    if x.op is not p.GATHER or x["end"] != "j":
+    if sent(x) is None:
         return None
     attrs = {**features.attrs, "how": value["how"], "weighted": bool(weights)}
     args = (x.args[0], edges, *angles, *weights)

@@ -53,7 +53,7 @@ class Sequences(Domain):
             ):
                 return "each step reads only the one before it"
         # The common reasons are about numbering, which a sequence never ignores.
-        return super().why(value) if value.op is p.PAST else ""
+        return "a step hears only itself and earlier steps" * (value.op is p.PAST)
 
     def finish(self, program: Program) -> Program:
         return steps.close_loops(program)

@@ -11,6 +11,7 @@ from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Module
+from blueprint.ops.learned import cell_size
 from blueprint.ops.table import Call, Count, Table
 
 REVERSE = Primitive("reverse", "reverse_steps({0}, {1})", linear=True, copies=True, ordered=True)
@@ -58,16 +59,13 @@ def delay(call: Call, x: Value, steps: Count = 1) -> Value:
 def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if x.place == "edge":
         return ops.FUNCTIONS[cell.lower()].lower(call, x, n)
-    if build.numeric(x).rep.has_components:
-        advice = "take norm(...) or components(...) of it first"
-        raise Refusal(f"{call.name} takes scalars, not {x.type_name}", advice)
     n, warped = n or x.width, call.domain.claimed("time_warp") is not None
     if warped:
         call.note(
             "takes its warp-invariant form: the state moves toward the cell's result only by "
             "1 - exp(-abs(W (x_t - x_{t-1}))), so a repeated step changes nothing"
         )
-    size = {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2) + warped * n * x.width
+    size = cell_size(call, cell, x, n) + warped * n * x.width
     constructor = f'{"Warp" * warped}Recurrent("{cell}", {x.width}, {n})'
     module = call.module(Module(constructor, size, anchor="weight_ih_l0"))
     x, rep = build.to_site(x, call.nodes), replace(x.rep, odd=False)

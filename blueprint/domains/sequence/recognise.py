@@ -7,6 +7,7 @@ from dataclasses import replace
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.patterns import sent
 from blueprint.ir.rewrite import Rule, Shared
 
 RUNNING = Primitive("running", "running_{how}({0}, {1})", ordered=True)
@@ -23,11 +24,10 @@ def _run_along(value: Value, shared: Shared) -> Value | None:
         return None
     nodes = value.args[-1].args[0]
     if value.op is p.DEGREE:
-        return build.add(Value(p.INDEX, (nodes,), nodes, 1), 1)
-    message, how = value.args[0], value["how"]
-    if message.op is not p.GATHER or message["end"] != "j" or how in ("std", "first"):
+        return build.add(Value(p.INDEX, (nodes,), nodes, 1, attrs=value.attrs), 1)
+    x, how = sent(value.args[0]), value["how"]
+    if x is None or how in ("std", "first"):
         return None
-    x = message.args[0]
     return x if how == "last" else replace(value, op=RUNNING, args=(x, nodes))
 
 

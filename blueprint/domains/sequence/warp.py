@@ -19,7 +19,6 @@ from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Program
 from blueprint.proofs.findings import Break
 
-_SELECTING = ("max", "min", "first", "last")
 _ONE_STEP = (p.ARGUMENT, p.SPREAD, p.GATHER, steps.LOOP)
 _CHANGE = "x_i - x_j"
 _USE_REPEATING = f"leave `_j` out of it, or add the change up in a state: `s: s_j + abs({_CHANGE})`"
@@ -134,7 +133,7 @@ class _Prover:
             reason = "leaves out step i, but not its repeats"
             blamed = blame_neighbors(self.program, group, value)
             raise _Broken(blamed, reason, "use `neighbors: all` or `past`")
-        if value["how"] in _SELECTING:
+        if value["how"] in p.SELECTING_AGGREGATORS:
             self._repeating(value, "picks from")
         elif not (value["how"] == "sum" and self.repeats.vanishes(x)):
             advice = f"use last, first, max or min, or the sum of a change such as abs({_CHANGE})"

@@ -27,6 +27,7 @@ class Bounds:
     radius: int | None = None
     # Blueprint's own modules promise more than others: batches in any order, NaN as padding.
     strict: bool = False
+    large: bool = False  # whether some samples have enough nodes to pass a cap on neighbours
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,14 @@ class World:
         """An input, and an element of the claim's group."""
         raise NotImplementedError
 
+    def second_opinions(self, check: str) -> Iterator[World]:
+        """If a model broke this check only through a guess of ours, it holds in one of these."""
+        return iter(())
+
+    def caveat(self, check: str) -> str:
+        """What a user should know if this check is violated."""
+        return ""
+
     def collate(self, samples: Sequence[Sample], focus: int = 0) -> Batch:
         """The result reads the outputs of `samples[focus]`."""
         raise NotImplementedError
@@ -137,8 +146,9 @@ class World:
         if self.bounds.nodes:
             return self.bounds.nodes
         # Some samples are large, so that `knn` and the like have nodes to leave out.
-        most = choices.pick((4, 10, 10, 40))
-        return choices.integer(1, min(most, self.bounds.most_nodes or most))
+        ranges = [(1, 4), (1, 10), (1, 10), (1, 40), *[(34, 140)] * self.bounds.large]
+        ends = (min(n, self.bounds.most_nodes or n) for n in choices.pick(ranges))
+        return choices.integer(*ends)
 
     def channel_axes(self, field: Field) -> tuple[int, ...]:
         if field.kind in ("category", "cluster"):

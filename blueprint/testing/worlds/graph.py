@@ -12,15 +12,22 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Field
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds.base import Batch, Sample
+from blueprint.testing.worlds.base import Batch, Bounds, Sample
 from blueprint.testing.worlds.points import Points, Renumbering, site_of
 
 
-def _draw_edges(choices: Choices, nodes: int) -> Tensor:
+def _draw_edges(choices: Choices, nodes: int, bounds: Bounds) -> Tensor:
     """Directed, with loops, repeats and lone nodes. Sorted by receiver, as some layers demand."""
     count = choices.integer(0, 4 * nodes)
+    has_hub = bounds.large and choices.flag()
     choices.reseed()
     edges = choices.below(nodes, count, 2).T
+    if has_hub:
+        edges[1, ::2] = 0
+    if not bounds.strict:
+        # Of two loops on one node, PyTorch Geometric keeps whichever is listed last.
+        is_loop = edges[0] == edges[1]
+        edges = torch.cat([edges[:, ~is_loop], edges[0, is_loop].unique().expand(2, -1)], 1)
     return edges[:, edges[1].argsort(stable=True)]
 
 
@@ -44,7 +51,7 @@ class Graphs(Points):
         nodes = self.node_count(choices)
         listings = [self.structure("edge_index", "edges")]
         listings += [field for field in self.signature.inputs if field.kind == "edges"]
-        edges = {field: _draw_edges(choices, nodes) for field in listings}
+        edges = {field: _draw_edges(choices, nodes, self.bounds) for field in listings}
         rows = {"node": (nodes,)} | {site_of(field): x.shape[1:] for field, x in edges.items()}
         return Sample((nodes,), self.features(choices, rows) | edges)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds.base import Bounds, Case, Element, Sample
+from blueprint.testing.worlds.base import Bounds, Case, Element, Sample, World
 from blueprint.testing.worlds.raster import Rasters
 
 _LONGEST = {1: 24, 2: 12, 3: 6}  # cells along an axis, by the number of axes
@@ -108,6 +109,22 @@ class Grids(Rasters):
         steps = (x.size or 1 for x in signature.domain.claims if x.name == "translation")
         self.multiple = math.lcm(bounds.multiple, *steps)
         self.radius = _ASSUMED_RADIUS[self.axes] if bounds.radius is None else bounds.radius
+        if bounds.radius is None and (size := self._fixed_size()):
+            self.radius = max(0, min(self.radius, (min(size) - self.multiple - 2) // 4))
+
+    def _guesses_margin(self, check: str) -> bool:
+        return check.startswith("translation") and not self.periodic and self.bounds.radius is None
+
+    def second_opinions(self, check: str) -> Iterator[World]:
+        if self._guesses_margin(check) and not self._fixed_size():
+            for times in (2, 4):
+                yield Grids(self.signature, replace(self.bounds, radius=times * self.radius))
+
+    def caveat(self, check: str) -> str:
+        guess = (
+            f"{check} took the model's receptive radius to be {self.radius}; if not, give `radius`"
+        )
+        return guess * self._guesses_margin(check)
 
     def _fixed_size(self) -> tuple[int, ...] | None:
         if self.bounds.size:
@@ -137,9 +154,14 @@ class Grids(Rasters):
         step, margin = claim.size or 1, 0 if self.periodic else 2 * self.radius
         size = self._size(choices, least=2 * margin + step + 1)
         room = [max(0, n - 2 * margin - 1) // step for n in size]
+        if not self.periodic and not (any(room) and min(size) > 2 * margin):
+            raise ValueError(
+                f"a size of {list(size)} leaves no room to shift content that stays {margin} cells "
+                f"from the border: {claim} can be tested from {2 * margin + step + 1} cells a side"
+            )
         steps = [choices.integer(0, n) for n in room]
         if not any(steps):
-            steps[-1] = min(1, room[-1])
+            steps[room.index(max(room))] = min(1, max(room))
         cells = tuple(n * step * choices.pick((1, -1)) for n in steps)
         tensors = self.features(choices, {"node": size})
         if self.periodic:

@@ -45,7 +45,7 @@ class Sets(Points):
         """Every sample gets some padding, filled with what must not be read."""
         length = max(sample.size[0] for sample in samples) + choices.integer(1, 3)
         if not self.bounds.strict:
-            length = min(length, self.bounds.most_nodes or length)
+            length = min(length, self.bounds.most_nodes or length, *self.bounds.size or ())
         scattered = (self.bounds.strict or self.pads_anywhere) and choices.flag()
         poisoned = self.bounds.strict and choices.flag()
         masks, padded = [], []

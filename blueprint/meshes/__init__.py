@@ -12,52 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from blueprint.meshes.text import as_bare_obj
+
 FORMATS = ("obj", "off", "ply", "stl")
 
 
 class TriangleMesh(NamedTuple):
     pos: Tensor  # [vertices, 3]
     face: Tensor  # [3, faces]
-
-
-def _bare_obj(text: str) -> str:
-    """Only vertices and faces. Trimesh would split and renumber them by texture and material."""
-    vertices: list[str] = []
-    faces: dict[int, list[int]] = {}
-    for number, line in enumerate(re.sub(r"\\\n", " ", text).splitlines(), 1):
-        kind, *words = line.partition("#")[0].split() or [""]
-        try:
-            if kind == "v":
-                x, y, z = map(float, words[:3])
-                vertices.append(f"v {x} {y} {z}")
-            elif kind == "f":
-                a, b, c, *rest = (int(word.partition("/")[0]) for word in words)
-                # A negative number counts back from the vertices read so far.
-                faces[number] = [n + len(vertices) + 1 if n < 0 else n for n in (a, b, c, *rest)]
-        except ValueError:
-            raise ValueError(f"line {number} needs three numbers: {line[:60]!r}") from None
-    for number, corners in faces.items():
-        if min(corners) < 1 or max(corners) > len(vertices):
-            raise ValueError(f"line {number} names a vertex that doesn't exist")
-    return "\n".join([*vertices, *(f"f {' '.join(map(str, x))}" for x in faces.values())])
-
-
-def _off_as_obj(text: str) -> str:
-    """Trimesh's own OFF reader fails on mixed polygons, and accepts a file that is cut short."""
-    header = re.match(r"\s*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text := re.sub("#.*", "", text))
-    if header is None:
-        raise ValueError("it must start with OFF and the numbers of vertices and faces")
-    vertices, faces = map(int, header.groups())
-    rows = [line.split() for line in text[header.end() :].splitlines() if line.strip()]
-    if len(rows) < vertices + faces:
-        raise ValueError(f"it ends before its {vertices} vertices and {faces} faces do")
-    lines = [f"v {float(x)} {float(y)} {float(z)}" for x, y, z, *_ in rows[:vertices]]
-    for number, (count, *rest) in enumerate(rows[vertices : vertices + faces]):
-        corners = [int(word) for word in rest[: int(count)]]
-        if len(corners) < max(int(count), 3) or min(corners) < 0 or max(corners) >= vertices:
-            raise ValueError(f"face {number} lacks a vertex, or names one that doesn't exist")
-        lines.append(f"f {' '.join(str(n + 1) for n in corners)}")
-    return "\n".join(lines)
 
 
 def _joined(pos: np.ndarray, face: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,14 +55,18 @@ def read_mesh(path: str | os.PathLike[str], dtype: torch.dtype | None = None) ->
         raise ValueError(f"{path}: a mesh file's name ends in .obj, .off, .ply or .stl")
     content, form = path.read_bytes(), kind
     try:
-        if kind in ("obj", "off"):
+        if kind in ("obj", "off") or (kind == "ply" and b"format ascii" in content[:100]):
             text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
-            content, form = (_bare_obj if kind == "obj" else _off_as_obj)(text).encode(), "obj"
+            content, form = as_bare_obj(text, kind).encode(), "obj"
+        elif kind == "ply":
+            # Trimesh would decode each comment, and look for the texture that one names.
+            header, end, body = content.partition(b"end_header")
+            content = re.sub(rb"(?m)^comment.*\n", b"", header) + end + body
         mesh = trimesh.load_mesh(
             io.BytesIO(content), form, process=False, maintain_order=True, fix_texture=False
         )
     except Exception as error:  # trimesh's parsers raise whatever they run into
-        hint = " (in a binary one, all faces need the same number of corners)" * (kind == "ply")
+        hint = " (in a binary one, all faces need the same number of corners)" * (form == "ply")
         raise ValueError(f"{path} is not a readable {kind.upper()} file{hint}: {error}") from None
     pos, face = np.asarray(mesh.vertices, np.float64), np.asarray(mesh.faces, np.int64)
     if not len(face):
