@@ -199,3 +199,9 @@ def test_every_random_model_that_is_accepted_ignores_warps():
         accepted += 1
         assert warp_error(model) < 1e-10, spec
     assert accepted > 20
+
+
+def test_the_first_of_all_steps_is_causal():
+    since_start = sequence({"message": "x_i - x_j", "aggregate": "first"}, symmetry="causal")
+    x = torch.randn(2, 5, 4)
+    torch.testing.assert_close(blueprint.build(since_start)(x), x - x[:, :1])

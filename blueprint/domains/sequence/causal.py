@@ -30,7 +30,8 @@ def _break(program: Program, claim: Claim, value: Value) -> Break | None:
         return None
     group = value.args[0 if value.op is p.DEGREE else 1] if value.op in _OVER_A_GROUP else None
     if group and group.op.makes == "edge":
-        if group.op is p.PAST:
+        # The first of all steps is the first of the past ones too.
+        if group.op is p.PAST or (group.op is p.ALL and value.attrs.get("how") == "first"):
             return None
         reason = "lets a step hear from the steps after it"
         if value.op is p.DEGREE:
