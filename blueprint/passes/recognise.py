@@ -27,6 +27,7 @@ ATTEND = Primitive("attend", _attend, stochastic=True)  # (queries, keys, values
 OVER_SAMPLE = Primitive("over_sample", "{1}.spread({1}.{how}({0}))")
 SAMPLE_SIZE = Primitive("sample_size", "{0}.spread({0}.degree(like))")
 SPARSE_SUM = Primitive("m", _sparse_sum)  # (value, edges, weight if any)
+SPARSE_MAX = Primitive("m", "neighbor_max({0}, {1})")
 EDGE_DOT = Primitive("dots", "edge_dot({0}, {1}, {2}, {heads})")  # (at i, at j, edges)
 SCALE_HEADS = Primitive("scale_heads", "scale_heads({0}, {1})", rowwise=True, total=True)
 
@@ -98,6 +99,13 @@ def _sparse_product(value: Value, shared: Shared) -> Value | None:
     return build.like(x, SPARSE_SUM, edges, *weights, rep=value.rep, how=value["how"])
 
 
+def _sparse_max(value: Value, shared: Shared) -> Value | None:
+    if value.op is not p.AGGREGATE or value["how"] != "max" or value.rep.has_components:
+        return None
+    x = sent(value.args[0])
+    return x and replace(value, op=SPARSE_MAX, args=(x, value.args[1]))
+
+
 def _edge_dot(value: Value, shared: Shared) -> Value | None:
     if value.op is not p.SUM_BLOCKS or value.rep.has_components or shared(value.args[0]):
         return None
@@ -132,6 +140,7 @@ RULES = (
 # Generated kernels do better than these.
 UNFUSED_RULES = (
     Rule("recognise", "sum(w * x_j) is a sparse product", _sparse_product),
+    Rule("recognise", "max(x_j) runs on blocks of edges", _sparse_max),
     Rule("recognise", "dot(a_i, b_j) runs on blocks of edges", _edge_dot),
     Rule("recognise", "a weight for each head broadcasts over its channels", _heads),
 )

@@ -1,5 +1,6 @@
 """Weighted sums over neighbours, and dot products along edges, that store no message."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -33,6 +34,12 @@ def edge_bags(edges: Edges, backward: bool) -> tuple[Tensor, Tensor, Tensor]:
         return order, source.index_select(0, order), counts.cumsum(0) - counts
 
     return edges.remember(("bags", backward), sort)
+
+
+def edge_blocks(x: Tensor, *on_edges: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """So few edges at a time that their rows of x stay in a CPU's cache."""
+    step = max(1, 2 ** (19 if x.is_cpu else 26) // x.shape[1])
+    return zip(*(y.split(step) for y in on_edges), strict=True)
 
 
 def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
@@ -90,11 +97,8 @@ class EdgeProduct(torch.autograd.Function):
     def forward(ctx: Any, a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
         ctx.edges = edges
         ctx.save_for_backward(a, b)
-        step = max(1, 2 ** (19 if a.is_cpu else 26) // a.shape[1])
         dots = a.new_empty(edges.rows, heads)
-        for i, j, own in zip(
-            *(x.split(step) for x in (edges.index, edges.sender, dots)), strict=True
-        ):
+        for i, j, own in edge_blocks(a, edges.index, edges.sender, dots):
             products = a.index_select(0, i).mul_(b.index_select(0, j))
             own.copy_(products.unflatten(1, (heads, -1)).sum(2))
         return dots

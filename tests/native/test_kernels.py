@@ -26,6 +26,7 @@ LAYERS = {
         "message": "mlp(concat(x_i, x_j), 24, 12, 8, act=tanh)",
         "aggregate": ["max", "mean", "std"],
     },
+    "tied maximum": {"message": "tanh(x_j) * (x_j > 0)", "aggregate": "max"},
     "sunk bias": {"message": "mlp(x_j - x_i, 24, 24)", "aggregate": "sum"},
 }
 every_layer = pytest.mark.parametrize("name", LAYERS)
@@ -46,8 +47,9 @@ def test_a_large_graph_agrees_with_the_reference(name):
     assert_backends_agree(layer_spec(name), graph(), second=False)
 
 
-def test_second_derivatives_of_sparse_attention():
-    assert_backends_agree(layer_spec("attention"), graph(edges=17_000))
+@pytest.mark.parametrize("name", ["attention", "tied maximum"])
+def test_second_derivatives_on_a_large_graph(name):
+    assert_backends_agree(layer_spec(name), graph(edges=17_000))
 
 
 @every_layer
@@ -132,8 +134,9 @@ def test_exp_over_its_whole_range(flags, monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["torch", "native"])
-def test_a_vectorised_jacobian_on_a_large_graph(backend):
-    model, arguments = built(layer_spec("attention"), backend), graph(edges=17_000)
+@pytest.mark.parametrize("name", ["attention", "tied maximum"])
+def test_a_vectorised_jacobian_on_a_large_graph(name, backend):
+    model, arguments = built(layer_spec(name), backend), graph(edges=17_000)
 
     def corner(x):
         return model(x, arguments["edge_index"])[0, :2]
