@@ -185,7 +185,9 @@ class Bench:
             # Terms that cancel exactly in one order leave a trace in another, whatever the inputs.
             sizes = sorted(map(largest, trial.element.compare(f, trial.before[f], trial.after[f])))
             if sizes[0] == 0 and sizes[1] < 1e-14:
-                return True
+                del doubted[f]
+        if not doubted:
+            return True
         for _ in range(nudges):
             nudged = self.draw(trial.choices.again(trial.choices.positive, jitter))
             self.subject.weights.set(replace(trial.draw, jitter=jitter))

@@ -208,3 +208,15 @@ def test_stock_layers_pass():
 def test_a_float32_constant_in_a_closure_widens_the_tolerance():
     turn = torch.linalg.qr(torch.randn(3, 3)).Q
     assert_symmetric(VECTORS, lambda v: v @ turn @ turn.T)
+
+
+def test_rounding_in_one_output_excuses_no_other():
+    def model(x):
+        first_is_largest = (x[:, 0] == x.amax(1)).double()
+        return 1e-16 * first_is_largest, 1 + first_is_largest
+
+    outputs = {"trace": "scalar(1) per sample", "broken": "scalar(1) per sample"}
+    claim = {"domain": "set", "symmetry": ["permutation"], "inputs": {"x": "scalar(1)"}}
+    assert not blueprint.verify({**claim, "outputs": outputs}, model).ok
+    del outputs["broken"]
+    assert blueprint.verify({**claim, "outputs": outputs}, lambda x: model(x)[0]).ok
