@@ -1,13 +1,16 @@
-"""What the examples share: their options, and reading and writing files."""
+"""What the examples share: their options, a training loop, and reading and writing files."""
 
 import argparse
 import sys
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from rich.progress import track
+from torch import Tensor, nn
 
 SPECS = Path(__file__).resolve().parent.parent / "specs"
 
@@ -45,6 +48,27 @@ def read_arrays(path: Path, *names: str) -> list[Tensor]:
             return [torch.from_numpy(arrays[name]) for name in names]
     except (OSError, EOFError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
         sys.exit(f"{path} must be an .npz file with the arrays {', '.join(names)}: {error}")
+
+
+def train_classifier(
+    model: nn.Module,
+    inputs_of: Callable[[Tensor], object],
+    labels: Tensor,
+    batch_size: int,
+    epochs: int,
+    title: str,
+) -> None:
+    """One cycle of AdamW. `inputs_of` gives the model's input for some rows of `labels`."""
+    count = max(len(labels) // batch_size, 1)
+    steps = [x for _ in range(epochs) for x in torch.randperm(len(labels)).tensor_split(count)]
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=len(steps))
+    for rows in track(steps, title):
+        optimiser.zero_grad()
+        F.cross_entropy(model(inputs_of(rows)), labels[rows], label_smoothing=0.1).backward()
+        optimiser.step()
+        schedule.step()
+    model.eval()
 
 
 def save(figure, path: Path) -> None:

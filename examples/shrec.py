@@ -8,9 +8,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import torch
-import torch.nn.functional as F
-from common import SPECS, save, usual_options
-from rich.progress import track
+from common import SPECS, save, train_classifier, usual_options
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
@@ -52,17 +50,11 @@ def moved(mesh: Data) -> Data:
 
 
 def train(model: nn.Module, meshes: list[Data], epochs: int) -> None:
-    size = max(len(meshes) // BATCH, 1)
-    steps = [rows for _ in range(epochs) for rows in torch.randperm(len(meshes)).tensor_split(size)]
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=len(steps))
-    for rows in track(steps, "Training"):
-        batch = Batch.from_data_list([stretched(meshes[n]) for n in rows])
-        optimiser.zero_grad()
-        F.cross_entropy(model(batch), batch.y, label_smoothing=0.1).backward()
-        optimiser.step()
-        schedule.step()
-    model.eval()
+    def batch_of(rows: Tensor) -> Batch:
+        return Batch.from_data_list([stretched(meshes[n]) for n in rows])
+
+    labels = torch.tensor([mesh.y for mesh in meshes])
+    train_classifier(model, batch_of, labels, BATCH, epochs, "Training")
 
 
 @torch.no_grad()

@@ -11,9 +11,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 import torch.nn.functional as F
-from common import SPECS, positive, save, usual_options
+from common import SPECS, positive, save, train_classifier, usual_options
 from images import DIGIT_FILES, read_digits
-from rich.progress import track
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
@@ -49,19 +48,6 @@ def planar_cnn() -> nn.Module:
 
     blocks = [*block(1, 16), *block(16, 32), *block(32, 64)]
     return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(64 * (RESOLUTION // 8) ** 2, 10))
-
-
-def train(model: nn.Module, x: Tensor, y: Tensor, epochs: int, title: str) -> None:
-    size = max(len(x) // 64, 1)
-    batches = [rows for _ in range(epochs) for rows in torch.randperm(len(x)).tensor_split(size)]
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=len(batches))
-    for rows in track(batches, f"{title:13}"):
-        optimiser.zero_grad()
-        F.cross_entropy(model(x[rows]), y[rows], label_smoothing=0.1).backward()
-        optimiser.step()
-        schedule.step()
-    model.eval()
 
 
 @torch.no_grad()
@@ -116,7 +102,7 @@ def main(arguments: list[str] | None = None) -> None:
     answers = {}
     for name, model in models.items():
         start = time.perf_counter()
-        train(model, x, labels, options.epochs, name)
+        train_classifier(model, lambda rows: x[rows], labels, 64, options.epochs, f"{name:13}")
         answers[name] = {pose: predict(model, samples) for pose, samples in tests.items()}
         scores = ", ".join(
             f"{pose} {(found == test_labels).float().mean():.1%}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, walk
+from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, transform
 
@@ -34,5 +34,5 @@ def with_exact_counts(program: Program) -> Program:
         widen(x)
         return rebuilt(x, wide) if x.op in _READ_EXACTLY else x
 
-    has_counts = any(map(_is_source, walk(program.outputs.values())))
+    has_counts = any(map(_is_source, program.values))
     return transform(program, respell) if has_counts else program

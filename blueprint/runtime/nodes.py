@@ -12,11 +12,9 @@ from blueprint.runtime.groups import Groups
 
 
 class Nodes(Groups):
-    """`index` gives each node's sample. `shape` is the node axes of the caller's tensors."""
+    """`index` gives each node's sample. `shape` is the node axes of a padded batch or a grid."""
 
-    def __init__(self, index: Tensor, size: int) -> None:
-        super().__init__(index, size)
-        self.shape: tuple[int, ...] = (self.rows,)
+    shape: tuple[int, ...]
 
 
 class EqualSamples(Nodes):

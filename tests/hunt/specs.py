@@ -61,7 +61,7 @@ def random_head(random, name):
             inputs[key] = kind + count + random.choice(SITES)
         spec = {
             "domain": name + random.choice(OPTIONS.get(name, [""])),
-            "symmetry": [form.replace("(n)", f"({size})").replace("(k)", "(2)") for form in forms],
+            "symmetry": [form.replace("(n)", f"({size})") for form in forms],
             "inputs": inputs,
             "layers": [],
         }

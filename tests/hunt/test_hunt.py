@@ -20,6 +20,12 @@ from tests.hunt.specs import random_spec, specs
 from tests.hunt.trial import VERDICTS, Fault, try_spec
 
 CAUGHT = sorted((Path(__file__).parent / "caught").glob("*.yaml"))
+CAUGHT_VERDICTS = {
+    "forces_on_a_tangent_input": "refused, broken",
+    "gradient_by_a_zero_tangent": "refused, broken",
+    "unit_on_a_loop": "accepted",
+    "zero_by_cancellation": "accepted",
+}
 
 
 @pytest.mark.parametrize("domain", DOMAIN_NAMES)
@@ -31,7 +37,7 @@ def test_random_specs(domain, data):
 
 @pytest.mark.parametrize("path", CAUGHT, ids=lambda path: path.stem)
 def test_a_spec_that_showed_a_fault(path):
-    assert try_spec(path) in VERDICTS
+    assert try_spec(path) == CAUGHT_VERDICTS[path.stem]
 
 
 def also(test):

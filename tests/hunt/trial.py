@@ -8,6 +8,7 @@ import blueprint
 from blueprint.compiler import compile_program
 from blueprint.ir.inspect import inconsistencies
 from blueprint.testing import example_inputs, search
+from blueprint.testing.choices import jittered
 from tests.support import built, derivatives
 
 EXAMPLES = 4
@@ -28,9 +29,7 @@ def _differ(found, expected, tolerance):
 
 def _jiggled(arguments):
     return {
-        name: x * (1 + 1e-13 * torch.randn_like(x))
-        if torch.is_tensor(x) and x.is_floating_point()
-        else x
+        name: jittered(x, 1e-13) if torch.is_tensor(x) and x.is_floating_point() else x
         for name, x in arguments.items()
     }
 
