@@ -17,6 +17,16 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
+def pytest_configure(config):
+    """A kernel that doesn't compile fails its test, here and in any process that a test starts.
+
+    Its twin in plain torch would give the right numbers. Tests of that fallback use `pytest.warns`.
+    """
+    no_fallback = "error:using plain torch"
+    config.addinivalue_line("filterwarnings", no_fallback)
+    os.environ["PYTHONWARNINGS"] = no_fallback
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

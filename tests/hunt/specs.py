@@ -1,7 +1,5 @@
 """Random whole specs, for every domain and claim."""
 
-from hypothesis import strategies as st
-
 import blueprint
 from blueprint.checker.judge import judge, lower
 from blueprint.checker.scope import Scope
@@ -248,7 +246,3 @@ def random_spec(random, domain):
     while not is_well_typed(spec := _any_spec(random, domain)):
         pass
     return spec
-
-
-def specs(domain):
-    return st.randoms(use_true_random=True).map(lambda random: random_spec(random, domain))

@@ -1,11 +1,10 @@
 """A quick slice of the hunt, the specs that it has caught, and proof that it can catch."""
 
+from collections import Counter
 from pathlib import Path
 from random import Random
 
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 import blueprint
 from blueprint.domains import DOMAIN_NAMES, mesh
@@ -16,8 +15,8 @@ from blueprint.domains.sphere import proof as sphere
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.proofs import order, rotation, space
-from tests.hunt.specs import random_spec, specs
-from tests.hunt.trial import VERDICTS, Fault, try_spec
+from tests.hunt.specs import random_spec
+from tests.hunt.trial import Fault, try_spec
 
 CAUGHT = sorted((Path(__file__).parent / "caught").glob("*.yaml"))
 CAUGHT_VERDICTS = {
@@ -29,10 +28,11 @@ CAUGHT_VERDICTS = {
 
 
 @pytest.mark.parametrize("domain", DOMAIN_NAMES)
-@settings(max_examples=12, phases=[Phase.generate])
-@given(data=st.data())
-def test_random_specs(domain, data):
-    assert try_spec(data.draw(specs(domain)), ["torch"]) in VERDICTS
+def test_random_specs(domain):
+    """Any fault raises. Most specs must also be judged, or the slice would show nothing."""
+    verdicts = Counter(try_spec(random_spec(Random(seed), domain), ["torch"]) for seed in range(8))
+    assert verdicts["accepted"] >= 3
+    assert verdicts["accepted"] + verdicts["refused, broken"] >= 6
 
 
 @pytest.mark.parametrize("path", CAUGHT, ids=lambda path: path.stem)
