@@ -3,12 +3,20 @@
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
-from scipy.special import sph_harm_y
+from scipy.special import roots_legendre, sph_harm_y
 
 
-def sample_points(nlat, nlon):
-    theta, phi = (np.arange(nlat) + 0.5) * np.pi / nlat, np.arange(nlon) * 2 * np.pi / nlon
-    theta, phi = np.meshgrid(theta, phi, indexing="ij")
+def colatitudes(nlat, rows="centres"):
+    if rows == "gauss":
+        return np.arccos(roots_legendre(nlat)[0][::-1])
+    return (
+        np.linspace(0, np.pi, nlat) if rows == "poles" else (np.arange(nlat) + 0.5) * np.pi / nlat
+    )
+
+
+def sample_points(nlat, nlon, rows="centres"):
+    longitudes = np.arange(nlon) * 2 * np.pi / nlon
+    theta, phi = np.meshgrid(colatitudes(nlat, rows), longitudes, indexing="ij")
     return np.stack([np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)], -1)
 
 
@@ -36,9 +44,9 @@ class Signal:
     def at(self, points):
         return np.tensordot(self.coefficients, harmonics(self.bandwidth, points)[1], 1)
 
-    def sampled(self, nlat=None, nlon=None):
+    def sampled(self, nlat=None, nlon=None, rows="centres"):
         least = 2 * self.bandwidth
-        return torch.from_numpy(self.at(sample_points(nlat or least, nlon or least)))
+        return torch.from_numpy(self.at(sample_points(nlat or least, nlon or least, rows)))
 
 
 def gauss_points(n):

@@ -10,7 +10,14 @@ from torch.testing import assert_close
 
 import blueprint
 from blueprint.runtime import sphere
-from tests.domains.spheres import Signal, gauss_points, harmonics, rotation_error, sample_points
+from tests.domains.spheres import (
+    Signal,
+    colatitudes,
+    gauss_points,
+    harmonics,
+    rotation_error,
+    sample_points,
+)
 from tests.support import SPECS, assert_backends_agree, built, errors, spec
 
 L = 4
@@ -18,10 +25,11 @@ POOLED = "scalar(2) per sample"
 POINTS, SHARES = gauss_points(24)
 
 
-def sphere_spec(*layers, output="scalar(2)", symmetry="SO(3)", inputs=None):
+def sphere_spec(*layers, output="scalar(2)", symmetry="SO(3)", inputs=None, rows=None):
     layers = [{"update": layer} if isinstance(layer, str) else layer for layer in layers]
     inputs = inputs or {"x": "scalar(2)"}
-    return spec(layers, inputs, {"h": output}, f"sphere(bandwidth={L})", symmetry)
+    domain = f"sphere(bandwidth={L}, rows={rows})" if rows else f"sphere(bandwidth={L})"
+    return spec(layers, inputs, {"h": output}, domain, symmetry)
 
 
 def projected(values, points, bandwidth=L):
@@ -30,10 +38,20 @@ def projected(values, points, bandwidth=L):
     return np.tensordot(coefficients, harmonics(bandwidth, points)[1], 1)
 
 
-@pytest.mark.parametrize(("bandwidth", "nlat", "nlon"), [(1, 2, 2), (7, 15, 19), (128, 256, 257)])
-def test_the_transform_matches_scipy(bandwidth, nlat, nlon):
+@pytest.mark.parametrize(
+    ("bandwidth", "rows", "nlat", "nlon"),
+    [
+        (1, "centres", 2, 2), (7, "centres", 15, 19), (128, "centres", 256, 257),
+        (1, "centres", 1, 1), (7, "centres", 7, 13), (7, "centres", 12, 14),
+        (48, "centres", 48, 96),
+        (1, "poles", 2, 1), (7, "poles", 8, 13), (7, "poles", 13, 24), (7, "poles", 14, 26),
+        (120, "poles", 121, 240), (32, "poles", 721, 1440),
+        (1, "gauss", 1, 1), (7, "gauss", 7, 13), (7, "gauss", 10, 20), (128, "gauss", 128, 256),
+    ],
+)  # fmt: skip
+def test_the_transform_matches_scipy(bandwidth, rows, nlat, nlon):
     random, top = np.random.default_rng(0), bandwidth - 1
-    theta, phi = (np.arange(nlat)[:, None] + 0.5) * np.pi / nlat, np.arange(nlon) * 2 * np.pi / nlon
+    theta, phi = colatitudes(nlat, rows)[:, None], np.arange(nlon) * 2 * np.pi / nlon
     pairs = {(0, 0), (top, 0), (top, top), (top, top // 2)}
     pairs |= {(n, random.integers(n + 1)) for n in range(bandwidth)}
     coefficients, signal = torch.zeros(1, bandwidth, bandwidth, 2, 1).double(), 0
@@ -42,10 +60,10 @@ def test_the_transform_matches_scipy(bandwidth, nlat, nlon):
         coefficients[0, n, m, :, 0] = torch.tensor([a, b])
         y = sph_harm_y(n, m, theta, 0) * np.exp(1j * m * phi) * (-1) ** m
         signal = signal + ((a + 1j * b) * y).real * np.sqrt(4 * np.pi * (1 + (m > 0)))
-    samples = sphere.SphereSamples(1, nlat, nlon, torch.device("cpu"))
-    rows = torch.from_numpy(signal).reshape(-1, 1)
-    assert_close(samples.synthesise(coefficients), rows, rtol=0, atol=1e-10)
-    assert_close(samples.analyse(rows, bandwidth), coefficients, rtol=0, atol=1e-11)
+    samples = sphere.SphereSamples(1, nlat, nlon, torch.device("cpu"), rows)
+    values = torch.from_numpy(signal).reshape(-1, 1)
+    assert_close(samples.synthesise(coefficients), values, rtol=0, atol=1e-10)
+    assert_close(samples.analyse(values, bandwidth), coefficients, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("fft_columns", [0, 100])
@@ -178,6 +196,7 @@ def test_the_order_of_samples_is_out_of_reach(layer, output):
         (sphere_spec({"pool": "mean(x)", "over": "bandwidth(5)"}), "can't raise"),
         (sphere_spec({"pool": "mean(x)", "over": "bandwidth(2)"}), "pooled nodes"),
         (sphere_spec("one_hot(x)", inputs={"x": "category(2)"}), "can't be rotated"),
+        (sphere_spec("x", rows="era5"), "unknown rows `era5`"),
         (sphere_spec("x", symmetry="SO(2)"), "not a symmetry"),
         (sphere_spec("x", symmetry=["SO(3)", "SO(3) within 0.1"]), "twice"),
     ],

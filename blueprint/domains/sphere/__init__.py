@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from blueprint.diagnostics import Refusal
+from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Coarsening, Domain
 from blueprint.domains.layout import Layout
 from blueprint.domains.sphere import degrees, harmonics
@@ -15,10 +15,11 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
-from blueprint.ops.table import Call, Count, Table
+from blueprint.ops.table import Call, Count, Table, Word
 from blueprint.proofs.findings import Finding
 
 LARGEST_BANDWIDTH = 256
+ROWS = ("centres", "poles", "gauss")
 
 NEIGHBORHOODS = Table()
 
@@ -41,13 +42,17 @@ class Sphere(Domain):
     functions = FUNCTIONS
     rules = harmonics.RULES
 
-    def __init__(self, bandwidth: Count) -> None:
+    def __init__(self, bandwidth: Count, rows: Word | None = None) -> None:
         if bandwidth > LARGEST_BANDWIDTH:
             raise Refusal(f"the bandwidth may be at most {LARGEST_BANDWIDTH}", kind="limit")
-        self.bandwidth = bandwidth
+        if rows is not None and rows not in ROWS:
+            advice = suggest(rows, ROWS, "it is centres, poles or gauss")
+            raise Refusal(f"unknown rows `{rows}`", advice, "name")
+        self.bandwidth, self.rows = bandwidth, rows
 
     def __str__(self) -> str:
-        return f"sphere(bandwidth={self.bandwidth})"
+        rows = f", rows={self.rows}" if self.rows else ""
+        return f"sphere(bandwidth={self.bandwidth}{rows})"
 
     def accept(self, claim: Claim) -> Sequence[Claim]:
         if str(claim) != "SO(3)":
@@ -61,7 +66,7 @@ class Sphere(Domain):
         return self.claims[0].tolerance if self.claims else None
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
-        return SphereLayout(inputs, self.bandwidth)
+        return SphereLayout(inputs, self.bandwidth, self.rows)
 
     def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:
         return WholeSphere(nodes, nodes, samples)

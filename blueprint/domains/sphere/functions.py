@@ -34,7 +34,9 @@ def conv(
     learned.warn_of_split_groups(call, x, groups)
     bandwidth, samples = call.nodes["bandwidth"], call.domain.layout.samples
     call.note(f"holds one matrix for each of {bandwidth} degrees")
-    options = f", groups={groups}" * (groups > 1) + ", bias=False" * (not bias)
+    options = f", groups={groups}" if groups > 1 else ""
+    if not bias:
+        options += ", bias=False"
     constructor = f"SphereConv({x.width}, {n}, bandwidth={bandwidth}{options})"
     module = call.module(Module(constructor, n * (bandwidth * x.width // groups + bias)))
     coefficients = sh.analyse(build.to_site(x, call.nodes), samples, bandwidth)

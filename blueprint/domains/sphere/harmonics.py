@@ -13,7 +13,7 @@ from blueprint.ir.rewrite import Rule, Shared
 
 # The caller's sampling, and a scale's working one, whose size is filled in by `Sphere.finish`.
 GIVEN_SAMPLING = Primitive(
-    "sampling", "sphere_samples({0}, {name!r}, {axes}, {bandwidth})", makes="node"
+    "sampling", "sphere_samples({0}, {name!r}, {axes}, {bandwidth}, rows={rows!r})", makes="node"
 )
 SAMPLING = Primitive("sampling", "{0}.resampled({nlat}, {nlon})", makes="node")
 

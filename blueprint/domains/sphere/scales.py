@@ -23,9 +23,10 @@ COARSENINGS = Table()
 class SphereLayout(Layout):
     """Node tensors are [B, c, nlat, nlon], projected on the way in and on the way out."""
 
-    def __init__(self, inputs: Sequence[Field], bandwidth: int) -> None:
+    def __init__(self, inputs: Sequence[Field], bandwidth: int, rows: str | None) -> None:
         first = required_node_input(inputs)
-        attrs = {"name": first.name, "axes": 3 + bool(first.count), "bandwidth": bandwidth}
+        axes = 4 if first.count else 3
+        attrs = {"name": first.name, "axes": axes, "bandwidth": bandwidth, "rows": rows}
         self.given = Value(sh.GIVEN_SAMPLING, (argument(first.name),), attrs=attrs)
         super().__init__(self.given, first.name)
         self.nodes = sh.sampling(self.given, bandwidth)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,22 +18,26 @@ from blueprint.testing.worlds.points import draw_rotation
 from blueprint.testing.worlds.raster import Rasters
 
 
-def _colatitudes(rows: int) -> Tensor:
+def _colatitudes(rings: str, rows: int) -> Tensor:
+    if rings == "poles":
+        return torch.linspace(0, math.pi, rows, dtype=torch.float64)
+    if rings == "gauss":
+        return torch.from_numpy(np.polynomial.legendre.leggauss(rows)[0]).acos().flip(0)
     return (torch.arange(rows, dtype=torch.float64) + 0.5) * math.pi / rows
 
 
-def grid_points(rows: int, columns: int) -> Tensor:
+def grid_points(rings: str, rows: int, columns: int) -> Tensor:
     """[rows * columns, 3]."""
     longitudes = torch.arange(columns, dtype=torch.float64) * 2 * math.pi / columns
-    theta, phi = torch.cartesian_prod(_colatitudes(rows), longitudes).T
+    theta, phi = torch.cartesian_prod(_colatitudes(rings, rows), longitudes).T
     return torch.stack([theta.sin() * phi.cos(), theta.sin() * phi.sin(), theta.cos()], 1)
 
 
-def _shares(rows: int, columns: int) -> Tensor:
-    """Each point's share of the area, by Fejér's first rule."""
-    k = torch.arange(1, rows // 2 + 1, dtype=torch.float64)
-    series = (torch.cos(2 * k * _colatitudes(rows)[:, None]) / (4 * k**2 - 1)).sum(1)
-    return ((1 - 2 * series) / (rows * columns)).repeat_interleave(columns)
+def _shares(rings: str, rows: int) -> Tensor:
+    """Each row's share of the area: the weights that average cos(k theta) exactly, for k < rows."""
+    k = torch.arange(rows, dtype=torch.float64)
+    means = torch.where(k % 2 == 0, 1 / (1 - k * k), 0)
+    return torch.linalg.solve(torch.cos(k[:, None] * _colatitudes(rings, rows)), means)
 
 
 def _harmonics(points: Tensor, bandwidth: int) -> Iterator[Tensor]:
@@ -54,33 +59,46 @@ def _harmonics(points: Tensor, bandwidth: int) -> Iterator[Tensor]:
         yield torch.cat([legendre[: n + 1] * cos[: n + 1], legendre[1 : n + 1] * sin[1 : n + 1]])
 
 
-def resampled(x: Tensor, bandwidth: int, rotation: Tensor | None = None) -> Tensor:
+def _coefficients(x: Tensor, rings: str, bandwidth: int) -> Iterator[Tensor]:
+    """For each degree, the multiples of `_harmonics` that best fit x [rows, columns, channels]."""
+    rows = len(x)
+    meridian = torch.zeros(bandwidth, rows, bandwidth, dtype=torch.float64)  # order, row, degree
+    for n, harmonics in enumerate(_harmonics(grid_points(rings, rows, 1), bandwidth)):
+        meridian[: n + 1, :, n] = harmonics[: n + 1]
+    waves = torch.fft.rfft(x.double(), dim=1, norm="forward").transpose(0, 1)[:bandwidth]
+    waves[1:] *= 2
+    weights = _shares(rings, rows).sqrt()
+    fit = torch.linalg.pinv(meridian * weights[:, None], rtol=1e-8) * weights
+    cos, sin = fit @ waves.real, -fit @ waves.imag
+    for n in range(bandwidth):
+        yield torch.cat([cos[: n + 1, n], sin[1 : n + 1, n]])
+
+
+def resampled(x: Tensor, rings: str, bandwidth: int, rotation: Tensor | None = None) -> Tensor:
     """The degrees below `bandwidth` of a signal [rows, columns, ...], turned if asked."""
     rows, columns = x.shape[:2]
-    bandwidth = max(1, min(bandwidth, rows // 2, columns // 2))
-    points = grid_points(rows, columns)
-    weighted = x.reshape(len(points), -1) * _shares(rows, columns)[:, None]
+    held = rows - 1 if rings == "poles" else rows
+    bandwidth = max(1, min(bandwidth, held, (columns + 1) // 2))
+    points = grid_points(rings, rows, columns)
     sources = points if rotation is None else points @ rotation
-    result = torch.zeros_like(weighted)
-    for here, there in zip(
-        _harmonics(points, bandwidth), _harmonics(sources, bandwidth), strict=True
-    ):
-        result += there.T @ (here @ weighted)
-    return result.reshape(x.shape)
+    coefficients = _coefficients(x.reshape(rows, columns, -1), rings, bandwidth)
+    terms = zip(_harmonics(sources, bandwidth), coefficients, strict=True)
+    return sum((y.T @ c for y, c in terms), torch.zeros(())).reshape(x.shape)
 
 
 @dataclass(frozen=True)
 class Rotation(Element):
     matrix: Tensor
+    rings: str
     bandwidth: int
     approximate: bool  # then what an output has above the bandwidth is left out of account
 
     def move(self, field: Field, x: Tensor) -> Tensor:
-        return resampled(x, self.bandwidth, self.matrix) if field.per == "node" else x
+        return resampled(x, self.rings, self.bandwidth, self.matrix) if field.per == "node" else x
 
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         if self.approximate and field.per == "node":
-            after = resampled(after, self.bandwidth)
+            after = resampled(after, self.rings, self.bandwidth)
         return self.move(field, before), after
 
     def __str__(self) -> str:
@@ -96,25 +114,42 @@ class Spheres(Rasters):
     def bandwidth(self) -> int:
         return self.signature.domain.bandwidth  # type: ignore[attr-defined]
 
+    @property
+    def declared_rows(self) -> str | None:
+        return self.signature.domain.rows  # type: ignore[attr-defined]
+
+    @property
+    def rings(self) -> str:
+        return self.declared_rows or "centres"
+
     def values(self, choices: Choices, field: Field, rows: Sequence[int], spread: float) -> Tensor:
         if field.per != "node":
             return super().values(choices, field, rows, spread)
-        harmonics = _harmonics(grid_points(*rows), self.bandwidth)
+        harmonics = _harmonics(grid_points(self.rings, *rows), self.bandwidth)
         terms = (y.T @ choices.normal(len(y), field.count or 1) for y in harmonics)
         x = sum(terms, torch.zeros(())) / self.bandwidth
         if field.name in choices.positive:
             x = x / (2 * x.abs().max()) + 1
         return x.reshape(*rows, *self.channel_axes(field))
 
+    def size(self, choices: Choices) -> tuple[int, ...]:
+        rows = columns = 2 * self.bandwidth
+        if not self.bounds.strict:  # only Blueprint's own modules promise to take other sizes
+            return rows, columns
+        if self.declared_rows:
+            fewest = self.bandwidth + 1 if self.rings == "poles" else self.bandwidth
+            return choices.integer(fewest, rows + 3), choices.integer(columns - 1, columns + 3)
+        rows, columns = rows + choices.integer(0, 3), columns + choices.integer(0, 3)
+        if columns == 2 * (rows - 1):  # this shape needs `rows=`
+            columns += 1
+        return rows, columns
+
     def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        # Only Blueprint's own modules promise to take more than the fewest points.
-        spare = 3 * self.bounds.strict
-        size = tuple(2 * self.bandwidth + choices.integer(0, spare) for _ in range(2))
-        size = like.size if like else self.bounds.size or size
+        size = like.size if like else self.bounds.size or self.size(choices)
         return Sample(size, self.features(choices, {"node": size}))
 
     def case(self, choices: Choices, claim: Claim) -> Case:
         sample = self.sample(choices)
         choices.reseed()
         approximate = claim.tolerance is not None
-        return sample, Rotation(draw_rotation(choices, 3), self.bandwidth, approximate)
+        return sample, Rotation(draw_rotation(choices, 3), self.rings, self.bandwidth, approximate)
