@@ -16,7 +16,7 @@ def float64_range(start: int, end: int) -> Tensor:
 
 def centre_rings(nlat: int) -> tuple[Tensor, Tensor]:
     """Fejer's first rule, which is exact for the degrees below nlat."""
-    theta = (float64_range(0, nlat) + 0.5) * (math.pi / nlat)
+    theta = (float64_range(0, nlat) + 0.5) * math.pi / nlat
     even = 2 * float64_range(1, nlat // 2 + 1)
     waves = torch.cos(theta[:, None] * even) / (even * even - 1)
     return theta, (1 - 2 * waves.sum(1)) / nlat
@@ -26,7 +26,7 @@ def pole_rings(nlat: int) -> tuple[Tensor, Tensor]:
     """The Clenshaw-Curtis rule, which is exact for the degrees below nlat."""
     steps = nlat - 1
     row = float64_range(0, nlat)
-    theta = row * (math.pi / steps)
+    theta = row * math.pi / steps
     even = 2 * float64_range(1, steps // 2 + 1)
     waves = torch.cos(theta[:, None] * even) / (even * even - 1)
     # The highest frequency and the two poles are ends of a cosine transform, and count half.
@@ -43,7 +43,7 @@ def gauss_rings(nlat: int) -> tuple[Tensor, Tensor]:
     k = float64_range(0, nlat + 1)
     binomials = torch.where(k == 0, 1, 1 - 0.5 / k).cumprod(0)
     amplitudes, frequencies = binomials * binomials.flip(0), nlat - 2 * k
-    theta = (k[:-1] + 0.75) * (math.pi / (nlat + 0.5))
+    theta = (k[:-1] + 0.75) * math.pi / (nlat + 0.5)
     for _ in range(5):
         angles = theta[:, None] * frequencies
         derivative = -(angles.sin() * amplitudes * frequencies).sum(1)
@@ -91,7 +91,7 @@ def legendre_quadrature(bandwidth: int, rings: str, nlat: int, nlon: int) -> Ten
     # determine the signal. Least squares, weighted by area, recovers it.
     n = float64_range(0, bandwidth)
     order = n[:, None, None]
-    gram = weighted @ table.mT * torch.where(order == 0, nlon, nlon / 2)
+    gram = weighted @ table.mT * nlon / torch.where(order == 0, 1, 2)
     absent = torch.diag_embed((n < n[:, None]).double())  # no degree is below its order
     return without_denormals(torch.linalg.solve(gram + absent, weighted))
 
@@ -99,7 +99,7 @@ def legendre_quadrature(bandwidth: int, rings: str, nlat: int, nlon: int) -> Ten
 def fourier_table(bandwidth: int, nlon: int) -> Tensor:
     """[2 * order + part, column]: the real and imaginary parts of exp(-i m phi)."""
     steps = torch.arange(bandwidth, device="cpu")[:, None] * torch.arange(nlon, device="cpu")
-    phi = (steps % nlon).double() * (2 * math.pi / nlon)
+    phi = (steps % nlon).double() * (2 * math.pi) / nlon
     return torch.stack([phi.cos(), -phi.sin()], 1).flatten(0, 1)
 
 

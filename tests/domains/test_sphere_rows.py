@@ -79,6 +79,7 @@ def test_it_compiles_and_exports(rows, nlat, nlon):
     x = Signal(L, 2).sampled(nlat, nlon, rows)
     assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), model(x))
     assert_close(torch.export.export(model, (x,)).module()(x), model(x))
+    assert_close(torch.jit.trace(model, x)(x), model(x), rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("rows", SPHERE_RINGS)
