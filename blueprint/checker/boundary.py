@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.neighbors import without_loops
 from blueprint.checker.signature import Signature
-from blueprint.checker.state import State
+from blueprint.checker.stand_ins import names_in_data
+from blueprint.checker.state import Note, State
 from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Domain
 from blueprint.domains.layout import argument
@@ -15,6 +16,8 @@ from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Origin, Value, originating
 from blueprint.ir.program import Argument, Field
+
+_BATCHING = 'in a Data, store {0} as {0}_index: a Batch shifts only names with "index" in them'
 
 
 def _site(domain: Domain, field: Field) -> Value:
@@ -45,6 +48,8 @@ def read_inputs(state: State) -> None:
                 args, attrs = (argument(field.name), layout.nodes), {"name": field.name}
                 value = Value(p.GIVEN_EDGES, args, layout.nodes, attrs=attrs)
                 layout.edge_sets[field.name] = value
+                if "index" not in field.name:
+                    state.notes[Note(field.span, _BATCHING.format(field.name))] = None
         if field.kind != "edges":
             state.level.fields[field.name] = value
         state.define(field.name, state.document.key_span(("inputs", field.name)), value)
@@ -106,18 +111,9 @@ def arguments(signature: Signature, used: Iterable[str] | None = None) -> tuple[
     """The parameters of `forward`, in order. `used` names those that an output depends on."""
     inputs = signature.inputs
     on_nodes = [x for x in inputs if x.per == "node" and x.kind != "edges"]
-    on_edges = [x for x in inputs if x.per == "edges"]
 
     def declared(field: Field) -> Argument:
-        # The only input of its kind may go by PyTorch Geometric's name for it.
-        usual: tuple[str, ...] = ()
-        if field.kind == "position" and [x for x in on_nodes if x.kind == "position"] == [field]:
-            usual = ("pos",)
-        elif [x for x in on_nodes if x.kind not in ("position", "cluster")] == [field]:
-            usual = ("z", "x") if field.kind == "category" else ("x",)
-        elif on_edges == [field]:
-            usual = ("edge_attr",) if field.count else ("edge_weight", "edge_attr")
-        return Argument(field.name, in_data=tuple(dict.fromkeys((field.name, *usual))))
+        return Argument(field.name, in_data=names_in_data(signature, field), field=field)
 
     names = None if used is None else set(used)
     structure = [

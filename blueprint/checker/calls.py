@@ -31,19 +31,26 @@ def find_function(domain: Domain, name: str) -> Function:
     if name in hints.FUNCTIONS:
         raise Refusal(f"unknown function `{name}`", hints.FUNCTIONS[name], "name")
     known = [*FUNCTIONS, *domain.functions]
-    raise unknown(domain, "functions", "function", hints.SPELLINGS.get(name, name), known, name)
+    spelling = hints.SPELLINGS.get(name, name)
+    if spelling not in known and (refusal := _in_other_domains(domain, "functions", spelling)):
+        raise refusal
+    advice = hints.suggest_function(name, known, "docs/functions.md lists those that exist")
+    raise Refusal(f"unknown function `{name}`", advice, "name")
 
 
-def unknown(
-    domain: Domain, table: str, what: str, name: str, known: list[str], written: str = ""
-) -> Refusal:
+def _in_other_domains(domain: Domain, table: str, name: str) -> Refusal | None:
     """For a name that is not in one of the domain's tables, but may be in another domain's."""
-    homes = [other for other in DOMAIN_NAMES if name in getattr(domain_class(other), table)]
-    if homes and name not in known:
+    if homes := [other for other in DOMAIN_NAMES if name in getattr(domain_class(other), table)]:
         advice = f"it needs the domain {' or '.join(homes)}"
         return Refusal(f"`{name}` doesn't exist on a {domain.name}", advice, "name")
+    return None
+
+
+def unknown(domain: Domain, table: str, what: str, name: str, known: list[str]) -> Refusal:
+    if name not in known and (refusal := _in_other_domains(domain, table, name)):
+        return refusal
     listed = f"a {domain.name} has {', '.join(known)}" if 0 < len(known) < 12 else ""
-    return Refusal(f"unknown {what} `{written or name}`", suggest(name, known, listed), "name")
+    return Refusal(f"unknown {what} `{name}`", suggest(name, known, listed), "name")
 
 
 def run(scope: Scope, function: Function, expr: Apply, *given: Value, part: ModulePath = ()) -> Any:

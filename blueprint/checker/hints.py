@@ -1,7 +1,16 @@
 """What users of other libraries write, and how it is said here."""
 
+import difflib
+from collections.abc import Iterable
+
+from blueprint.diagnostics import suggest
+
 SPELLINGS = {
     "cat": "concat",
+    "concatenate": "concat",
+    "amax": "max",
+    "amin": "min",
+    "ln": "log",
     "swish": "silu",
     "dense": "linear",
     "embedding": "embed",
@@ -27,10 +36,11 @@ FUNCTIONS = {
     "rms_norm": "write x * inv_sqrt(dot(x, x) / width + 1e-6) * param(width, init=1)",
     "cumsum": "on a sequence, write sum(x_j) under `neighbors: past`",
     "upsample": "it is a layer: `- unpool: h`",
-    **dict.fromkeys(
-        ("acos", "asin", "atan", "tan", "sinh", "cosh", "log2", "log10", "group_norm"),
-        "there is no such function; docs/functions.md lists those that exist",
-    ),
+    "softmin": "write softmax(-x)",
+    "log1p": "write log(1 + x)",
+    "expm1": "write exp(x) - 1",
+    "erfc": "write 1 - erf(x)",
+    "relu6": "write minimum(relu(x), 6)",
     **dict.fromkeys(("max_pool", "avg_pool", "mean_pool", "global_add_pool"), _POOL),
     **dict.fromkeys(("global_mean_pool", "global_max_pool"), _POOL),
     **dict.fromkeys(("scatter", "scatter_add", "scatter_mean"), _AGGREGATE),
@@ -40,9 +50,32 @@ FUNCTIONS = {
     ),
 }
 
+# Functions of other libraries that are within a slip of the finger of a different one here.
+_LOOKALIKES = frozenset(
+    """acos asin atan cosh coth cot sinh sinc tan atanh cbrt exp2 log2 logit celu glu prelu rrelu
+    selu geglu mish ceil fmax fmin sem cov det normal rms prod sub mul div mod sort rank arange
+    cos_sim rnn hard_sigmoid hardsigmoid logsigmoid log_sigmoid""".split()  # noqa: SIM905
+)
+
 KEYWORDS = {
     "dim": "an aggregator runs over neighbours; across channels, write dot(x, 1) or norm(x)",
     "stride": "a stride is a layer: `- pool: first` with `over: blocks(2)`",
     "padding": "the grid keeps its size, and its `boundary` says what lies beyond",
     "kernel_size": "write size=",
 }
+
+
+def _is_typo(word: str, meant: str) -> bool:
+    """Whether one letter is added, lost, changed or out of place. A long name may have two."""
+    word, meant = (name.lower().replace("_", "") for name in (word, meant))
+    blocks = difflib.SequenceMatcher(None, word, meant).get_matching_blocks()
+    slips = max(len(word), len(meant)) - sum(block.size for block in blocks)
+    return slips <= (2 if min(len(word), len(meant)) >= 8 else 1)
+
+
+def suggest_function(name: str, known: Iterable[str], otherwise: str) -> str:
+    """A help line that names a function only for a typo: `median` is no way to spell `mean`."""
+    if name.lower() in _LOOKALIKES or name.lower() in FUNCTIONS:
+        return FUNCTIONS.get(name.lower(), otherwise)
+    name = SPELLINGS.get(name.lower(), name)[:100]
+    return suggest(name, [x for x in known if _is_typo(name, x)], otherwise)

@@ -10,7 +10,7 @@ from blueprint.checker import hints
 from blueprint.checker.calls import run
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
-from blueprint.diagnostics import Refusal, suggest
+from blueprint.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
@@ -30,8 +30,7 @@ def run_aggregator(
     call = as_call(expr)
     name = scope.word(call.function) if call else expr.span.text
     if call is None or name not in known:
-        spelling = hints.SPELLINGS.get(name, name)
-        advice = suggest(spelling, known, f"the aggregators are {', '.join(known)}")
+        advice = hints.suggest_function(name, known, f"the aggregators are {', '.join(known)}")
         raise Refusal(f"unknown aggregator `{name}`", advice, "name")
     if call.args and name not in ("lstm", "gru", "flatten"):
         raise Refusal(f"here an aggregator goes by its name alone: `{name}`")

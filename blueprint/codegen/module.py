@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from blueprint.codegen import helpers
+from blueprint.codegen import data, helpers
 from blueprint.codegen.statements import FunctionWriter, Statement
 from blueprint.codegen.weights import init_lines, modules_of
 from blueprint.diagnostics import printable
@@ -158,15 +158,6 @@ class _ModuleWriter:
             f"return {joined}" if len(results) == 1 else f"return {_CLASS}Output({joined})",
         ]
 
-    def _unpacking(self, local_names: dict[str, str], used: set[str]) -> list[str]:
-        first, *others = self.program.arguments
-        data, lines = local_names[first.name], []
-        for x in [*(x for x in others if x.in_data and x.name in used), first]:
-            given = "None" if x is first else local_names[x.name]
-            names = ", ".join(f'"{name}"' for name in x.in_data)
-            lines += _folded(f"{local_names[x.name]} = from_data({data}, {given}, {names})")
-        return [f"if is_data({data}):", *_indented(lines)]
-
     def _forward(self) -> list[str]:
         arguments = self.program.arguments
         taken = {x.name for x in arguments}
@@ -177,11 +168,15 @@ class _ModuleWriter:
                 name += "_"
             local_names[x.name] = name
             taken.add(name)
-        body = self._computation(local_names)
-        takes_data = any(x.optional and x.in_data for x in arguments) and not arguments[0].optional
+        body = []
+        takes_data = data.takes_data(self.program)
         if takes_data:
-            used = {x["name"] for x in self.program.values if x.op is p.ARGUMENT}
-            body = self._unpacking(local_names, used) + body
+            body.append(f"if is_data({local_names[arguments[0].name]}):")
+            for statement in data.unpacking(self.program, local_names):
+                body += _indented(_folded(statement))
+        for statement in data.edge_listing(self.program, local_names):
+            body += _folded(statement)
+        body += self._computation(local_names)
 
         def parameter(x: Argument) -> str:
             has_default = x.optional or (takes_data and x is not arguments[0])

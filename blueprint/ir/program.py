@@ -48,6 +48,7 @@ class Argument:
     in_data: tuple[str, ...] = ()  # the attributes of a `Data` object that may supply it
     only_if_used: bool = False
     annotation: str = "Tensor"
+    field: Field | None = None  # None: a part of the domain's structure
 
 
 @dataclass(frozen=True)

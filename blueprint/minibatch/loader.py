@@ -38,10 +38,14 @@ def _seed_numbers(seeds: Any, count: int) -> Tensor:
     if seeds is None:
         return torch.arange(count)
     seeds = torch.as_tensor(seeds).cpu()
-    if seeds.dtype == torch.bool:
-        return require_shape(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
-    if seeds.shape == (0,):
+    if seeds.dtype != torch.bool and seeds.shape == (0,):
         return seeds.long()
+    is_binary = bool(((seeds == 0) | (seeds == 1)).all())
+    # Torch reads uint8 as a mask too.
+    if is_binary and seeds.dtype in (torch.bool, torch.uint8):
+        return require_shape(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
+    if is_binary and seeds.shape == (count,) and count > 2:
+        raise ValueError(f"seeds looks like a mask, but is {seeds.dtype}: pass seeds.bool()")
     return below(integers(seeds, "seeds", (seeds.numel(),)), "seeds", count)
 
 

@@ -7,18 +7,24 @@ from typing import Any
 
 from torch import Tensor
 
+from blueprint.codegen.data import listed_edges, reader, reads_positions
 from blueprint.diagnostics import suggest
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.minibatch.reach import listed_set
-from blueprint.runtime.checks import below, from_data, index_rows, is_data, require_tensor
+from blueprint.runtime import data
+from blueprint.runtime.checks import below, index_rows, require_tensor
 from blueprint.runtime.nodes import whole_number
 
 
 def _by_name(program: Program, graph: Any) -> dict[str, Any]:
-    if is_data(graph):
-        return {x.name: from_data(graph, None, *x.in_data) for x in program.arguments}
+    if data.is_data(graph):
+        if reads_positions(program):
+            data.refuse_periodic(graph)
+        return {
+            x.name: getattr(data, reader(x))(graph, None, *x.in_data) for x in program.arguments
+        }
     if not isinstance(graph, Mapping):
         kind = type(graph).__name__
         raise ValueError(f"graph must be a dict of the model's arguments or a Data, not a {kind}")
@@ -27,6 +33,19 @@ def _by_name(program: Program, graph: Any) -> dict[str, Any]:
         advice = suggest(str(name), names, f"it takes {', '.join(names)}")
         raise ValueError(f"the model has no argument {name!r}: {advice}")
     return {name: graph.get(name) for name in names}
+
+
+def _with_edge_lists(program: Program, given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with edge lists in the place of sparse matrices."""
+    for edges in listed_edges(program):
+        name, fields = edges.name, [given[field] for field in edges.fields]
+        if edges.weights:
+            given[name], given[edges.weights] = data.weighted_edge_list(
+                given[name], name, given[edges.weights], *fields
+            )
+        else:
+            given[name] = data.edge_list(given[name], name, *fields)
+    return given
 
 
 def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
@@ -44,7 +63,7 @@ class WholeGraph:
     """Holds the caller's tensors, and copies none that it can use as they are."""
 
     def __init__(self, program: Program, graph: Any) -> None:
-        given = _by_name(program, graph)
+        given = _with_edge_lists(program, _by_name(program, graph))
         counter = next(x for x in program.values if x.op.makes == "node")["name"]
         self.is_counted = counter == "num_nodes"
         if self.is_counted:

@@ -133,7 +133,7 @@ def bias(call: Call, x: Value) -> Value:
 
 
 @FUNCTIONS.add("learned")
-def param(call: Call, n: Count, init: Expr | None = None) -> Value:
+def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
     """n learned constants. `init` is a number (by default 0), `zeros` or `normal(std)`."""
     is_draw = isinstance(init, Apply) and init.function.name == "normal"
     start = 0 if init is None else "normal" if is_draw else call.constant(init)

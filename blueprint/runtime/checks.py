@@ -81,16 +81,3 @@ def below(x: Tensor, name: str, limit: int) -> Tensor:
             found = low if low < 0 else high
             raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {found}")
     return x
-
-
-def is_data(x: Any) -> bool:
-    """Whether this is a PyTorch Geometric `Data` or `Batch`, or something shaped like one."""
-    return not isinstance(x, Tensor) and hasattr(x, "edge_index")
-
-
-def from_data(data: Any, given: Any, *names: str) -> Any:
-    """An argument given beside `data`, or else the first of these attributes that it has."""
-    for name in names:
-        if given is None:
-            given = getattr(data, name, None)
-    return given

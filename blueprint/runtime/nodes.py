@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import below, integers, is_data, require_shape, require_tensor
+from blueprint.runtime.checks import below, integers, require_shape, require_tensor
+from blueprint.runtime.data import is_data
 from blueprint.runtime.groups import Groups
 
 

@@ -254,3 +254,19 @@ def test_bad_arguments_are_named(change, options, message):
     graph = whole_graph(4, w=torch.ones(268)) | change
     with pytest.raises(ValueError, match=message):
         NeighborLoader(spec([SUM | {"message": "w * x_j"}], WEIGHTED), graph, **options)
+
+
+def test_zeros_and_ones_are_never_read_as_the_nodes_0_and_1():
+    graph = {"x": torch.randn(4, 16), "edge_index": torch.randint(4, (2, 6))}
+
+    def seeds_of(values, dtype):
+        seeds = torch.tensor(values, dtype=dtype)
+        return blueprint.NeighborLoader(SPECS / "gcn.yaml", graph, seeds).seeds.tolist()
+
+    assert seeds_of([0, 0, 1, 1], torch.uint8) == [2, 3]
+    assert seeds_of([3, 1], torch.uint8) == [3, 1]
+    assert seeds_of([1, 0], torch.long) == [1, 0]
+    with pytest.raises(ValueError, match="as a mask"):
+        seeds_of([0, 1, 1], torch.uint8)
+    with pytest.raises(ValueError, match="looks like a mask"):
+        seeds_of([0, 0, 1, 1], torch.long)

@@ -29,7 +29,7 @@ class Graph(Points):
     default_neighbors = "edges"
     coarsenings = COARSENINGS
     structure = (
-        Argument("edge_index", in_data=("edge_index",), only_if_used=True),
+        Argument("edge_index", in_data=("edge_index", "adj_t"), only_if_used=True),
         *BATCH_ARGUMENTS,
         Argument(
             "num_nodes", optional=True, in_data=("num_nodes",), only_if_used=True, annotation="int"
