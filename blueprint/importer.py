@@ -5,10 +5,14 @@ from __future__ import annotations
 import hashlib
 import linecache
 import sys
+import threading
 from types import ModuleType
 from typing import Any
 
 from torch import nn
+
+# A module is in `sys.modules` before it has run, and registers its operators with torch as it runs.
+_LOADING = threading.RLock()
 
 
 def _restore(source: str, name: str) -> Any:
@@ -19,8 +23,11 @@ def _restore(source: str, name: str) -> Any:
 
 def load(source: str) -> ModuleType:
     name = f"blueprint_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    if name in sys.modules:
-        return sys.modules[name]
+    with _LOADING:
+        return sys.modules.get(name) or _execute(source, name)
+
+
+def _execute(source: str, name: str) -> ModuleType:
     module, file_name = ModuleType(name), f"<{name}>"
     # Tracebacks and `inspect` show the emitted lines.
     linecache.cache[file_name] = (len(source), None, source.splitlines(keepends=True), file_name)
