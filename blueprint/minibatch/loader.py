@@ -22,7 +22,7 @@ Fanout = int | Sequence[int | None] | None
 
 
 def _fanout_by_hop(fanout: Any, hops: int) -> list[int | None]:
-    given = list(fanout) if isinstance(fanout, list | tuple) else [fanout]
+    given = list(fanout) if isinstance(fanout, Sequence) else [fanout]
     if not given or not all(
         k is None or (isinstance(k, Integral) and (int(k) > 0 or k == -1)) for k in given
     ):

@@ -15,6 +15,7 @@ from pydantic import (
     PrivateAttr,
     ValidationError,
     WrapValidator,
+    field_validator,
     model_validator,
 )
 
@@ -22,7 +23,7 @@ from blueprint import limits
 from blueprint.diagnostics import Refusal, Source, Span, SpecError
 from blueprint.spec.faults import schema_faults
 from blueprint.spec.reader import Document, read_yaml
-from blueprint.spec.writer import write_yaml
+from blueprint.spec.writer import is_list, write_yaml
 
 
 def _expecting(what: str) -> WrapValidator:
@@ -53,15 +54,30 @@ def _key(description: str) -> Any:
     return Field(None, description=description)
 
 
+def _builtin(value: Any, depth: int) -> Any:
+    """With any mapping as a dict and any sequence as a list, down to this depth."""
+    if depth and isinstance(value, Mapping):
+        return {key: _builtin(item, depth - 1) for key, item in value.items()}
+    if depth and is_list(value):
+        return [_builtin(item, depth - 1) for item in value]
+    return value
+
+
 class _Ordered(BaseModel):
     """Remembers the order in which its keys were given."""
 
     model_config = ConfigDict(extra="forbid", strict=True, validate_assignment=True)
     _order: tuple[str, ...] = PrivateAttr(())
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _accept_any_container(cls, value: Any) -> Any:
+        return _builtin(value, depth=2)  # a list of mappings; a layer sees to its own keys
+
     @model_validator(mode="wrap")
     @classmethod
     def _keep_order(cls, data: Any, handler: Any) -> Any:
+        data = _builtin(data, depth=1)
         model = handler(data)
         if isinstance(data, dict):
             model._order = tuple(data)

@@ -23,6 +23,7 @@ _WORDS = {"": None, "~": None} | {
     for word, value in (("null", None), ("true", True), ("false", False))
     for spelling in (word, word.title(), word.upper())
 }
+_PROSE = (("name",), ("description",))  # text as typed, even where it looks like a number
 _PROPERTIES = re.compile(r"(&\S+\s+)?([|>][^\n]*\n\s*)?")
 
 
@@ -74,15 +75,13 @@ def _too_deep(span: Span | None = None) -> Refusal:
     return Refusal(f"YAML may nest at most {limits.YAML_DEPTH} deep", kind="limit", span=span)
 
 
-def _scalar(node: yaml.ScalarNode) -> Any:
-    """As YAML 1.2 reads it. Any other number stays text, for the formula parser to judge."""
-    if node.style is not None:
-        return node.value
-    if _INTEGER.fullmatch(node.value):
-        return int(node.value)
-    if _FLOAT.fullmatch(node.value):
-        return float(node.value)
-    return _WORDS.get(node.value, node.value)
+def plain_scalar(text: str) -> Any:
+    """Unquoted text as YAML 1.2 reads it. Any other number stays text, for the formula parser."""
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    return _WORDS.get(text, text)
 
 
 class _Reader:
@@ -117,7 +116,9 @@ class _Reader:
         self.document.values[path] = Text(node.value if is_scalar else "", self.span(node))
         data: Any
         if isinstance(node, yaml.ScalarNode):
-            data = _scalar(node)
+            data = node.value if node.style else plain_scalar(node.value)
+            if path in _PROSE and data is not None:
+                data = node.value
         elif self.split_at_comma(node):
             data = None
         elif isinstance(node, yaml.SequenceNode):

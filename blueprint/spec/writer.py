@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -11,11 +11,25 @@ from pydantic import BaseModel
 
 from blueprint import limits
 from blueprint.diagnostics import Refusal
+from blueprint.spec.reader import plain_scalar
 
 
 class _Dumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Quotes what would come back changed: "1e3" is a number in YAML 1.2, but not to PyYAML."""
+        is_changed = plain_scalar(text) != text or "\x85" in text
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if is_changed else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def is_list(item: Any) -> bool:
+    """A list, a tuple, or another library's sequence, such as OmegaConf's."""
+    return isinstance(item, Sequence) and not isinstance(item, str | bytes | bytearray)
 
 
 def write_yaml(data: Any) -> str:
@@ -33,7 +47,7 @@ def write_yaml(data: Any) -> str:
             item = item.to_dict()  # type: ignore[attr-defined]
         if isinstance(item, Mapping):
             return {plain(key, depth + 1): plain(value, depth + 1) for key, value in item.items()}
-        if isinstance(item, list | tuple):
+        if is_list(item):
             return [plain(value, depth + 1) for value in item]
         if item is None or isinstance(item, bool):
             return item
