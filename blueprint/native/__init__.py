@@ -10,7 +10,7 @@ from functools import cache
 
 from blueprint.native.fusion import Fusion, fuse
 from blueprint.native.products import with_native_products
-from blueprint.runtime.native_cache import load_c
+from blueprint.runtime.native_cache import kernel_folder, library_name, load_c
 from blueprint.runtime.native_prelude import C_PRELUDE
 
 __all__ = ["Fusion", "available", "fuse", "with_native_products"]
@@ -26,10 +26,20 @@ int probe(int one) { return fabs(v_log(v_exp(splat(one)))[0] - 1) < 1e-6; }
 
 @cache
 def available() -> bool:
-    """Whether this is a platform that the kernels are tested on, and one compiles and runs."""
+    """Whether this is a platform that the kernels are tested on, and it can get them."""
     if sys.platform != "linux":
         return False
     try:
         return bool(load_c(f"typedef float real;\n{C_PRELUDE}{_PROBE}").probe(1))
+    except FileNotFoundError:
+        return _has_cached_kernels()
+    except OSError:
+        return False
+
+
+def _has_cached_kernels() -> bool:
+    """A cache that the back end `native` filled, or an emitted file, doesn't hold the probe."""
+    try:
+        return any(kernel_folder().glob(library_name(None, None)))
     except OSError:
         return False

@@ -19,11 +19,16 @@ C_FLAGS = (
 )
 
 
-def c_command() -> list[str]:
-    name, *options = shlex.split(os.environ.get("CC", "")) or ["gcc"]
-    if not (program := shutil.which(name)):
-        raise OSError(f"there is no C compiler called {name}")
-    return [program, *C_FLAGS.split(), *options]
+def c_command() -> tuple[list[str], list[str]]:
+    """`$CC` as its programs, such as `ccache gcc`, and its options."""
+    try:
+        words = shlex.split(os.environ.get("CC", "")) or ["gcc"]
+    except ValueError as error:
+        raise OSError(f"CC is no command: {error}") from None
+    end = max((n + 1 for n, word in enumerate(words) if shutil.which(word)), default=0)
+    if end == 0 or (end < len(words) and not words[end].startswith(("-", "@"))):
+        raise FileNotFoundError(f"there is no C compiler called {words[end]}")
+    return [shutil.which(word) or word for word in words[:end]], words[end:]
 
 
 @functools.cache
@@ -53,21 +58,43 @@ def compile_c(source: str, command: list[str], target: Path) -> None:
     target.write_bytes(content + hashlib.sha256(content + target.name.encode()).digest())
 
 
+def library_name(source: str | None, compiler: object) -> str:
+    """A file name for this CPU. It is a pattern if the source or the compiler is None, for any."""
+    parts = [
+        "*" if part is None else hashlib.sha256(repr(part).encode()).hexdigest()[:24]
+        for part in ((cpu_features(), C_FLAGS), source, compiler)
+    ]
+    return "-".join(parts) + ".so"
+
+
+def load_cached(pattern: str) -> ctypes.CDLL | None:
+    with contextlib.suppress(OSError):
+        for file in sorted(kernel_folder().glob(pattern)):
+            content = file.read_bytes()
+            if hashlib.sha256(content[:-32] + file.name.encode()).digest() == content[-32:]:
+                return ctypes.CDLL(str(file))
+    return None
+
+
 def load_c(source: str) -> ctypes.CDLL:
     """Raises OSError if this machine can't compile or load it."""
-    command = c_command()
-    compiler = os.stat(command[0])
-    key = repr((source, command, compiler.st_size, compiler.st_mtime, cpu_features()))
-    name = f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
-    with contextlib.suppress(OSError):
-        cached = kernel_folder() / name
-        content = cached.read_bytes()
-        if hashlib.sha256(content[:-32] + name.encode()).digest() == content[-32:]:
-            return ctypes.CDLL(str(cached))
+    try:
+        programs, options = c_command()
+    except FileNotFoundError:
+        # With no compiler here, what any compiler made of this source will do.
+        if library := load_cached(library_name(source, None)):
+            return library
+        raise
+    command = [*programs, *C_FLAGS.split(), *options]
+    versions = [(x.st_size, x.st_mtime) for x in map(os.stat, filter(os.path.isfile, programs))]
+    name = library_name(source, (command, versions))
+    if library := load_cached(name):
+        return library
     with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, name)
         compile_c(source, command, built)
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=kernel_folder()) as near:
+            cached = kernel_folder() / name
             os.replace(shutil.copy(built, near), cached)
             return ctypes.CDLL(str(cached))
         return ctypes.CDLL(str(built))

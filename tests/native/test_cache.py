@@ -1,6 +1,9 @@
 """A cache that is damaged, shared or can't be written costs time and nothing else."""
 
+import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +12,7 @@ import torch
 import blueprint
 from blueprint.runtime import native_cache
 from blueprint.runtime.native_cache import kernel_folder, load_c
-from tests.support import built, spec
+from tests.support import ROOT, built, spec
 
 SOURCE = "int answer(void) { return 42; }"
 
@@ -62,3 +65,48 @@ def test_without_a_compiler_a_native_model_runs_in_torch(monkeypatch):
     with pytest.warns(UserWarning, match="no C compiler"):
         found = blueprint.build(layer, backend="native")(x, edge_index)
     torch.testing.assert_close(found, built(layer, "reference")(x, edge_index))
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["env gcc -DANSWER=7", "nice -n 1 gcc -D ANSWER=7", "gcc -O0 '-DANSWER=3 + 4'"],
+)
+def test_cc_may_hold_a_launcher_and_options(command, monkeypatch):
+    monkeypatch.setenv("CC", command)
+    assert load_c("int answer(void) { return ANSWER; }").answer() == 7
+
+
+def test_other_options_compile_anew(monkeypatch):
+    for answer in (1, 2):
+        monkeypatch.setenv("CC", f"gcc -DANSWER={answer}")
+        assert load_c("int answer(void) { return ANSWER; }").answer() == answer
+
+
+@pytest.mark.parametrize("command", ["no-such-compiler -O1", "env no-such-compiler"])
+def test_without_a_compiler_only_the_same_source_and_cpu_will_do(command, monkeypatch):
+    load_c(SOURCE)
+    monkeypatch.setenv("CC", command)
+    assert load_c(SOURCE).answer() == 42
+    with pytest.raises(OSError, match="no C compiler called no-such-compiler"):
+        load_c(SOURCE + " ")
+    monkeypatch.setattr(native_cache, "cpu_features", lambda: "another CPU")
+    with pytest.raises(OSError, match="no C compiler"):
+        load_c(SOURCE)
+
+
+TRAIN = """
+import sys, torch, blueprint
+model = blueprint.build("specs/gat.yaml", backend=sys.argv[1])
+model(torch.ones(3, 16), torch.tensor([[0, 1], [1, 2]])).sum().backward()
+print("/kernels-" in open("/proc/self/maps").read())
+"""
+
+
+def test_auto_uses_a_warm_cache_on_a_machine_with_no_compiler(tmp_path):
+    def loads_kernels(backend, **variables):
+        command, env = [sys.executable, "-c", TRAIN, backend], os.environ | variables
+        return subprocess.check_output(command, cwd=ROOT, env=env, text=True).strip() == "True"
+
+    assert not loads_kernels("auto", PATH=str(tmp_path), CC="")
+    assert loads_kernels("native")
+    assert loads_kernels("auto", PATH=str(tmp_path), CC="")
