@@ -1,6 +1,5 @@
 import json
 import textwrap
-from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from blueprint.cli.files import fail, failing_on
 from blueprint.cli.printing import styled
 from blueprint.diagnostics import suggest
+from blueprint.resources import shipped_folder
 from blueprint.spec import Spec
 from blueprint.spec.schema import json_schema
 
@@ -17,7 +17,7 @@ SCHEMA_FILE = "blueprint.schema.json"
 
 
 def _templates() -> dict[str, Traversable]:
-    entries = sorted((files("blueprint") / "specs").iterdir(), key=lambda entry: entry.name)
+    entries = sorted(shipped_folder("specs").iterdir(), key=lambda entry: entry.name)
     return {x.name.removesuffix(".yaml"): x for x in entries if x.name.endswith(".yaml")}
 
 

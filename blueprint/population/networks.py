@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.resources import files
 from typing import Any
 
 import torch
@@ -16,13 +15,14 @@ from blueprint.compiler import Backend
 from blueprint.domains.graph import Graph
 from blueprint.ir import primitives as p
 from blueprint.ir.program import Field
+from blueprint.resources import shipped_folder
 from blueprint.spec import Spec, SpecLike, as_spec
 from blueprint.syntax.parser import parse_declaration
 from blueprint.syntax.tree import Name, as_call
 
 
 def shipped(name: str) -> Spec:
-    file = files("blueprint") / "specs" / f"{name}.yaml"
+    file = shipped_folder("specs") / f"{name}.yaml"
     return Spec.from_yaml(file.read_text("utf-8"), file.name)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from functools import cache, lru_cache
-from importlib.resources import files
 from typing import Any
 
 from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
@@ -13,6 +12,7 @@ from lark.exceptions import VisitError
 
 from blueprint import limits
 from blueprint.diagnostics import Refusal, Span
+from blueprint.resources import shipped_folder
 from blueprint.syntax.text import Text
 from blueprint.syntax.tree import Apply, Declaration, Expr, Name, Numeral, Operation, Slice
 
@@ -45,7 +45,7 @@ _HABITS = {
 
 @cache
 def _parser() -> Lark:
-    grammar = (files("blueprint") / "grammar" / "blueprint.lark").read_text("utf-8")
+    grammar = (shipped_folder("grammar") / "blueprint.lark").read_text("utf-8")
     return Lark(grammar, start=["formula", "declaration"], parser="lalr", propagate_positions=True)
 
 
