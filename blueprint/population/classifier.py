@@ -28,6 +28,7 @@ from blueprint.population.graph import (
     require_phenotypes,
     require_positive,
 )
+from blueprint.population.identifiers import refuse_two_spellings
 from blueprint.population.networks import Network, descend, seeded, shipped
 from blueprint.population.selection import UnitLength, named_selector
 from blueprint.population.tables import Labels, Scans, Schema
@@ -121,7 +122,7 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):
             network = Network(spec, self.params, cohort.x.shape[1], widths, self.backend)
             population, inputs = None, [torch.tensor(cohort.x)]
             if network.has_edges:
-                require_phenotypes(schema)
+                require_phenotypes(schema, cohort)
                 sigma = mean_distance(cohort.x[labelled]) if self.sigma is None else self.sigma
                 wiring = Wiring(schema.thresholds, sigma, self.k, self.subject_weight)
                 population = Population(cohort, wiring)
@@ -197,6 +198,8 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):
         return probabilities
 
     def _score_new(self, new: Scans) -> np.ndarray:
+        subjects = np.concatenate([self._cohort.subjects, new.subjects])
+        refuse_two_spellings(subjects, "this table, with the one in `fit`,")
         if self._population is None:
             return self._run(torch.tensor((self._cohort + new).x))[-len(new) :]
         graph = self._population.joined_by(new)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from blueprint.population.cells import MISSING, Missing
+from blueprint.population.cells import MISSING, Missing, listed
 from blueprint.population.tables import Scans, Schema
 
 BLOCK_PAIRS = 2**21  # how many weights exist at once, before thinning
@@ -59,6 +60,12 @@ def _codes(keys: np.ndarray) -> Tensor:
     return torch.from_numpy(np.where(keys == "", np.nan, codes)).float()
 
 
+def _closer_than(threshold: float, own: Tensor, others: Tensor) -> Tensor:
+    """A gap that equals the threshold but for rounding is no less: 16.4 - 14.4 is 1.9999999..."""
+    rounding = 4 * torch.finfo(own.dtype).eps * (own.abs() + threshold)
+    return (own - others).abs_() < threshold - rounding.clamp(max=threshold / 4)
+
+
 @dataclass(frozen=True)
 class Wiring:
     """How scans are joined."""
@@ -93,7 +100,7 @@ class Wiring:
             for codes in categories:
                 matches += codes[rows, None] == codes
             for values, threshold in zip(numbers, self.thresholds.values(), strict=True):
-                matches += (values[rows, None] - values).abs_() < threshold
+                matches += _closer_than(threshold, values[rows, None], values)
             block = (directions[rows] @ directions.T).sub_(1).square_()
             block.div_(-2 * self.sigma**2).exp_().mul_(matches)
             if settled:
@@ -146,9 +153,12 @@ def _graph(scans: Scans, indices: list[Tensor], weights: list[Tensor]) -> Popula
     return PopulationGraph(scans.ids, x, torch.cat(indices, 1), torch.cat(weights))
 
 
-def require_phenotypes(schema: Schema) -> None:
+def require_phenotypes(schema: Schema, scans: Scans) -> None:
     if not (schema.categorical or schema.thresholds or schema.subject):
         raise ValueError("the graph has no edges: name `categorical`, `thresholds` or `subject`")
+    is_empty = [*(scans.categories == "").all(0), *np.isnan(scans.numbers).all(0)]
+    if empty := list(compress([*schema.categorical, *schema.thresholds], is_empty)):
+        raise ValueError(f"the phenotype {listed(empty)} is missing in every row, so it joins none")
 
 
 def population_graph(
@@ -181,9 +191,9 @@ def population_graph(
         missing: What stands for a missing value, besides an empty cell.
     """
     schema = Schema.of(id, subject, columns, categorical, thresholds, missing)
-    require_phenotypes(schema)
     frame = schema.features(table, features)
     scans = schema.scans(table, frame)
+    require_phenotypes(schema, scans)
     if len(gaps := np.argwhere(np.isnan(scans.x))):
         row, place = gaps[0]
         raise ValueError(

@@ -11,6 +11,12 @@ import pandas as pd
 
 from blueprint.diagnostics import suggest
 from blueprint.population.cells import Missing, categories, keys, listed, numbers
+from blueprint.population.identifiers import (
+    is_saved_index,
+    refuse_rounded,
+    refuse_row_numbers,
+    refuse_two_spellings,
+)
 
 Labels = str | pd.Series | np.ndarray | Sequence[Any]
 
@@ -31,6 +37,9 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _filled(cells: Iterable[Any], where: str, missing: Missing = ()) -> np.ndarray:
+    has_dtype = isinstance(cells, pd.Series | pd.Index | np.ndarray)
+    cells = pd.Series(cells) if has_dtype else pd.Series([*cells], dtype=object)
+    refuse_rounded(cells, where)
     found = keys(cells, missing)
     if len(empty := np.flatnonzero(found == "")):
         raise ValueError(f"{where} has no value in data row {empty[0] + 1}")
@@ -132,12 +141,18 @@ class Schema:
         return ids
 
     def subjects(self, table: pd.DataFrame) -> np.ndarray:
+        where = f"column {self.subject or self.id!r}"
         if self.subject is None:
-            return self.ids(table)
-        return _filled(column(table, self.subject), f"column {self.subject!r}", self.missing)
+            subjects = self.ids(table)
+        else:
+            subjects = _filled(column(table, self.subject), where, self.missing)
+        refuse_two_spellings(subjects, where)
+        return subjects
 
     def features(self, table: pd.DataFrame, features: pd.DataFrame | None) -> pd.DataFrame:
         """The table's own feature columns, then those of `features`, in the table's row order."""
+        if saved := [name for name in self.columns if is_saved_index(name)]:
+            raise ValueError(f"column {listed(saved)} only numbers the rows, so it is no feature")
         frame = _frame(table, self.columns)
         if features is not None:
             joined = self.joined(table, features).reset_index(drop=True)
@@ -152,8 +167,10 @@ class Schema:
         """`features` in the table's row order, indexed by id."""
         ids = self.ids(table)
         places = _join(ids, self._ids_of(features), "features")
-        unread = [name for name in (self.id, self.subject) if name in features.columns]
-        return features.drop(columns=unread).iloc[places].set_axis(pd.Index(ids, name=self.id))
+        unread = [x for x in features.columns if x in (self.id, self.subject) or is_saved_index(x)]
+        joined = features.drop(columns=unread).iloc[places].set_axis(pd.Index(ids, name=self.id))
+        refuse_row_numbers(joined, ids)
+        return joined
 
     def _ids_of(self, features: pd.DataFrame) -> pd.Series | pd.Index:
         if isinstance(features, pd.DataFrame):
@@ -180,7 +197,7 @@ class Schema:
             ids,
             self.subjects(table),
             np.array(kinds, dtype=str).reshape(-1, len(ids)).T,
-            numbers(_frame(table, list(self.thresholds)), ids, self.missing),
+            numbers(_as_typed(_frame(table, list(self.thresholds))), ids, self.missing),
             x,
         )
 
@@ -227,3 +244,13 @@ class Schema:
 def _frame(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     columns = {name: column(table, name).array for name in wanted}
     return pd.DataFrame(columns, pd.RangeIndex(len(table)))
+
+
+def _as_typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Short floats by way of their digits, since float32's 14.4 widens to 14.399999618."""
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind == "f" and (size := getattr(dtype, "itemsize", 8)) < 8:
+            frame[name] = (
+                frame[name].to_numpy(f"f{size}", na_value=np.nan).astype(str).astype(float)
+            )
+    return frame
