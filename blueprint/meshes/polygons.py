@@ -1,40 +1,47 @@
-"""Polygons as triangles that cover them once. Trimesh's fan overlaps itself on a concave one."""
+"""Polygons as triangles that cover them once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import math
 
-Point = tuple[float, float, float]
-
-
-def _twice_area(a: Point, b: Point, c: Point) -> Point:
-    u, v = ([q - p for p, q in zip(a, end, strict=True)] for end in (b, c))
-    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+import mapbox_earcut
+import numpy as np
 
 
-def triangles(corners: Sequence[int], points: Sequence[Point]) -> Iterator[Sequence[int]]:
-    """A fan from the first corner if that fits, and otherwise ears, cut off one by one."""
-    left = list(corners)
-    if len(left) > 3:
-        fan = [_twice_area(points[left[0]], points[b], points[c]) for b, c in pairwise(left[1:])]
-        normal = [sum(parts) for parts in zip(*fan, strict=True)]
+def _doubled_areas(pos: np.ndarray, face: np.ndarray) -> np.ndarray:
+    """Each triangle's normal, times twice its area."""
+    a, b, c = pos[face.T]
+    return np.cross(b - a, c - a)
 
-        def upward(area: Point) -> float:
-            return sum(p * q for p, q in zip(area, normal, strict=True))
 
-        def turn(*three: int) -> float:
-            return upward(_twice_area(*(points[n] for n in three)))
+def _ears(pos: np.ndarray, polygon: np.ndarray, normal: np.ndarray) -> np.ndarray | None:
+    """The triangles of a concave polygon, or None if it crosses itself as seen along its normal."""
+    plane = np.linalg.svd(normal[None])[2][1:]
+    outline = (pos[polygon] - pos[polygon[0]]) @ plane.T
+    rings = np.array([len(polygon)], np.uint32)
+    ears = polygon[mapbox_earcut.triangulate_float64(outline, rings)].reshape(-1, 3)
+    covered = _doubled_areas(pos, ears).sum(0) @ normal
+    if not math.isclose(abs(covered), normal @ normal, rel_tol=1e-6):
+        return None
+    return ears if covered > 0 else ears[:, ::-1]
 
-        def is_ear(place: int) -> bool:
-            a, b, c = ear = left[place - 1], left[place], left[(place + 1) % len(left)]
-            others = (n for n in left if n not in ear)
-            inside = (min(turn(a, b, n), turn(b, c, n), turn(c, a, n)) >= 0 for n in others)
-            return turn(*ear) > 0 and not any(inside)
 
-        while len(left) > 3 and min(map(upward, fan)) < 0:
-            # A polygon that crosses itself may have no ear.
-            place = next(filter(is_ear, range(len(left))), 1)
-            yield left[place - 1], left[place], left[(place + 1) % len(left)]
-            del left[place]
-    yield from ((left[0], b, c) for b, c in pairwise(left[1:]))
+def triangulated(pos: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[faces, 3], from all polygons' corners in a row and the number that each has.
+
+    A polygon becomes a fan from its first corner, unless that would overlap itself.
+    """
+    starts = sizes.cumsum() - sizes
+    owner = np.repeat(np.arange(len(sizes)), sizes - 2)
+    second = np.arange(len(owner)) + 2 * owner + 1
+    face = corners[np.stack([starts[owner], second, second + 1], 1)]
+    areas, firsts = _doubled_areas(pos, face), starts - 2 * np.arange(len(sizes))
+    normals = np.add.reduceat(areas, firsts)
+    kept = np.ones(len(face), bool)
+    for n in np.unique(owner[(areas * normals[owner]).sum(1) < 0]):
+        ears = _ears(pos, corners[starts[n] : starts[n] + sizes[n]], normals[n])
+        if ears is not None:
+            # A polygon that repeats a corner has fewer ears than its fan has triangles.
+            face[firsts[n] : firsts[n] + len(ears)] = ears
+            kept[firsts[n] + len(ears) : firsts[n] + sizes[n] - 2] = False
+    return face[kept]

@@ -11,10 +11,11 @@ from blueprint.runtime.checks import (
     can_remember,
     index_rows,
     require,
+    require_tensor,
     tracing,
 )
 from blueprint.runtime.edges import Edges
-from blueprint.runtime.nodes import Nodes
+from blueprint.runtime.nodes import Nodes, batched_nodes
 
 
 def refuse_first(bad: Tensor, summary: str, describe: Callable[[int], str]) -> None:
@@ -29,18 +30,29 @@ class MeshEdges(Edges):
     """Both directions of every side of a face, sorted by receiver and then by sender.
 
     Going anticlockwise, the corner `face[k, f]` lies between the edges `opens[k, f]` and
-    `closes[k, f]` of its vertex.
+    `closes[k, f]` of its vertex. A face that repeats a vertex is `collapsed`. It adds no loop, and
+    has `rows`, which numbers no edge, in the place of one.
     """
 
     def __init__(self, face: Tensor, size: int) -> None:
         self.face = face
         pairs = face * size + torch.stack([face.roll(-1, 0), face.roll(1, 0)])
         pairs, numbers = pairs.unique(return_inverse=True)
-        self.opens, self.closes = numbers[0], numbers[1]
         sender, receiver = pairs % max(size, 1), pairs // max(size, 1)
-        # A face that repeats a vertex adds no loop. `Fans` refuses it before corners are read.
-        real = (sender != receiver).nonzero()[:, 0]
-        super().__init__(sender[real], receiver[real], size)
+        real = sender != receiver
+        numbers = torch.where(real, real.cumsum(0) - 1, real.sum())[numbers]
+        self.opens, self.closes = numbers[0], numbers[1]
+        self.collapsed = (face == face.roll(1, 0)).any(0)
+        kept = real.nonzero()[:, 0]
+        super().__init__(sender[kept], receiver[kept], size)
+
+    def across(self, of_corners: Tensor) -> Tensor:
+        """For each edge, the sum over the corners that face it, in any number of faces."""
+        terms = of_corners.masked_fill(self.collapsed, 0).flatten()
+        total = terms.new_zeros(self.rows + 1)
+        for opposite in (self.opens.roll(-1, 0), self.closes.roll(1, 0)):
+            total = total.scatter_add(0, opposite.flatten(), terms)
+        return total[: self.rows]
 
 
 class Fans:
@@ -49,8 +61,8 @@ class Fans:
     def __init__(self, mesh: MeshEdges) -> None:
         self.mesh, face = mesh, mesh.face
         refuse_first(
-            (face == face.roll(1, 0)).any(0),
-            "face has a flat triangle",
+            mesh.collapsed,
+            "face repeats a vertex",
             lambda f: f"face {f} is flat: it repeats a vertex, {face[:, f].tolist()}",
         )
         opens, closes = mesh.opens.flatten(), mesh.closes.flatten()
@@ -114,6 +126,19 @@ def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
         recent.pop()
     RECENT_MESHES[:] = [(key, mesh), *recent]
     return mesh
+
+
+def mesh_vertices(pos: Any, batch: Any, num_samples: Any) -> Nodes:
+    """`pos` counts the vertices, so a wrong one must be named before other arguments disagree."""
+    shape = require_tensor(pos, "pos").shape
+    if not pos.is_floating_point():
+        raise ValueError(
+            f"pos must hold floating-point numbers, but is {pos.dtype} of shape {list(shape)}. "
+            "Are pos and face swapped? pos comes first"
+        )
+    if len(shape) != 2 or shape[1] != 3:
+        raise ValueError(f"pos must have shape [vertices, 3], but has {list(shape)}")
+    return batched_nodes(pos, "pos", 2, batch, num_samples)
 
 
 def mesh_edges(face: Any, nodes: Nodes) -> MeshEdges:

@@ -1,7 +1,7 @@
 """What a mesh's positions decide. All but the normals follow from the edge lengths alone.
 
 Areas and angles are taken from cross products, which thin triangles don't trouble as they do
-Heron's formula and the law of cosines.
+Heron's formula and the law of cosines. Only `edge_bearings` needs an oriented manifold.
 """
 
 import math
@@ -11,23 +11,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import floats, tracing
+from blueprint.runtime.checks import floats, require, tracing
 from blueprint.runtime.functions import root
 from blueprint.runtime.groups import Groups, per_row
 from blueprint.runtime.mesh import MeshEdges, fans_of, refuse_first
 from blueprint.runtime.twins import transformed
 
+# A face is a sliver if its three cotangents add up to more than this, as they do once a single
+# angle is below half a degree. Those of an equilateral face add up to 1.7.
+SLIVER_COTANGENTS = 125
+
 
 def measured(
-    quantity: Callable[[MeshEdges, Tensor], Tensor], mesh: MeshEdges, pos: Tensor
+    quantity: Callable[[MeshEdges, Tensor], Tensor], mesh: MeshEdges, pos: Tensor, nodes: Groups
 ) -> Tensor:
     """The quantity, worked out once for these positions unless it is to be differentiated."""
     pos = pos.squeeze(-1)
     if tracing() or transformed() or (pos.requires_grad and torch.is_grad_enabled()):
+        nodes.remember("resolved", lambda: require_resolved(mesh, pos.detach(), nodes))
         return quantity(mesh, pos).to(pos.dtype).unsqueeze(-1)
     copy, known = mesh.memo.get("geometry", (None, {}))
     # An edit through numpy leaves no trace on a tensor, so only a private copy can tell.
     if copy is None or copy.dtype != pos.dtype or not torch.equal(copy, pos):
+        require_resolved(mesh, pos.detach(), nodes)
         copy, known = mesh.memo["geometry"] = pos.detach().clone(), {}
     if quantity not in known:
         known[quantity] = quantity(mesh, copy).to(pos.dtype).unsqueeze(-1)
@@ -35,8 +41,28 @@ def measured(
     return known[quantity].clone()
 
 
+def require_resolved(mesh: MeshEdges, pos: Tensor, nodes: Groups) -> None:
+    """Refuses a sample that lies so far from the origin that rounding has bent its faces."""
+    if pos.dtype == torch.float64:
+        return
+    # Up to this many mean edge lengths away, float32 is within a few thousandths of an edge.
+    reach = 4e4 if pos.dtype == torch.float32 else 64
+    distances = precise(pos).abs().amax(-1) * mesh.counts()
+    lengths = mesh.sum(edge_lengths(mesh, pos))
+    require(
+        ~(nodes.sum(distances) > reach * nodes.sum(lengths)),
+        f"pos lies too far from the origin for {pos.dtype} to hold the lengths of its edges. Keep "
+        "it in float64 from the start, and then subtract its mean, or use model.double()",
+    )
+
+
 def precise(pos: Tensor) -> Tensor:
     return pos.float() if pos.device.type == "mps" else pos.double()
+
+
+def rounding_of(pos: Tensor) -> float:
+    """Relative to a face's squared sides, the product of two of them that counts as 0."""
+    return 1e-13 if pos.dtype == torch.float64 else 3e-7
 
 
 def face_sides(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,8 +71,8 @@ def face_sides(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
     sides = corners.roll(-1, 0) - corners
     normals = torch.linalg.cross(sides[0], sides[1])
     # A flat face gets exactly 0, and not whatever rounding leaves after a motion.
-    rounding = 1e-13 if pos.dtype == torch.float64 else 3e-7
-    is_flat = normals.detach().norm(dim=-1) <= rounding * sides.detach().square().sum((0, 2))
+    noise = rounding_of(pos) * sides.detach().square().sum((0, 2))
+    is_flat = normals.detach().norm(dim=-1) <= noise
     return sides, normals.masked_fill(is_flat.unsqueeze(-1), 0)
 
 
@@ -70,33 +96,62 @@ def edge_lengths(mesh: MeshEdges, pos: Tensor) -> Tensor:
     return root((mesh.at_j(precise(pos)) - mesh.at_i(precise(pos))).square().sum(-1))
 
 
-def corner_legs(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
-    """The sine and the cosine of each corner, times one positive number."""
+def corner_legs(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each corner's sine and cosine, times one positive number, and the square of its far side."""
     sides, normals = face_sides(mesh, pos)
+    squares = sides.square().sum(-1).roll(-1, 0)
+    refuse_first(
+        ~squares.isfinite().all(0),
+        "pos is not finite",
+        lambda f: f"pos is not finite in face {f}, whose vertices are {mesh.face[:, f].tolist()}",
+    )
     twice = root(normals.square().sum(-1))
+    return twice.expand(3, -1), -(sides * sides.roll(1, 0)).sum(-1), squares
 
-    def describe(f: int) -> str:
-        fault = "is flat" if sides[:, f].isfinite().all() else "has a pos that is not finite"
-        return f"face {f} {fault}, so it has no angles: its vertices are {mesh.face[:, f].tolist()}"
 
-    refuse_first(~(twice > 0), "face has a flat triangle", describe)
-    return twice.expand(3, -1), -(sides * sides.roll(1, 0)).sum(-1)
+def corner_angles(mesh: MeshEdges, pos: Tensor) -> Tensor:
+    """A flat face has pi at its middle corner, or shares it among corners that coincide."""
+    sine, cosine, squares = corner_legs(mesh, pos)
+    is_flat = sine == 0
+    blunt = (cosine <= rounding_of(pos) * squares.sum(0)).to(cosine.dtype)
+    shares = math.pi * blunt / blunt.sum(0).clamp(min=1)
+    return torch.where(is_flat, shares, torch.atan2(sine, cosine.masked_fill(is_flat, 1)))
+
+
+def mollified_cotangents(squares: Tensor, strength: Tensor) -> Tensor:
+    """Those of the triangle whose sides are each longer by `strength` times their mean."""
+    lengths = root(squares)
+    a = lengths + strength * lengths.mean(0)
+    b, c = a.roll(1, 0), a.roll(-1, 0)
+    four_areas = ((a + b + c) * (b + c - a) * (c + a - b) * (a + b - c)).sqrt()
+    return (b * b + c * c - a * a) / four_areas
 
 
 def cotan_weights(mesh: MeshEdges, pos: Tensor) -> Tensor:
-    reverse = fans_of(mesh).reverse
-    sine, cosine = corner_legs(mesh, pos)
-    opposite = mesh.opens.roll(-1, 0).flatten()
-    halves = sine.new_zeros(mesh.rows).scatter(0, opposite, (cosine / sine).flatten() / 2)
-    return halves + halves[reverse]
+    """A sliver's cotangents grow without bound, so they come from longer sides instead.
+
+    This is intrinsic mollification (Sharp and Crane 2020), but face by face, so that no other face
+    and no other sample changes. It fades in smoothly, so rounding can't tip a face in or out.
+    """
+    sine, cosine, squares = corner_legs(mesh, pos)
+    squares = squares.masked_fill(squares.sum(0) == 0, 1)  # a point stands for an equilateral face
+    fullness = 2 * SLIVER_COTANGENTS * sine[0] / squares.sum(0)
+    is_sliver = fullness < 1
+    # Each branch gets harmless arguments where the other is taken, or its gradient would be NaN.
+    strength = torch.where(is_sliver, (1 - fullness.square()).square(), 1)
+    exact = cosine / sine.masked_fill(is_sliver, 1)
+    return mesh.across(torch.where(is_sliver, mollified_cotangents(squares, strength), exact)) / 2
 
 
 def angle_defects(mesh: MeshEdges, pos: Tensor) -> Tensor:
-    """What the angles lack of 2 pi, or on the boundary of pi, so that Gauss-Bonnet holds."""
-    on_boundary = fans_of(mesh).on_boundary
-    total = around_vertices(mesh, torch.atan2(*corner_legs(mesh, pos)))
-    flat = math.pi * (2 - on_boundary.to(total.dtype))
-    return (flat - total).masked_fill(mesh.counts() == 0, 0)
+    """What the angles lack of 2 pi, or on the boundary of pi, so that Gauss-Bonnet holds.
+
+    In general each edge that lies in n faces adds (n - 2) pi / 2 at both of its ends.
+    """
+    angles = corner_angles(mesh, pos).masked_fill(mesh.collapsed, 0)
+    faces = mesh.across(torch.ones_like(angles))
+    flat = math.pi * (2 + mesh.sum((faces / 2 - 1).masked_fill(faces == 0, 0)))
+    return (flat - around_vertices(mesh, angles)).masked_fill(mesh.sum(faces) == 0, 0)
 
 
 def edge_bearings(mesh: MeshEdges, pos: Tensor) -> Tensor:
@@ -105,9 +160,10 @@ def edge_bearings(mesh: MeshEdges, pos: Tensor) -> Tensor:
     Angles around an interior vertex are scaled to add up to 2 pi. On the boundary they stay.
     """
     fans = fans_of(mesh)
-    angles = torch.atan2(*corner_legs(mesh, pos)).flatten()
+    angles = corner_angles(mesh, pos).flatten()
     steps = angles.new_zeros(mesh.rows).scatter(0, mesh.closes.flatten(), angles)
-    total = mesh.sum(steps).masked_fill(fans.on_boundary, 2 * math.pi)
+    total = mesh.sum(steps)
+    total = total.masked_fill(fans.on_boundary | (total == 0), 2 * math.pi)
     running = steps.masked_fill(fans.starts, 0)
     for hop in fans.hops:
         running = running + running[hop]

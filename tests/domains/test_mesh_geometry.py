@@ -5,10 +5,13 @@ import pickle
 import numpy as np
 import pytest
 import torch
+import trimesh
 from numpy.testing import assert_allclose
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import get_mesh_laplacian
 
+import blueprint
 from blueprint.runtime import mesh_geometry
 from tests.domains.surfaces import Geometry, as_complex, blob, folded, sheet, tensors
 from tests.support import SPECS, built, spec
@@ -188,21 +191,20 @@ FAULTS = [
     ([[0, 1, 2], [0, 3, 4]], "vertex 0"),
     (np.r_[TETRAHEDRON, TETRAHEDRON + 3], "vertex 3"),
     (np.r_[TETRAHEDRON, [[3, 4, 5]]], "vertex 3"),
-    ([[0, 1, 2], [1, 0, 5]], "face 1 is flat"),
     ([[0, 1, 2], [3, 3, 4]], "face 1 is flat"),
 ]
 
 
-@pytest.mark.parametrize("formula", ["curvature", "sum(cotan)", "norm(sum(direction))"])
-def test_a_mesh_without_angles_is_an_error_naming_the_place(formula):
-    needy = scalar(formula)
+def test_directions_need_an_oriented_manifold_and_name_the_place():
+    needy = scalar("norm(sum(direction))")
     for face, message in FAULTS:
         with pytest.raises(ValueError, match=message):
             needy(**tensors(CORNERS, face))
 
 
-def test_but_only_for_a_spec_that_needs_angles():
-    modest = scalar("conv(area + sum(length) + norm(normal), 1)", symmetry="permutation")
+def test_nothing_else_does():
+    formula = "conv(area + curvature + sum(length + cotan) + norm(normal), 1)"
+    modest = scalar(formula, symmetry="permutation")
     for face, _ in FAULTS:
         mesh = tensors(CORNERS, face)
         found = modest(mesh["pos"].requires_grad_(), mesh["face"])
@@ -213,8 +215,93 @@ def test_but_only_for_a_spec_that_needs_angles():
 def test_a_face_that_is_flat_but_for_rounding_is_flat():
     mesh = tensors(np.outer([0.1, 0.7, 1.9], [0.3, 0.7, 1.1]) + 0.6, [[0, 1, 2]])
     assert not scalar("sqrt(area)")(**mesh).any()
-    with pytest.raises(ValueError, match="face 0 is flat"):
-        scalar("curvature")(**mesh)
+    assert_allclose(scalar("curvature")(**mesh), [math.pi, 0, math.pi])
+
+
+@pytest.mark.parametrize("face", [face for face, _ in FAULTS])
+def test_cotan_and_gauss_bonnet_hold_on_any_triangles(face):
+    mesh = tensors(CORNERS, face)
+    mesh["pos"] += 0.1 * torch.randn(7, 3)
+    x = features(mesh)["x"]
+    proper = mesh["face"][:, (mesh["face"] != mesh["face"].roll(1, 0)).all(0)]
+    edges, weights = get_mesh_laplacian(mesh["pos"], proper)
+    expected = torch.zeros_like(x).index_add(0, edges[0], weights * x[edges[1]])
+    assert_close(scalar("sum(cotan * (x_j - x_i))", inputs={"x": "scalar"})(x, **mesh), expected)
+    euler = trimesh.Trimesh(mesh["pos"], proper.T, process=False).euler_number
+    assert float(scalar("curvature")(**mesh).sum()) == pytest.approx(2 * math.pi * euler)
+
+
+def with_sliver(height, along):
+    """The blob, with a vertex added in its first face, close to a point on one side."""
+    pos, face = blob().values()
+    a, b, c = face[:, 0].tolist()
+    new = pos[a].lerp(pos[b], along).lerp(pos[c], height)
+    parts = torch.tensor([[a, b, 12], [b, c, 12], [c, a, 12]]).T
+    return {"pos": torch.cat([pos, new[None]]), "face": torch.cat([face[:, 1:], parts], 1)}
+
+
+@pytest.mark.parametrize("along", [0, 0.4], ids=["needle", "cap"])
+@pytest.mark.parametrize("height", [1e-3, 1e-4, 1e-7, 1e-12, 0])
+@pytest.mark.parametrize("name", ["laplacian_mesh_cnn", "gauge_mesh_cnn"])
+def test_slivers_give_logits_and_gradients_of_ordinary_size(name, height, along):
+    torch.manual_seed(0)
+    network, mesh = blueprint.build(SPECS / f"{name}.yaml").eval(), with_sliver(height, along)
+    pos = mesh["pos"].float().requires_grad_()
+    logits = network(pos, mesh["face"])
+    assert logits.abs().max() < 100
+    assert torch.autograd.grad(logits.sum(), pos)[0].isfinite().all()
+    assert float(scalar("curvature")(**mesh).sum()) == pytest.approx(4 * math.pi)
+
+
+@pytest.mark.parametrize("height", [3e-3, 1e-4, 0])
+def test_a_sliver_keeps_the_symmetries_and_changes_only_its_own_edges(height):
+    laplacian = scalar("sum(cotan * (x_j - x_i))", inputs={"x": "scalar"})
+    mesh, mate = with_sliver(height, 0.4), blob(seed=1)
+    x, order = features(mesh)["x"], torch.randperm(13)
+    found = laplacian(x, **mesh)
+    moved = mesh["pos"][order] @ torch.linalg.qr(torch.randn(3, 3).double()).Q + 3
+    renumbered = order.argsort()[mesh["face"].roll(1, 0)]
+    assert_close(laplacian(x[order], moved, renumbered), found[order], rtol=0, atol=1e-10)
+    mate = Data(x=x[:12], pos=1000 * mate["pos"], face=mate["face"])
+    assert_close(laplacian(Batch.from_data_list([Data(x=x, **mesh), mate]))[:13], found)
+    sliver = mesh["face"][:, -3]
+    without = laplacian(x, mesh["pos"], mesh["face"][:, np.r_[:19, 20, 21]])
+    assert set((found - without).abs().gt(1e-12).nonzero()[:, 0].tolist()) == set(sliver.tolist())
+    assert (found - without) @ x < 0  # a Laplacian stays negative semidefinite
+
+
+def test_cotan_is_exact_down_to_half_a_degree_and_smooth_below():
+    total = scalar("sum(cotan)")
+
+    def triangle(height):
+        return tensors([[0, 0, 0], [1, 0, 0], [1, height, 0]], [[0, 1, 2]])
+
+    assert float(total(**triangle(0.009)).sum()) == pytest.approx(1 / 0.009 + 0.009, 1e-12)
+    sums = np.array([float(total(**triangle(h)).sum()) for h in np.linspace(0, 0.01, 200)])
+    assert sums.max() < 130
+    assert abs(np.diff(sums)).max() < sums.max() / 10
+    pos, face = triangle(0.005).values()
+    assert torch.autograd.gradgradcheck(lambda x: total(x, face), pos.requires_grad_())
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_float32_far_from_the_origin_is_an_error_whatever_the_batch_mates(requires_grad):
+    far = tensors(np.add([[0, 0, 0], [1, 0, 0], [0, 0.37, 0]], [5e5, 4e6, 0]), [[0, 1, 2]])
+    area, mate = scalar("area"), blob()
+    assert float(area(**far).sum()) == pytest.approx(0.185)
+    area.float()
+    for meshes in ([far], [far, mate | {"pos": 1e5 * mate["pos"]}]):
+        batch = Batch.from_data_list([Data(**mesh) for mesh in meshes])
+        with pytest.raises(ValueError, match="float64"):
+            area(batch.pos.float().requires_grad_(requires_grad), batch.face, batch.batch)
+    shifted = area((mate["pos"] + 1000).float(), mate["face"])
+    assert_allclose(shifted, Geometry(**mate).area, 1e-3)
+
+
+def test_swapped_pos_and_face_are_named():
+    mesh = blob()
+    with pytest.raises(ValueError, match="pos and face swapped"):
+        scalar("sum(x_j)", inputs={"x": "scalar"})(features(mesh)["x"], mesh["face"], mesh["pos"])
 
 
 def test_bad_arguments_are_named():
@@ -280,7 +367,9 @@ def test_modules_train_after_inference_and_survive_pickling_and_autocast():
         assert (network(**mesh) - expected).norm() < 0.1 * expected.norm()
 
 
-def test_export_takes_another_mesh():
-    network = built(SPECS / "gauge_mesh_cnn.yaml", params={"depth": 0})
-    exported = torch.export.export(network, tuple(blob().values())).module()
-    assert_close(exported(*blob(seed=1).values()), network(**blob(seed=1)))
+@pytest.mark.parametrize(("name", "depth"), [("gauge_mesh_cnn", 0), ("laplacian_mesh_cnn", 1)])
+def test_export_takes_another_mesh(name, depth):
+    network = built(SPECS / f"{name}.yaml", params={"depth": depth}).float()
+    first, second = ((x["pos"].float(), x["face"]) for x in (blob(), blob(seed=1)))
+    exported = torch.export.export(network, first).module()
+    assert_close(exported(*second), network(*second))

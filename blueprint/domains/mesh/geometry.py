@@ -22,11 +22,11 @@ _AS_TYPED: dict[str, Any] = {"equivariant": True, "relative": True}
 
 
 def _measure(name: str, quantity: str) -> Primitive:
-    """Its arguments are the mesh's edges and `pos`."""
-    return Primitive(name, f"measured({quantity}, {{0}}, {{1}})", **_AS_TYPED)
+    """Its arguments are the mesh's edges, `pos` and the vertices."""
+    return Primitive(name, f"measured({quantity}, {{0}}, {{1}}, {{2}})", **_AS_TYPED)
 
 
-VERTICES = Primitive("nodes", "batched_nodes({0}, 'pos', 2, {1}, {2})", makes="node")
+VERTICES = Primitive("nodes", "mesh_vertices({0}, {1}, {2})", makes="node")
 MESH_EDGES = Primitive("edges", "mesh_edges({1}, {0})", makes="edge")
 AREA = _measure("area", "vertex_areas")
 CURVATURE = _measure("curvature", "angle_defects")
@@ -63,7 +63,7 @@ class MeshLayout(Layout):
         return super().read(field, rep, site)
 
     def measure(self, op: Primitive, site: Value, rep: Rep = reps.SCALAR) -> Value:
-        return Value(op, (self.edges, self.pos), site, 1, rep)
+        return Value(op, (self.edges, self.pos, self.nodes), site, 1, rep)
 
     def bearing(self) -> Value:
         default = self.measure(DEFAULT_BEARING, self.edges)
@@ -133,7 +133,7 @@ def length(call: Call) -> Value:
 
 @BUILTINS.add("built-in")
 def cotan(call: Call) -> Value:
-    """Half the sum of the cotangents of the angles opposite the edge."""
+    """Half the sum of the cotangents of the angles opposite the edge. Slivers are mollified."""
     return _on_layer_edges(call, COTAN)
 
 
