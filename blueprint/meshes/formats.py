@@ -118,11 +118,10 @@ def _triangles(kind: str, content: bytes) -> Polygons:
 def _stl(content: bytes) -> Polygons:
     # A binary file says how long it is, and trimesh takes it for text if more bytes follow.
     # In a text file these four bytes spell a length of gigabytes.
-    count = int.from_bytes(content[80:84], "little")
-    pos, faces = _triangles("stl", content[: 84 + 50 * count])
-    if not len(faces) and b"endsolid" not in content and count:
+    length = 84 + 50 * int.from_bytes(content[80:84], "little")
+    if len(content) < length and b"endsolid" not in content.lower().replace(b"\0", b""):
         raise ValueError("it ends before its triangles do")
-    return pos, faces
+    return _triangles("stl", content[:length])
 
 
 def _glb(content: bytes) -> Polygons:

@@ -58,9 +58,10 @@ def oriented(pos: np.ndarray, face: np.ndarray) -> np.ndarray:
     clash = rising[a] == rising[b]
     if not clash.any():
         return face
-    piece = lowest_connected(len(face), a // 3, b // 3)
     # A clash has an odd length, so the distance to a piece's first face says whether to flip.
-    steps = coo_array((2.0 + clash, (a // 3, b // 3)), shape=(len(face),) * 2)
+    pairs = (np.stack([a, b]) // 3).astype(np.int32)
+    steps = coo_array((2.0 + clash, pairs), shape=(len(face),) * 2)
+    piece = lowest_connected(len(face), *pairs)
     flip = dijkstra(steps, directed=False, indices=np.unique(piece), min_only=True) % 2 == 1
 
     def total(of_faces: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from blueprint.runtime.checks import (
     below,
     can_remember,
     index_rows,
+    readable,
     require,
     require_tensor,
     tracing,
@@ -22,8 +23,8 @@ def refuse_first(bad: Tensor, summary: str, describe: Callable[[int], str]) -> N
     """`describe` names the first bad place, where values can be read."""
     if tracing():
         require(~bad, summary)
-    elif bad.any():
-        raise ValueError(describe(int(bad.nonzero()[0])))
+    elif readable(bad).any():
+        raise ValueError(describe(int(bad.nonzero()[0])) if readable(bad) is bad else summary)
 
 
 class MeshEdges(Edges):

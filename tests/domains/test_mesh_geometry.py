@@ -298,6 +298,16 @@ def test_float32_far_from_the_origin_is_an_error_whatever_the_batch_mates(requir
     assert_allclose(shifted, Geometry(**mate).area, 1e-3)
 
 
+def test_vmap_over_positions():
+    network, (pos, face) = (
+        built(SPECS / "gauge_mesh_cnn.yaml", params={"depth": 1}),
+        blob().values(),
+    )
+    poses = torch.stack([pos, pos * torch.tensor([1, 2, 3])])
+    found = torch.func.vmap(lambda x: network(x, face))(poses)
+    assert_close(found, torch.stack([network(x, face) for x in poses]))
+
+
 def test_swapped_pos_and_face_are_named():
     mesh = blob()
     with pytest.raises(ValueError, match="pos and face swapped"):
