@@ -51,7 +51,12 @@ def verify(
     unchecked: Annotated[
         bool, typer.Option("--unchecked", help="Run a refused spec, to see it fail.")
     ] = False,
-    examples: Annotated[int, typer.Option(min=1, help="How many for each claim.")] = 25,
+    examples: Annotated[
+        int,
+        typer.Option(
+            min=1, help="How many ordinary ones for each claim; hard ones come in proportion."
+        ),
+    ] = 25,
     seed: Annotated[int, typer.Option(help="The same seed gives the same examples.")] = 0,
     model: Annotated[
         str | None,
@@ -108,7 +113,13 @@ def verify(
             fail(f"{path}: {error}")
         all_hold &= bool(result)
         if output is Format.json:
-            refusal = {"ok": False, "checks": [], "warnings": [], "counterexample": None}
+            refusal = {
+                "ok": False,
+                "checks": [],
+                "warnings": [],
+                "notes": [],
+                "counterexample": None,
+            }
             found = refusal if result is None else result.to_dict()
             listed = [x.to_dict() for x in diagnostics]
             typer.echo(json.dumps({"file": str(path), **found, "diagnostics": listed}))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 
 from blueprint.testing.choices import Choices
+from blueprint.testing.styles import ORDINARY
 from blueprint.testing.worlds.base import Batch, Case, Element, Sample, World
 
 
@@ -23,6 +25,7 @@ class InBatch(Element):
     mates: Sequence[Sample]
     together: Batch
     description: str
+    rounds = False
 
     def batch(self, world: World, sample: Sample) -> Batch:
         return self.together
@@ -36,15 +39,19 @@ class InBatch(Element):
 
 def _with_mates(world: World, choices: Choices) -> Case:
     sample = world.sample(choices)
-    count = choices.integer(1, 2)
-    place = choices.integer(0, count)
-    mates = [world.sample(choices, like=sample) for _ in range(count)]
+    count = choices.pick_or((1, 2), if_large=1)
+    place = choices.pick_or(range(count + 1), if_large=1)
+    # Where samples may differ in size, one large one is enough.
+    others = choices
+    if choices.style.nodes and world.batch_argument:
+        others = replace(choices, source=Random(choices.reseed()).randint, style=ORDINARY)
+    mates = [world.sample(others, like=sample) for _ in range(count)]
     together = world.disordered(choices, [*mates[:place], sample, *mates[place:]], place)
     return sample, InBatch(mates, together, f"make it sample {place} in a batch of {count + 1}")
 
 
 def _with_padding(world: World, choices: Choices) -> Case:
-    drawn = [world.sample(choices) for _ in range(choices.integer(1, 2))]
+    drawn = [world.sample(choices) for _ in range(choices.pick_or((1, 2), if_large=1))]
     if world.bounds.size and not world.bounds.strict:
         # That size may be the most that the model takes.
         shorter = Sample((choices.integer(1, world.bounds.size[0] - 1),), {})

@@ -4,36 +4,44 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Sequence
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from blueprint.testing.styles import ORDINARY, Style
 
 T = TypeVar("T")
 Source = Callable[[int, int], int]  # gives an integer between two bounds, both included
 
 
+@dataclass
 class Choices:
     """The lowest choice is always the simplest.
 
-    The same integers with another `positive` or `jitter` give the same example, with the scalar
-    inputs of these names made positive, or with every real number moved by this relative amount.
+    The same integers with other values of the last four fields give nearly the same example.
     """
 
-    def __init__(
-        self, source: Source, salt: int = 0, positive: Collection[str] = (), jitter: float = 0.0
-    ) -> None:
-        self.source, self.salt, self.positive, self.jitter = source, salt, positive, jitter
+    source: Source
+    salt: int = 0
+    style: Style = ORDINARY
+    positive: Collection[str] = ()  # these scalar inputs are made positive
+    jitter: float = 0.0  # every random number moves by this relative amount
+    stretch: float = 1.0  # every exact number is multiplied by this, which keeps its ties
+    blur: float = 0.0  # every point of a symmetric shape moves by this, which breaks its ties
+
+    def __post_init__(self) -> None:
         self.made: list[int] = []
         self._generator = torch.Generator()
 
     @classmethod
-    def seeded(cls, seed: int, positive: Collection[str] = ()) -> Choices:
-        return cls(random.Random(seed).randint, seed, positive)
+    def seeded(cls, seed: int, style: Style = ORDINARY) -> Choices:
+        return cls(random.Random(seed).randint, seed, style)
 
-    def again(self, positive: Collection[str] = (), jitter: float = 0.0) -> Choices:
+    def again(self, **changes: Any) -> Choices:
         made = iter(self.made)
-        return Choices(lambda low, high: next(made), self.salt, positive, jitter)
+        return replace(self, source=lambda low, high: min(max(next(made), low), high), **changes)
 
     def integer(self, low: int, high: int) -> int:
         self.made.append(self.source(low, max(low, high)))
@@ -41,6 +49,10 @@ class Choices:
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.integer(0, len(options) - 1)]
+
+    def pick_or(self, options: Sequence[T], if_large: T) -> T:
+        """A check has few large examples, so none is left to chance."""
+        return if_large if self.style.nodes else self.pick(options)
 
     def flag(self) -> bool:
         return self.pick((False, True))

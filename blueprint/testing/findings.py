@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import torch
@@ -13,8 +14,8 @@ from blueprint.ir.program import Field
 from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
 from blueprint.testing.search import Search
-from blueprint.testing.trials import Bench, Trial
-from blueprint.testing.worlds.base import Batch
+from blueprint.testing.trials import Bench, Trial, Verdict
+from blueprint.testing.worlds.base import Batch, with_reals
 
 
 def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
@@ -22,7 +23,7 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
     field, expected, actual = None, None, None
     if trial.errors:
         field = max(trial.errors, key=trial.errors.__getitem__)
-        expected, actual = trial.element.compare(field, trial.before[field], trial.after[field])
+        expected, actual = trial.compared(field)
         found = f"is off by a relative {trial.error:.2g}"
         if trial.error == math.inf:
             found = "becomes NaN or infinite" if expected.shape == actual.shape else "changes shape"
@@ -30,8 +31,13 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
     elif trial.before and not trial.exception:
         field, actual = next(x for x in trial.before.items() if not x[1].isfinite().all())
 
+    float32 = trial.choices.style.float32
+    if float32:
+        reason = f"in float32, {reason}"
+
     def passed(batch: Batch) -> dict[str, object]:
-        return {name: x for name, x in batch.arguments.items() if subject.takes(name)}
+        taken = {name: x for name, x in batch.arguments.items() if subject.takes(name)}
+        return with_reals(taken, Tensor.float) if float32 else taken
 
     subject.weights.set(trial.draw)
     state = subject.module.state_dict() if subject.module is not None else {}
@@ -51,37 +57,45 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
     )
 
 
-def outcome_of(search: Search, failure: Trial | None) -> Outcome:
-    bench, counts = search.bench, search.counts
+def outcome_of(searches: Sequence[Search]) -> Outcome:
+    """Of one check's searches: the ordinary one first, and one that failed last."""
+    ordinary, last = searches[0], searches[-1]
+    bench, counts = ordinary.bench, sum((x.counts for x in searches), Counter[Verdict]())
+    failure = last.failures[-1] if last.failures else None
     tested = counts["held"] + counts["broken"]
     if not (tested or counts["rounding"]):
-        failure = search.skipped.get("not finite")
+        failure = ordinary.skipped.get("not finite")
         # A model of one fixed size takes no shorter sample to pad.
         if failure is None and bench.check.needs != "mask":
-            refused = search.skipped["refused"]
+            refused = ordinary.skipped["refused"]
             raise ValueError(
                 f"the model took none of the {counts.total()} inputs drawn for {bench.check.name}. "
                 f"The first ended in {refused.reason}"
             ) from refused.exception
+    worst = max(x.worst for x in searches if not x.bench.style.float32)
     figures = (bench.tolerance, tested, counts.total() - tested)
     if failure is None:
-        return Outcome(bench.check.name, "holds" if tested else "untested", search.worst, *figures)
-    found = _counterexample(bench, failure, search.seed)
-    return Outcome(bench.check.name, "violated", max(search.worst, found.error), *figures, found)
+        return Outcome(bench.check.name, "holds" if tested else "untested", worst, *figures)
+    found = _counterexample(bench, failure, ordinary.seed)
+    return Outcome(bench.check.name, "violated", max(worst, found.error), *figures, found)
 
 
-def doubts_of(search: Search) -> Iterator[str]:
-    counts, name = search.counts, search.bench.check.name
-    if search.failures:
+def doubts_of(searches: Sequence[Search]) -> Iterator[str]:
+    ordinary = searches[0]
+    counts, name = ordinary.counts, ordinary.bench.check.name
+    if searches[-1].failures:
         return
     if counts["rounding"] > counts["held"]:
         yield f"most examples of {name} were skipped, as rounding alone decides their outputs"
-    if counts["not finite"]:
+    # An overflow on very large values is no news.
+    for search in (x for x in searches if x.counts["not finite"] and x.bench.style.scale == 1):
         place = first_not_finite(search.bench, search.skipped["not finite"])
-        where = f", first at {place}" * bool(place)
-        yield f"some inputs give NaN or infinity{where}; no claim speaks of those"
-    if counts["refused"] and not search.bench.subject.report:
-        yield f"the model refuses some inputs, with {search.skipped['refused'].reason}"
+        where = f", first at {place}" if place else ""
+        inputs = "inputs with ties" if search.bench.style.ties else "inputs"
+        yield f"some {inputs} give NaN or infinity{where}; no claim speaks of those"
+        break
+    if counts["refused"] and not ordinary.bench.subject.report:
+        yield f"the model refuses some inputs, with {ordinary.skipped['refused'].reason}"
 
 
 def _rows(bench: Bench, field: Field, x: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ from blueprint.ir.program import Field, Stage
 from blueprint.testing.checks import InBatch
 from blueprint.testing.subjects import Built
 from blueprint.testing.trials import Bench, Trial, relative_error
-from blueprint.testing.worlds.base import IN_SPACE, Batch
+from blueprint.testing.worlds.base import Batch
+from blueprint.testing.worlds.values import IN_SPACE
 
 # A point group only reorders a regular field's components, so their maximum is a scalar.
 _OVER_THE_GROUP = Primitive("over_the_group", "{0}.amax(-2)")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -112,6 +113,7 @@ class Result:
     seed: int
     outcomes: list[Outcome]
     warnings: list[str]
+    notes: Sequence[str] = ()  # hard examples that were left out, or made smaller
 
     @property
     def ok(self) -> bool:
@@ -137,12 +139,14 @@ class Result:
             "seed": self.seed,
             "checks": [outcome.to_dict() for outcome in self.outcomes],
             "warnings": self.warnings,
+            "notes": list(self.notes),
             "counterexample": self.counterexample.to_dict() if self.counterexample else None,
         }
 
     def __str__(self) -> str:
         lines = [self.name, *(f"  {outcome}" for outcome in self.outcomes)]
         lines += [f"  warning: {warning}" for warning in self.warnings]
+        lines += [f"  note: {note}" for note in self.notes]
         return "\n".join(lines + ["", str(self.counterexample)] * (not self.ok))
 
     __repr__ = __str__

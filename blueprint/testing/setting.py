@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from blueprint.checker.boundary import arguments
 from blueprint.checker.judge import judge
@@ -19,7 +18,7 @@ from blueprint.diagnostics import SpecError
 from blueprint.spec import SpecLike
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds import WORLDS
-from blueprint.testing.worlds.base import Bounds, World
+from blueprint.testing.worlds.base import Bounds, World, with_reals
 
 Size = int | Sequence[int] | None
 
@@ -93,10 +92,9 @@ def example_inputs(
     source = Choices.seeded(seed).source
     # The upper half of each range: no graph without edges, no image of one cell.
     choices = Choices(
-        lambda low, high: source((low + high) // 2, high), seed, real_inputs(signature, True)
+        lambda low, high: source((low + high) // 2, high),
+        seed,
+        positive=real_inputs(signature, True),
     )
     batch = world.batch(choices, samples, padded)
-    return {
-        name: x.to(dtype) if isinstance(x, Tensor) and x.is_floating_point() else x
-        for name, x in accepted(signature, report, batch.arguments).items()
-    }
+    return with_reals(accepted(signature, report, batch.arguments), lambda x: x.to(dtype))

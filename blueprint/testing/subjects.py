@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from blueprint.checker.report import Report
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Field
 from blueprint.testing.weights import Weights
-from blueprint.testing.worlds.base import BadOutput
+from blueprint.testing.worlds.base import BadOutput, with_reals
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -35,6 +36,20 @@ class Subject:
         """The outputs, as declared. It picks the arguments that it takes."""
         raise NotImplementedError
 
+    def _narrowed(self) -> Subject:
+        """The same model, with a copy of its module in float32."""
+        raise NotImplementedError
+
+    @cached_property
+    def _in_float32(self) -> Subject:
+        return self._narrowed()
+
+    def call_in_float32(self, given: Mapping[str, Any]) -> list[Tensor]:
+        twin = self._in_float32
+        if self.module is not None and twin.module is not None:
+            twin.module.load_state_dict(self.module.state_dict())
+        return twin(with_reals(given, Tensor.float))
+
 
 class Built(Subject):
     module: nn.Module
@@ -46,6 +61,11 @@ class Built(Subject):
 
     def takes(self, name: str) -> bool:
         return name in self.names
+
+    def _narrowed(self) -> Subject:
+        twin = copy.copy(self)
+        twin.module = copy.deepcopy(self.module).float()
+        return twin
 
     def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
         with torch.no_grad():
@@ -174,6 +194,8 @@ def as_declared(returned: Any, outputs: Sequence[Field]) -> list[Tensor]:
 
 
 class Foreign(Subject):
+    _widens = True
+
     def __init__(self, signature: Signature, model: Callable[..., Any]) -> None:
         if isinstance(model, type) or not callable(model):
             raise ValueError(f"model must be a torch.nn.Module or a function, but is {model!r}")
@@ -195,13 +217,26 @@ class Foreign(Subject):
     def takes(self, name: str) -> bool:
         return name in self.positional or name in self.by_name
 
+    def _narrowed(self) -> Subject:
+        twin = copy.copy(self)
+        twin._widens = False
+        if self.module is not None:
+            twin.module = _private_copy(self.module).float()
+            is_method = inspect.ismethod(self.function)
+            twin.function = (
+                getattr(twin.module, self.function.__name__) if is_method else twin.module
+            )
+            twin.function = getattr(twin.function, "_orig_mod", twin.function)
+        return twin
+
     def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
         # The model may write into its inputs, or differentiate by them.
         own = {name: x.clone() if isinstance(x, Tensor) else x for name, x in given.items()}
         keywords = {name: own[name] for name in self.by_name if name in own}
         if self.padding_name and "mask" in keywords:
             keywords[self.padding_name] = ~keywords.pop("mask")
-        with torch.enable_grad(), _in_eval_mode(), _in_float64() as mode:
+        widening = _in_float64() if self._widens else nullcontext(_InFloat64())
+        with torch.enable_grad(), _in_eval_mode(), widening as mode:
             returned = self.function(*(own.get(name) for name in self.positional), **keywords)
         outputs = as_declared(returned, self.outputs)
         self.single_precision |= mode.met_rounded or any(x.dtype in _NARROW for x in outputs)

@@ -1,19 +1,20 @@
-"""One example: run the model before and after a change, and tell a break from rounding."""
+"""One example: run the model before and after a change."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
 from blueprint.ir.program import Field
 from blueprint.testing.checks import Check
 from blueprint.testing.choices import Choices
-from blueprint.testing.setting import real_inputs
+from blueprint.testing.styles import ORDINARY, Style
 from blueprint.testing.subjects import Subject
 from blueprint.testing.weights import Draw
 from blueprint.testing.worlds.base import Batch, Element, Sample, World
@@ -22,7 +23,7 @@ Outputs = dict[Field, Tensor]
 Verdict = Literal["held", "broken", "raised", "rounding", "not finite", "refused"]
 
 # The largest relative error that passes, and a nudge of well over a rounding error.
-_DOUBLE, _SINGLE = (1e-10, 1e-13), (1e-6, 1e-6)
+_DOUBLE, _SINGLE_CONSTANTS, _SINGLE = (1e-10, 1e-13), (1e-6, 1e-6), (1e-3, 1e-5)
 _GAINS = (1.0, 1.4, 0.6, None)
 
 
@@ -44,6 +45,10 @@ class Trial:
     @property
     def error(self) -> float:
         return max(self.errors.values(), default=math.inf)
+
+    def compared(self, output: Field) -> tuple[Tensor, Tensor]:
+        """What the output should be after the change, and what it is."""
+        return self.element.compare(output, self.before[output], self.after[output])
 
     def judged(self, verdict: Verdict, reason: str = "") -> Trial:
         self.verdict, self.reason = verdict, reason
@@ -76,7 +81,7 @@ def _described(error: Exception) -> str:
 
 
 class Bench:
-    """Runs the trials of one check."""
+    """Runs the trials of one check, in one style."""
 
     def __init__(
         self,
@@ -86,17 +91,30 @@ class Bench:
         redraw: bool,
         tolerance: float | None = None,
     ) -> None:
-        self.world, self.subject, self.check = world, subject, check
+        self.world, self.subject, self.check, self.style = world, subject, check, ORDINARY
         self.redraw = redraw and len(subject.weights) > 0
         self._tolerance = check.within or tolerance
         self.typical: Mapping[Field, float] = self._typical_sizes() if check.within else {}
 
+    def styled(self, style: Style) -> Bench:
+        bench = copy.copy(self)
+        bench.style = style
+        return bench
+
     @property
     def _precision(self) -> tuple[float, float]:
-        return _SINGLE if self.subject.single_precision else _DOUBLE
+        if self.style.float32:
+            return _SINGLE
+        return _SINGLE_CONSTANTS if self.subject.single_precision else _DOUBLE
+
+    @property
+    def jitter(self) -> float:
+        return self._precision[1]
 
     @property
     def tolerance(self) -> float:
+        if self.style.float32:
+            return max(self._tolerance or 0, self._precision[0])
         return self._tolerance or self._precision[0]
 
     def _typical_sizes(self) -> dict[Field, float]:
@@ -113,39 +131,28 @@ class Bench:
         }
 
     def run(self, batch: Batch) -> Outputs:
-        outputs = zip(self.world.signature.outputs, self.subject(batch.arguments), strict=True)
+        call = self.subject.call_in_float32 if self.style.float32 else self.subject
+        outputs = zip(self.world.signature.outputs, call(batch.arguments), strict=True)
         return {f: batch.read(f, x).double() for f, x in outputs}
 
     def draw(self, choices: Choices) -> Trial:
         """An example that has not been run yet."""
         sample, element = self.check.draw(choices)
-        draw = Draw(choices.reseed(), choices.pick(_GAINS)) if self.redraw else Draw()
+        draw = Draw(choices.reseed(), choices.pick_or(_GAINS, 1.0)) if self.redraw else Draw()
         batches = self.world.collate([sample]), element.batch(self.world, sample)
         return Trial(choices, draw, sample, element, *batches)
 
-    def _retreats(self, trial: Trial) -> Iterator[Trial]:
-        """The example, then tamer forms of it, for models that blow up or take only some values."""
-        yield trial
-        signature, draw = self.world.signature, trial.draw
-        positives = [frozenset[str](), real_inputs(signature, edges_only=True)]
-        draws = [draw]
-        if self.redraw:
-            draws += [replace(draw, gain=0.4), replace(draw, gain=0.1), replace(draw, gain=None)]
-        # A claim of ours speaks only of finite values. In anyone else's model a NaN is a fault.
-        if self.subject.report:
-            positives.append(real_inputs(signature))
-            draws += [replace(draw, gain=1.0, positive=True)] * self.redraw
-        for weights in dict.fromkeys(draws):
-            for positive in dict.fromkeys(positives):
-                if (weights, positive) != (draw, frozenset()):
-                    yield replace(self.draw(trial.choices.again(positive)), draw=weights)
+    def redrawn(self, trial: Trial, **changes: Any) -> Trial:
+        """Nearly the same example, with these changes to its `Choices` and the same weights."""
+        return replace(self.draw(trial.choices.again(**changes)), draw=trial.draw)
 
-    def _takes(self, sample: Sample) -> bool:
+    def takes(self, sample: Sample) -> bool:
         with suppress(Exception):
             return _is_finite(self.run(self.world.collate([sample])))
         return False
 
-    def _attempt(self, trial: Trial) -> Trial:
+    def attempt(self, trial: Trial) -> Trial:
+        """Runs it once. A difference counts as a break, whatever its cause."""
         self.subject.weights.set(trial.draw)
         try:
             trial.before = self.run(trial.first)
@@ -158,73 +165,13 @@ class Bench:
                 return trial.judged("broken", trial.reason)
             if not trial.before:
                 return trial.judged("refused", _described(error))
-        for f, after in trial.after.items():
-            pair = trial.element.compare(f, trial.before[f], after)
-            trial.errors[f] = relative_error(*pair, self.typical.get(f))
+        for f in trial.after:
+            trial.errors[f] = relative_error(*trial.compared(f), self.typical.get(f))
         if trial.error <= self.tolerance:
             return trial
-        if trial.error == math.inf and not all(
-            map(self._takes, trial.element.companions(trial.sample))
+        # A hard example may overflow, or be longer than the model takes, only after the change.
+        if trial.error == math.inf and not (
+            self.style == ORDINARY and all(map(self.takes, trial.element.companions(trial.sample)))
         ):
             return trial.judged("refused", trial.reason or "an output is NaN or infinite")
         return trial.judged("broken", trial.reason)
-
-    def _is_random(self, trial: Trial) -> bool:
-        again = self.run(trial.first)
-        change = max(relative_error(x, again[f]) for f, x in trial.before.items())
-        return change > trial.error / 100
-
-    def _is_rounding(self, trial: Trial, nudges: int) -> bool:
-        """Whether nudging inputs and weights in their last digits moves the outputs as far.
-
-        That is so at a near tie, and where a model is ill-conditioned.
-        """
-        jitter = self._precision[1]
-        doubted = {f: error for f, error in trial.errors.items() if error > self.tolerance}
-        for f in tuple(doubted):
-            # Terms that cancel exactly in one order leave a trace in another, whatever the inputs.
-            sizes = sorted(map(largest, trial.element.compare(f, trial.before[f], trial.after[f])))
-            if sizes[0] == 0 and sizes[1] < 1e-14:
-                del doubted[f]
-        if not doubted:
-            return True
-        for _ in range(nudges):
-            nudged = self.draw(trial.choices.again(trial.choices.positive, jitter))
-            self.subject.weights.set(replace(trial.draw, jitter=jitter))
-            try:
-                before, after = self.run(nudged.first), self.run(nudged.second)
-            except ValueError:
-                return True
-            for f, error in tuple(doubted.items()):
-                ends = [
-                    trial.element.compare(f, x[f], y[f])
-                    for x, y in ((before, after), (trial.before, trial.after))
-                ]
-                moved = max(largest(new - old) for new, old in zip(*ends, strict=True))
-                if not 4 * moved < error * max(map(largest, ends[1])):
-                    del doubted[f]
-            if not doubted:
-                return True
-        trial.errors = doubted
-        return False
-
-    def judge(self, trial: Trial, nudges: int = 12) -> Trial:
-        doubtful = []
-        for tamer in self._retreats(trial):
-            self._attempt(tamer)
-            if tamer.verdict == "held":
-                return tamer
-            if tamer.verdict == "broken" and tamer.error < math.inf:
-                if not self.subject.report and self._is_random(tamer):
-                    return tamer.judged("broken", "the same input gives another answer each time")
-                if self.check.within or not self._is_rounding(tamer, nudges):
-                    return tamer
-                tamer.judged("rounding")
-            doubtful.append(tamer)
-            if sum(x.verdict == "rounding" for x in doubtful) == 2:
-                break
-        order = ("rounding", "broken", "not finite", "refused")
-        trial = min(doubtful, key=lambda x: order.index(x.verdict))
-        if trial.verdict == "not finite" and not self.subject.report:
-            trial.verdict = "broken"
-        return trial

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,14 +19,16 @@ from blueprint.checker.judge import judge
 from blueprint.checker.signature import Overrides
 from blueprint.compiler import Backend
 from blueprint.spec import SpecLike
-from blueprint.testing.checks import checks_of
+from blueprint.testing.checks import Check, checks_of
 from blueprint.testing.choices import Choices
 from blueprint.testing.findings import constant_outputs, doubts_of, outcome_of
+from blueprint.testing.large import LargeSearch, affordable_sizes
 from blueprint.testing.results import Outcome, Result
 from blueprint.testing.search import Search
 from blueprint.testing.setting import Size, read_loosely, world_for
+from blueprint.testing.styles import ORDINARY, STYLES, Style
 from blueprint.testing.subjects import Built, Foreign, Subject
-from blueprint.testing.trials import Bench, Trial
+from blueprint.testing.trials import Bench
 from blueprint.testing.weights import Checkpoint, Weights, load_checkpoint
 from blueprint.testing.worlds.base import World
 
@@ -56,15 +59,48 @@ def _prepare(subject: Subject, world: World, checkpoint: Checkpoint | None) -> N
     subject.weights = Weights(subject.module, every_buffer=subject.report is not None)
 
 
-def _second_opinion(failed: Search, redraws: bool, tolerance: float | None) -> Search | None:
-    name = failed.bench.check.name
-    for world in failed.bench.world.second_opinions(name):
-        check = next(x for x in checks_of(world) if x.name == name)
-        bench = Bench(world, failed.bench.subject, check, redraws, tolerance)
-        search = Search(bench, failed.examples, failed.seed, failed.advance, shrinks=False)
-        if search.run() is None and search.counts["held"]:
-            return search
-    return None
+@dataclass
+class _Examiner:
+    """Tries a check in every style of example."""
+
+    subject: Subject
+    examples: int
+    seed: int
+    tolerance: float | None
+    advance: Callable[[], None]
+    _sizes: dict[Style, dict[int, float]] = field(default_factory=dict)
+
+    def plan(self, world: World, check: Check) -> dict[Style, int]:
+        """How many examples of each style. An approximation is measured on ordinary ones."""
+        styles = [ORDINARY] if check.within else filter(world.draws, STYLES)
+        counts = {style: round(style.share * self.examples) for style in styles}
+        return {style: count for style, count in counts.items() if count}
+
+    def searches(self, world: World, check: Check, redraws: bool, shrinks: bool) -> list[Search]:
+        """Up to the first that fails."""
+        bench, done = Bench(world, self.subject, check, redraws, self.tolerance), []
+        for style, count in self.plan(world, check).items():
+            search = Search(bench.styled(style), count, self.seed, self.advance, shrinks)
+            done.append(search)
+            if style.nodes:
+                if style not in self._sizes:
+                    self._sizes[style] = affordable_sizes(world, self.subject, style)
+                LargeSearch(search, self._sizes[style]).run()
+            else:
+                search.run()
+            takes_none = not (done[0].counts["held"] or done[0].counts["rounding"])
+            if search.failures or takes_none:
+                break
+        return done
+
+    def examine(self, world: World, check: Check, redraws: bool) -> list[Search]:
+        searches = self.searches(world, check, redraws, shrinks=True)
+        for other in world.second_opinions(check.name) if searches[-1].failures else ():
+            same = next(x for x in checks_of(other) if x.name == check.name)
+            again = self.searches(other, same, redraws, shrinks=False)
+            if again[0].counts["held"] and not again[-1].failures:
+                return again
+        return searches
 
 
 def verify(
@@ -83,7 +119,9 @@ def verify(
     tolerance: float | None = None,
     progress: bool = False,
 ) -> Result:
-    """Tests a spec's claims on `examples` random inputs each, in float64 and eval mode.
+    """Tests each of a spec's claims, in eval mode, on `examples` random inputs and on hard ones.
+
+    The hard inputs come in proportion: ties, symmetric shapes, large values and sizes, float32.
 
     Without `model`, the spec's own is built, and a refused spec raises `SpecError` unless
     `unchecked`. A `model` is any module or function with the spec's inputs and outputs; a module
@@ -110,13 +148,15 @@ def verify(
             world = world_for(signature, layers, size, radius, large=True)
         _prepare(subject, world, weights)
 
-        outcomes, warnings = [], []
-        held: list[Trial] = []
+        outcomes, warnings, notes = [], [], []
+        ordinary: list[Search] = []
         checks = list(checks_of(world))
         with Progress(console=Console(stderr=True), transient=True, disable=not progress) as bar:
-            task = bar.add_task("", total=len(checks) * examples)
-            for number, check in enumerate(checks):
-                bar.update(task, description=check.name, completed=number * examples)
+            task = bar.add_task("")
+            examiner = _Examiner(subject, examples, seed, tolerance, partial(bar.advance, task))
+            for check in checks:
+                total = sum(examiner.plan(world, check).values())
+                bar.reset(task, description=check.name, total=total)
                 if check.needs and not subject.takes(check.needs):
                     outcomes.append(Outcome(check.name, "untested", 0.0, 0.0, 0, 0))
                     warnings.append(
@@ -124,17 +164,17 @@ def verify(
                     )
                     continue
                 redraws = weights is None and not check.within if redraw is None else redraw
-                bench = Bench(world, subject, check, redraws, tolerance)
-                search = Search(bench, examples, seed, partial(bar.advance, task))
-                outcome = outcome_of(search, search.run())
-                if not outcome.ok and (better := _second_opinion(search, redraws, tolerance)):
-                    search, outcome = better, outcome_of(better, None)
-                outcomes.append(outcome)
-                warnings += filter(None, [world.caveat(check.name)] * (not outcome.ok))
-                warnings += doubts_of(search)
-                held = held or search.held
-        warnings += constant_outputs(bench, held) if held else ()
-    return Result(world.signature.name, seed, outcomes, list(dict.fromkeys(warnings)))
+                searches = examiner.examine(world, check, redraws)
+                outcomes.append(outcome_of(searches))
+                if not outcomes[-1].ok and (caveat := world.caveat(check.name)):
+                    warnings.append(caveat)
+                warnings += doubts_of(searches)
+                notes += [x.note for x in searches if x.note]
+                ordinary.append(searches[0])
+        if search := next((x for x in ordinary if x.held), None):
+            warnings += constant_outputs(search.bench, search.held)
+    warnings, notes = (list(dict.fromkeys(x)) for x in (warnings, notes))
+    return Result(world.signature.name, seed, outcomes, warnings, notes)
 
 
 def assert_symmetric(

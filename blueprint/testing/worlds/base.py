@@ -12,8 +12,9 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
-
-IN_SPACE = ("position", "vector", "pseudovector")
+from blueprint.testing.styles import Style
+from blueprint.testing.worlds.shapes import Shape, draw_shape
+from blueprint.testing.worlds.values import GEOMETRIC, IN_SPACE, large_cloud, scaled, tied
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class BadOutput(ValueError):
 
 class Element:
     """A change to a sample that the model should not notice: mostly, an element of a group."""
+
+    rounds: ClassVar[bool] = True  # if not, it only moves numbers about, so exact ties stay exact
 
     def move(self, field: Field, x: Tensor) -> Tensor:
         """Its action on an input or output."""
@@ -100,6 +103,14 @@ class World:
     def node_axes(cls, signature: Signature) -> int:
         return 1
 
+    @property
+    def has_geometry(self) -> bool:
+        return any(field.kind in GEOMETRIC for field in self.signature.inputs)
+
+    def draws(self, style: Style) -> bool:
+        """Whether the domain has such examples."""
+        return not (style.ties or style.nodes)
+
     def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
         """A valid input; with `like`, one that stacks with it without padding."""
         raise NotImplementedError
@@ -140,11 +151,21 @@ class World:
         """The sites that a hidden tensor of a lone sample may be on, each with its rows."""
         raise NotImplementedError
 
+    @property
+    def fixed_count(self) -> int | None:
+        return self.bounds.size[0] if self.bounds.size else self.bounds.nodes
+
+    def shape(self, choices: Choices, nodes: int | None) -> Shape | None:
+        """Where ties are wanted, most samples are symmetric shapes."""
+        if choices.style.ties and choices.pick((True, True, True, False)):
+            return draw_shape(choices, self.dimension, nodes, self.bounds.most_nodes)
+        return None
+
     def node_count(self, choices: Choices) -> int:
-        if self.bounds.size:
-            return self.bounds.size[0]
-        if self.bounds.nodes:
-            return self.bounds.nodes
+        if self.fixed_count:
+            return self.fixed_count
+        if choices.style.nodes:
+            return min(choices.style.nodes, self.bounds.most_nodes or choices.style.nodes)
         # Some samples are large, so that `knn` and the like have nodes to leave out.
         ranges = [(1, 4), (1, 10), (1, 10), (1, 40), *[(34, 140)] * self.bounds.large]
         ends = (min(n, self.bounds.most_nodes or n) for n in choices.pick(ranges))
@@ -161,18 +182,27 @@ class World:
         if field.kind in ("category", "cluster"):
             return choices.below(field.count or rows[0] // 2 + 1, *rows)
         x = choices.normal(*rows, *self.channel_axes(field))
-        if field.kind == "position":
-            return x * spread
-        return x.abs() / 2 + 0.1 if field.name in choices.positive else x
+        if field.kind != "position":
+            return x.abs() / 2 + 0.1 if field.name in choices.positive else x
+        is_large = choices.style.nodes and field.per == "node"
+        return large_cloud(choices, x) if is_large else x * spread
 
-    def features(self, choices: Choices, rows: Mapping[str, Sequence[int]]) -> dict[Field, Tensor]:
+    def features(
+        self, choices: Choices, rows: Mapping[str, Sequence[int]], shape: Shape | None = None
+    ) -> dict[Field, Tensor]:
         """Values for the declared inputs. `rows` gives the leading axes at each site."""
         # A model's cutoff is unknown, so points are drawn close together and far apart.
         spread = choices.pick((1.0, 0.3, 3.0, 0.05))
         choices.reseed()
-        rows = {"sample": (), **rows}
-        fields = (field for field in self.signature.inputs if field.kind != "edges")
-        return {field: self.values(choices, field, rows[field.per], spread) for field in fields}
+        rows, tensors = {"sample": (), **rows}, {}
+        for field in (field for field in self.signature.inputs if field.kind != "edges"):
+            x = self.values(choices, field, rows[field.per], spread)
+            if choices.style.ties:
+                x = tied(choices, field, x, rows[field.per], shape)
+            elif choices.style.scale != 1 and x.is_floating_point():
+                x = scaled(choices, x, rows[field.per])
+            tensors[field] = x.abs() if field.name in choices.positive else x
+        return tensors
 
     def require_shape(self, field: Field, x: Tensor, rows: Sequence[int]) -> Tensor:
         is_hidden = field.kind == "hidden"  # inside a model, so with any channels
@@ -183,6 +213,14 @@ class World:
                 f"{list(shape)}, but it has {list(x.shape)}"
             )
         return x
+
+
+def with_reals(arguments: Mapping[str, Any], change: Callable[[Tensor], Tensor]) -> dict[str, Any]:
+    """The arguments, with each tensor of real numbers changed."""
+    return {
+        name: change(x) if isinstance(x, Tensor) and x.is_floating_point() else x
+        for name, x in arguments.items()
+    }
 
 
 def stacked(samples: Sequence[Sample]) -> dict[Field, Tensor]:

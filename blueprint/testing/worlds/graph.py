@@ -14,16 +14,36 @@ from blueprint.ir.program import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Batch, Bounds, Sample
 from blueprint.testing.worlds.points import Points, Renumbering, site_of
+from blueprint.testing.worlds.shapes import Shape
 
 
-def _draw_edges(choices: Choices, nodes: int, bounds: Bounds) -> Tensor:
-    """Directed, with loops, repeats and lone nodes. Sorted by receiver, as some layers demand."""
+def _random_edges(choices: Choices, nodes: int, bounds: Bounds) -> Tensor:
+    """Directed, with loops, repeats and lone nodes."""
     count = choices.integer(0, 4 * nodes)
     has_hub = bounds.large and choices.flag()
     choices.reseed()
     edges = choices.below(nodes, count, 2).T
     if has_hub:
         edges[1, ::2] = 0
+    return edges
+
+
+def _edges_with_hub(choices: Choices, nodes: int) -> Tensor:
+    """One node both sends to and hears from many."""
+    choices.reseed()
+    members = choices.shuffled(nodes)[: choices.style.hub + 1]
+    spokes = torch.stack([members[1:], members[0].expand(len(members) - 1)])
+    return torch.cat([choices.below(nodes, 2, 2 * nodes), spokes, spokes.flip(0)], 1)
+
+
+def _draw_edges(choices: Choices, nodes: int, bounds: Bounds, shape: Shape | None) -> Tensor:
+    """Sorted by receiver, as some layers demand."""
+    if shape:
+        edges = shape.bonds(shells=choices.pick((1, 1, 2, 3)))
+    elif choices.style.nodes:
+        edges = _edges_with_hub(choices, nodes)
+    else:
+        edges = _random_edges(choices, nodes, bounds)
     if not bounds.strict:
         # Of two loops on one node, PyTorch Geometric keeps whichever is listed last.
         is_loop = edges[0] == edges[1]
@@ -48,12 +68,13 @@ class Graphs(Points):
         return Field(name, kind, None, "node", self.signature.outputs[0].span)
 
     def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        nodes = self.node_count(choices)
+        shape = self.shape(choices, self.fixed_count)
+        nodes = len(shape.points) if shape else self.node_count(choices)
         listings = [self.structure("edge_index", "edges")]
         listings += [field for field in self.signature.inputs if field.kind == "edges"]
-        edges = {field: _draw_edges(choices, nodes, self.bounds) for field in listings}
+        edges = {field: _draw_edges(choices, nodes, self.bounds, shape) for field in listings}
         rows = {"node": (nodes,)} | {site_of(field): x.shape[1:] for field, x in edges.items()}
-        return Sample((nodes,), self.features(choices, rows) | edges)
+        return Sample((nodes,), self.features(choices, rows, shape) | edges)
 
     def orders(self, choices: Choices, sample: Sample) -> dict[str, Tensor]:
         """Half the time edges stay sorted by receiver, for the layers that take no others."""

@@ -14,6 +14,7 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
+from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Bounds, Case, Element, Sample, World
 from blueprint.testing.worlds.raster import Rasters
 
@@ -28,6 +29,7 @@ class Shift(Element):
     cells: tuple[int, ...]
     size: tuple[int, ...]
     border: int | None  # None on a periodic grid
+    rounds = False
 
     def _strides(self, x: Tensor) -> list[int]:
         return [max(1, round(n / max(1, own))) for n, own in zip(self.size, x.shape, strict=False)]
@@ -59,6 +61,7 @@ class Turn(Element):
 
     order: tuple[int, ...]
     reverse: tuple[int, ...]
+    rounds = False
 
     @property
     def mirrors(self) -> bool:
@@ -112,6 +115,9 @@ class Grids(Rasters):
         if bounds.radius is None and (size := self._fixed_size()):
             self.radius = max(0, min(self.radius, (min(size) - self.multiple - 2) // 4))
 
+    def draws(self, style: Style) -> bool:
+        return not style.elongated or (self.axes > 1 and not self._fixed_size())
+
     def _guesses_margin(self, check: str) -> bool:
         return check.startswith("translation") and not self.periodic and self.bounds.radius is None
 
@@ -136,7 +142,19 @@ class Grids(Rasters):
         shapes = (x for x in product(sides, repeat=self.axes) if math.prod(x) == blocks)
         return tuple(n * self.bounds.multiple for n in min(shapes, key=max))
 
+    def _large_size(self, style: Style, least: int) -> tuple[int, ...]:
+        assert style.nodes
+        sides = [max(least, round(style.nodes ** (1 / self.axes)))] * self.axes
+        if style.elongated:
+            across = [max(least, 3)] * (self.axes - 1)
+            # A wide margin makes the grid thick, and then it is shorter.
+            sides = [*across, max(least, min(style.nodes, 32 * style.nodes // math.prod(across)))]
+        most = (self.bounds.most_nodes or max(sides) + self.multiple) // self.multiple
+        return tuple(max(1, min(most, math.ceil(n / self.multiple))) * self.multiple for n in sides)
+
     def _size(self, choices: Choices, least: int = 1) -> tuple[int, ...]:
+        if choices.style.nodes:
+            return self._fixed_size() or self._large_size(choices.style, least)
         low = math.ceil(least / self.multiple)
         high = max(_LONGEST[self.axes] // self.multiple, low + 2)
         high = min(high, (self.bounds.most_nodes or high * self.multiple) // self.multiple)
@@ -159,7 +177,8 @@ class Grids(Rasters):
                 f"a size of {list(size)} leaves no room to shift content that stays {margin} cells "
                 f"from the border: {claim} can be tested from {2 * margin + step + 1} cells a side"
             )
-        steps = [choices.integer(0, n) for n in room]
+        # On a large grid, some content must be left beside the shift.
+        steps = [choices.integer(0, n // 2 if choices.style.nodes else n) for n in room]
         if not any(steps):
             steps[room.index(max(room))] = min(1, max(room))
         cells = tuple(n * step * choices.pick((1, -1)) for n in steps)

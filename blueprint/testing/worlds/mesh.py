@@ -12,10 +12,13 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
+from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Case, Element, Sample, brief
 from blueprint.testing.worlds.graph import Graphs
 from blueprint.testing.worlds.points import Motion, Renumbering, draw_motion, draw_orders
+from blueprint.testing.worlds.shapes import SPACING, Shape
 from blueprint.testing.worlds.surfaces import Surface, draw_surface
+from blueprint.testing.worlds.values import scaled
 
 Fan = dict[int, tuple[int, float]]  # a vertex's neighbours, each with the next and the angle to it
 
@@ -129,16 +132,30 @@ class Meshes(Graphs):
     def sites(cls, signature: Signature) -> set[str]:
         return {"node", "sample"}
 
+    @property
+    def has_geometry(self) -> bool:
+        return True
+
+    def draws(self, style: Style) -> bool:
+        return True
+
     def _drawn(self, choices: Choices) -> tuple[Sample, Surface]:
-        wanted = self.bounds.size[0] if self.bounds.size else self.bounds.nodes
+        wanted = self.fixed_count
         surface = draw_surface(choices, wanted, self.bounds.most_nodes)
         unused = max(0, (wanted or 0) - len(surface.pos))
         if self.bounds.strict and not (wanted or self.bounds.most_nodes):
             unused = choices.pick((0, 0, 0, 1))
         count = len(surface.pos) + unused
-        tensors = self.features(choices, {"node": (count,)})
+        shape = None
+        if choices.style.ties and choices.flag():
+            shape = Shape(torch.zeros(count, 3), torch.zeros(count, dtype=torch.long))
+        tensors = self.features(choices, {"node": (count,)}, shape)
         order, lone = choices.shuffled(count), choices.normal(unused, 3)
         pos, bent = (torch.cat([x, lone])[order] for x in (surface.pos, surface.bent))
+        if choices.style.ties:
+            pos, bent = (x * SPACING * choices.stretch for x in (pos, bent))
+        elif choices.style.scale != 1:
+            pos, bent = scaled(choices, torch.stack([pos, bent]), (2, count))
         surface = Surface(pos, order.argsort()[surface.face], bent, surface.bending)
         tensors[self.structure("pos", "position")] = pos
         tensors[self.structure("face", "edges")] = surface.face

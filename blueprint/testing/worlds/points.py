@@ -10,7 +10,9 @@ from torch import Tensor
 
 from blueprint.ir.program import Claim, Field
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds.base import IN_SPACE, Case, Element, Sample, World, brief
+from blueprint.testing.styles import Style
+from blueprint.testing.worlds.base import Case, Element, Sample, World, brief
+from blueprint.testing.worlds.values import IN_SPACE
 
 _PARTS = {
     "T": ("translation",),
@@ -31,6 +33,7 @@ class Renumbering(Element):
     """At each site, new row k is old row `orders[site][k]`."""
 
     orders: Mapping[str, Tensor]
+    rounds = False
 
     def move(self, field: Field, x: Tensor) -> Tensor:
         if field.kind == "edges":
@@ -49,7 +52,8 @@ class Renumbering(Element):
 def draw_orders(choices: Choices, sample: Sample) -> dict[str, Tensor]:
     counts = {"node": sample.size[0]}
     counts |= {site_of(f): x.shape[1] for f, x in sample.tensors.items() if f.kind == "edges"}
-    nodes, edges = (choices.pick(("reverse", "keep", "shuffle", "shuffle")) for _ in range(2))
+    ways = ("reverse", "keep", "shuffle", "shuffle")
+    nodes, edges = (choices.pick_or(ways, if_large="shuffle") for _ in range(2))
     choices.reseed()
 
     def order(count: int, how: str) -> Tensor:
@@ -74,7 +78,8 @@ class Motion(Element):
 
     def move(self, field: Field, x: Tensor) -> Tensor:
         if field.kind in IN_SPACE:
-            x = x @ self.matrix.T
+            # A matrix product could round two equal rows differently.
+            x = sum((x[..., n, None] * column for n, column in enumerate(self.matrix.T)), x * 0)
         if field.kind == "position":
             return x + self.shift
         return -x if field.kind.startswith("pseudo") and self.mirrors else x
@@ -98,9 +103,10 @@ def draw_rotation(choices: Choices, dimension: int) -> Tensor:
 
 def draw_motion(choices: Choices, group: str, dimension: int) -> Motion:
     """One part of the group alone, so that a failure names it, or all of them at once."""
-    parts = choices.pick([*((part,) for part in _PARTS[group]), _PARTS[group]])
+    parts = choices.pick_or([*((part,) for part in _PARTS[group]), _PARTS[group]], _PARTS[group])
     choices.reseed()
     matrix, shift = draw_rotation(choices, dimension), 2 * choices.normal(dimension)
+    shift *= choices.style.scale
     if "rotation" not in parts:
         matrix = torch.eye(dimension, dtype=torch.float64)
     if "mirror" in parts:
@@ -109,6 +115,9 @@ def draw_motion(choices: Choices, group: str, dimension: int) -> Motion:
 
 
 class Points(World):
+    def draws(self, style: Style) -> bool:
+        return not style.elongated
+
     def orders(self, choices: Choices, sample: Sample) -> dict[str, Tensor]:
         return draw_orders(choices, sample)
 

@@ -17,6 +17,7 @@ from blueprint.testing.worlds.set import Sets
 @dataclass(frozen=True)
 class Warp(Element):
     repeats: Tensor
+    rounds = False
 
     def move(self, field: Field, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.repeats, 0) if field.per == "node" else x
@@ -41,6 +42,7 @@ class OtherFuture(Element):
 
     kept: int
     future: Sample
+    rounds = False
 
     def act(self, sample: Sample) -> Sample:
         tensors = {
@@ -61,10 +63,37 @@ class OtherFuture(Element):
         return f"replace what follows step {self.kept - 1} with {self.future.size[0]} other steps"
 
 
+def steps_of(sample: Sample, start: int, end: int) -> Sample:
+    tensors = {f: x[start:end] if f.per == "node" else x for f, x in sample.tensors.items()}
+    return Sample((end - start,), tensors)
+
+
+def _unlike(choices: Choices, field: Field, x: Tensor, drawn: Tensor) -> Tensor:
+    """The drawn values, with each of another sign or category than its counterpart in x."""
+    if field.kind == "category":
+        assert field.count
+        return torch.where(drawn == x, (x + 1) % field.count, drawn)
+    return drawn if field.name in choices.positive else drawn.copysign(-x)
+
+
 class Sequences(Sets):
     pads_anywhere = False
 
+    def _long_case(self, choices: Choices, claim: Claim) -> Case:
+        """Every step is repeated, or every step after the cut is changed."""
+        sample = self.sample(choices)
+        steps = sample.size[0]
+        if claim.name == "time_warp":
+            half = max(1, steps // 2)
+            return steps_of(sample, 0, half), Warp(torch.full((half,), min(2, steps)))
+        drawn = self.features(choices, {"node": sample.size})
+        other = {f: _unlike(choices, f, x, drawn[f]) for f, x in sample.tensors.items()}
+        kept, end = choices.style.cut or (max(1, steps * 7 // 8), steps)
+        return sample, OtherFuture(kept, steps_of(Sample(sample.size, other), kept, end))
+
     def case(self, choices: Choices, claim: Claim) -> Case:
+        if choices.style.nodes and (claim.name == "causal" or not self.fixed_count):
+            return self._long_case(choices, claim)
         sample = self.sample(choices)
         steps = sample.size[0]
         room = (self.bounds.most_nodes or 4 * steps) - steps
@@ -75,7 +104,7 @@ class Sequences(Sets):
         kept = choices.integer(1, steps - 1)
         length = steps - kept
         # The number of later steps is part of the future too.
-        if not (self.bounds.nodes or self.bounds.size) and (choices.flag() or not length):
+        if not self.fixed_count and (choices.flag() or not length):
             length = choices.integer(0, length + min(room, 3))
         future = Sample((length,), self.features(choices, {"node": (length,)}))
         return sample, OtherFuture(kept, future)

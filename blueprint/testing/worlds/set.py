@@ -19,8 +19,10 @@ class Sets(Points):
     pads_anywhere: ClassVar[bool] = True  # whether any model must take padding between nodes
 
     def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        size = like.size if like else (self.node_count(choices),)
-        return Sample(size, self.features(choices, {"node": size}))
+        nodes = like.size[0] if like else self.fixed_count
+        shape = self.shape(choices, nodes) if self.has_geometry else None
+        size = (len(shape.points) if shape else nodes or self.node_count(choices),)
+        return Sample(size, self.features(choices, {"node": size}, shape))
 
     def _batch(self, samples: Sequence[Sample], mask: Tensor, focus: int) -> Batch:
         arguments: dict[str, Any] = {field.name: x for field, x in stacked(samples).items()}

@@ -19,11 +19,17 @@ class Surface:
     bending: str
 
 
+def _wobble(choices: Choices, *shape: int) -> Tensor:
+    """What makes a surface irregular."""
+    return (choices.uniform(*shape) - 0.5) * (choices.blur if choices.style.ties else 1)
+
+
 def _triangles(choices: Choices, lattice: Tensor) -> Tensor:
     """Each square of a lattice of vertex numbers, cut along one diagonal or the other."""
     corners = (lattice[:-1, :-1], lattice[1:, :-1], lattice[1:, 1:], lattice[:-1, 1:])
     squares = torch.stack(corners).flatten(1)
-    squares = torch.where(choices.below(2, squares.shape[1]) == 0, squares, squares.roll(1, 0))
+    if not choices.style.ties:
+        squares = torch.where(choices.below(2, squares.shape[1]) == 0, squares, squares.roll(1, 0))
     return torch.cat([squares[[0, 1, 2]], squares[[0, 2, 3]]], 1)
 
 
@@ -33,7 +39,7 @@ def sheet(choices: Choices, rows: int, columns: int) -> Surface:
     choices.reseed()
     lattice = torch.arange(rows * columns).view(rows, columns)
     row, column = (lattice // columns - crease).flatten(), (lattice % columns).flatten()
-    offsets = (choices.uniform(rows * columns, 3) - 0.5) * torch.tensor([0.45, 0.45, 1.0])
+    offsets = _wobble(choices, rows * columns, 3) * torch.tensor([0.45, 0.45, 1.0])
     offsets[row == 0, ::2] = 0
     pos = torch.stack([row, column, torch.zeros_like(row)], 1) + offsets
     angle = 0.4 + 1.2 * float(choices.uniform())
@@ -50,11 +56,17 @@ def ball(choices: Choices, rings: int, around: int) -> Surface:
     choices.reseed()
     lattice = torch.arange(rings * around).view(rings, around)
     ring, place = (lattice // around).flatten(), (lattice % around).flatten()
-    wobble = choices.uniform(3, rings * around) - 0.5
+    wobble = _wobble(choices, 3, rings * around)
     theta = (ring + 1 + 0.4 * wobble[0] * (ring != crease)) * math.pi / (rings + 1)
+    heights = [1.0, -1.5]
+    if choices.style.ties:
+        # With its rings staggered it is an octahedron, an icosahedron or the like.
+        place, heights = place + ring.double() / 2, [1.0, -1.0]
+        if (rings, around) == (2, 5):
+            theta = theta + (math.atan(2) - math.pi / 3) * (1 - 2 * ring.double())
     phi = (place + 0.4 * wobble[1]) * 2 * math.pi / around
     reach = theta.sin() * (1 + 0.4 * wobble[2])
-    poles = 0.4 * (choices.uniform(2, 3) - 0.5) + torch.tensor([[0, 0, 1.0], [0, 0, -1.5]])
+    poles = 0.4 * _wobble(choices, 2, 3) + torch.tensor([[0, 0, z] for z in heights])
     pos = torch.cat([torch.stack([reach * phi.cos(), reach * phi.sin(), theta.cos()], 1), poles])
 
     top, bottom = lattice[0], lattice[-1]
@@ -72,8 +84,15 @@ def ball(choices: Choices, rings: int, around: int) -> Surface:
 
 def draw_surface(choices: Choices, vertices: int | None, most: int | None) -> Surface:
     """With about `vertices` vertices if that is given, and at most `most`."""
+    style = choices.style
+    if style.nodes and not (vertices or most):
+        if style.elongated:
+            return sheet(choices, 4, style.nodes // 4)
+        return ball(choices, 2, style.hub)
     closed = choices.flag()
     across, along = choices.integer(0, 3), choices.integer(0, 4)
+    if style.ties and closed:
+        across, along = choices.pick(((0, 1), (1, 2), (across, along)))
     if vertices or most:
         limit = vertices or most or 0
         across = max(0, math.isqrt(limit) - 3) if vertices else across
