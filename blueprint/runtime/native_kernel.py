@@ -12,7 +12,13 @@ from blueprint.runtime.groups import widened
 from blueprint.runtime.native_cache import load_or_warn
 from blueprint.runtime.native_operator import kernel_operator
 from blueprint.runtime.native_prelude import C_PRELUDE
-from blueprint.runtime.native_tensors import dense_rows, in_cpu_memory, sorted_edges, unfilled
+from blueprint.runtime.native_tensors import (
+    dense_rows,
+    in_cpu_memory,
+    materialised,
+    sorted_edges,
+    unfilled,
+)
 from blueprint.runtime.twins import transformed
 
 
@@ -114,7 +120,7 @@ class FusedKernel:
 
     def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [
-            x.contiguous() if shape[0] == "constant" else dense_rows(x)
+            materialised(x).contiguous() if shape[0] == "constant" else dense_rows(x)
             for x, shape in zip(inputs, self.takes, strict=True)
         ]
 

@@ -25,8 +25,14 @@ def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
     )
 
 
+def materialised(x: Tensor) -> Tensor:
+    """With its numbers in memory. Torch puts off a negation, and gives some zeros no memory."""
+    return x.clone() if x.is_neg() or x._is_zerotensor() else x
+
+
 def dense_rows(x: Tensor) -> Tensor:
     """The same numbers, with each row in one piece. Rows may lie any distance apart."""
+    x = materialised(x)
     if x.is_contiguous() or x[0].is_contiguous():
         return x
     return x[0].contiguous().expand_as(x) if x.stride(0) == 0 else x.contiguous()
@@ -50,7 +56,7 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
 def sorted_edges(edges: Edges, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
     """The receivers, the senders, and the edges sorted by each of them that is in `ends`."""
     i, j = edges.remember(
-        "ends", lambda: (edges.index.long().contiguous(), edges.sender.long().contiguous())
+        "ends", lambda: [materialised(x).long().contiguous() for x in (edges.index, edges.sender)]
     )
 
     def sort(near: Tensor, far: Tensor) -> Tensor:
