@@ -13,6 +13,7 @@ from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import Pointwise
 
 _LONGEST_EXPRESSION = 76
+_LARGEST_HALF = 65504
 _ALWAYS_INLINE = (p.LITERAL, p.MODULE, p.WEIGHT, p.SAMPLES)
 _GIVEN = (p.ARGUMENT, p.PARAMETER)
 _USUAL_NAMES = {p.AGGREGATE: "m", p.POOL: "pooled", p.GROUP_SOFTMAX: "weights"}
@@ -40,7 +41,11 @@ def _form(value: Value) -> str:
         arg = value.args[number]
         if arg.op is p.LITERAL:
             is_plain = isinstance(op, Pointwise) and number in op.numbers
-            return match[0] if is_plain else f"like.new_full((1,), {match[0]})"
+            if is_plain:
+                return match[0]
+            if abs(arg["number"]) > _LARGEST_HALF:
+                return f"(like.new_ones(1) * {match[0]})"  # new_full refuses to overflow
+            return f"like.new_full((1,), {match[0]})"
         lacks_components = value.rep.has_components and not arg.rep.has_components
         if isinstance(op, Pointwise) and lacks_components and arg.site is not None:
             return f"{match[0]}.unsqueeze(-2)"

@@ -48,7 +48,12 @@ def _comparison(name: str, symbol: str) -> Pointwise:
 
 
 def _sigmoid(a: float) -> float:
-    return (1 + math.tanh(a / 2)) / 2
+    return math.exp(min(a, 0)) / (1 + math.exp(-abs(a)))
+
+
+def _floor_div(a: float, b: float) -> float:
+    """The floor of the rounded quotient, as in the module. Python's `1 // 0.1` is 9."""
+    return a // b if isinstance(a, int) and isinstance(b, int) else float(math.floor(a / b))
 
 
 def _inv_sqrt(a: float) -> float:
@@ -60,7 +65,7 @@ SUB = _entry("sub", "{0} - {1}", operator.sub, "1", "-1", numbers=(0, 1))
 MUL = _entry("mul", "{0} * {1}", operator.mul, "b", "a", numbers=(0, 1))
 DIV = _entry("div", "{0} / {1}", operator.truediv, "1 / b", "-y / b", total=False, numbers=(0, 1))
 FLOOR_DIV = _entry(
-    "floor_div", "torch.floor({0} / {1})", operator.floordiv, "0", "0",
+    "floor_div", "torch.floor({0} / {1})", _floor_div, "0", "0",
     total=False, jumps=True, numbers=(0, 1),
 )  # fmt: skip
 POW = _entry(
