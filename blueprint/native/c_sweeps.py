@@ -14,7 +14,7 @@ from blueprint.native.loops import Kernel, Procedure, Sweep
 from blueprint.native.schedule import Stage, demand, staged
 from blueprint.native.terms import Storage, Store, Term
 
-_FOLD_EVERY = 256
+_FOLD_EVERY = 64
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
 _WIDE_ROWS = 200
 _TITLES = {

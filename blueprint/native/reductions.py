@@ -11,7 +11,7 @@ from blueprint.native.terms import Storage, Store, Term, formula
 class Accumulator:
     """The blocks of a loop over one node's edges.
 
-    `start` runs first and `step` for each edge. `fold` runs after every few hundred edges and after
+    `start` runs first and `step` for each edge. `fold` runs after every few dozen edges and after
     the last, so that a long sum is one of short sums and stays accurate. `finish` runs last.
     """
 
@@ -31,10 +31,15 @@ class Accumulator:
         """The sum of x. What has been summed so far is scaled at each step, and at each fold."""
         if x not in self._sums:
             recent, whole = self.state("recent", x.width), self.state("sum", x.width)
-            grown = "a * scale + b"
-            self.step.append(Store(recent, formula(grown, a=recent, scale=step_scale, b=x)))
-            self.fold.append(Store(whole, formula(grown, a=whole, scale=fold_scale, b=recent)))
-            self.fold.append(Store(recent, t.ZERO))
+            self.step.append(
+                Store(recent, formula("a * scale + x", a=recent, scale=step_scale, x=x))
+            )
+            before = formula("whole * scale", whole=whole, scale=fold_scale)
+            after = formula("before + recent", before=before, recent=recent)
+            # Kahan's summation: what rounding drops starts the next run, unless it is NaN.
+            lost = formula("before - after + recent", before=before, after=after, recent=recent)
+            self.fold.append(Store(whole, after))
+            self.fold.append(Store(recent, formula("where(lost == lost, lost, 0)", lost=lost)))
             self._sums[x] = whole
         return self._sums[x]
 
@@ -123,7 +128,8 @@ class Aggregation(Accumulator):
             self.fold.append(Store(folded, top))
             self._softmaxes[scores] = (
                 top,
-                formula("where(s > top, 1, ratio)", **names),
+                # An infinite score makes `s - s` NaN, as it does torch's softmax.
+                formula("where(s > top, s - s + 1, ratio)", **names),
                 formula("where(s > top, ratio, 1)", **names),
                 formula("exp(folded - top)", **names),
             )

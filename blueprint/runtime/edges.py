@@ -23,10 +23,13 @@ class Edges(Groups):
         self.sender = sender
 
     def at_i(self, x: Tensor) -> Tensor:
-        return x.index_select(0, self.index)
+        return self.spread(x)
 
     def at_j(self, x: Tensor) -> Tensor:
-        return x.index_select(0, self.sender)
+        return self.by_sender().spread(x)
+
+    def by_sender(self) -> Groups:
+        return self.remember("by_sender", lambda: Groups(self.sender, self.size))
 
     def with_loops(self) -> "Edges":
         """These edges, followed by a loop for each node that has none."""

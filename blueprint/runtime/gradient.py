@@ -11,7 +11,7 @@ from blueprint.runtime.groups import Groups
 
 
 def sum_at_sender(x: Tensor, edges: Edges) -> Tensor:
-    return Groups(edges.sender, edges.size).sum(x)
+    return edges.by_sender().sum(x)
 
 
 def share_of_max(x: Tensor, groups: Groups) -> Tensor:

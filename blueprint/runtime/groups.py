@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import require
+from blueprint.runtime.checks import can_remember, require
 from blueprint.runtime.functions import root
+from blueprint.runtime.runs import RUN_LENGTH, Runs, doubled
 
 
 def per_row(values: Tensor, x: Tensor) -> Tensor:
@@ -59,14 +60,28 @@ class Groups:
 
         return self.remember("rank", count_earlier)
 
+    def runs(self) -> Runs | None:
+        """None if no group is long enough to need them."""
+        if self.rows <= RUN_LENGTH or self.longest() <= RUN_LENGTH:
+            return None
+        return self.remember("runs", lambda: Runs(self.index, self.counts()))
+
     def spread(self, x: Tensor) -> Tensor:
         """Each group's value, on each of its rows."""
-        return x.index_select(0, self.index)
+        if not (x.requires_grad and torch.is_grad_enabled()) or torch.compiler.is_exporting():
+            return x.index_select(0, self.index)
+        if not can_remember():
+            return doubled(x).index_select(0, self.index).to(x.dtype)
+        runs, wide = self.runs(), widened(x)
+        return (runs.spread(wide) if runs else wide.index_select(0, self.index)).to(x.dtype)
 
     def sum(self, x: Tensor) -> Tensor:
-        terms = widened(x)
-        zeros = terms.new_zeros(self.size, *x.shape[1:])
-        return zeros.scatter_add(0, per_row(self.index, x).expand_as(x), terms).to(x.dtype)
+        # A traced model can't see how long its groups are.
+        terms, runs = (widened(x), self.runs()) if can_remember() else (doubled(x), None)
+        index, slots = (runs.index, runs.slots) if runs else (self.index, self.size)
+        sums = terms.new_zeros(slots, *x.shape[1:])
+        sums = sums.scatter_add(0, per_row(index, x).expand_as(x), terms)
+        return (runs.join(sums) if runs else sums).to(x.dtype)
 
     def mean(self, x: Tensor) -> Tensor:
         return (self.sum(widened(x)) / per_row(self.counts().clamp(min=1), x)).to(x.dtype)
@@ -82,8 +97,8 @@ class Groups:
 
     def std(self, x: Tensor) -> Tensor:
         # Measured from one of its own rows, a group of equal rows gives exactly 0.
-        x = x - self.spread(self.max(x.detach()))
-        return root(self.mean((x - self.spread(self.mean(x))).square()))
+        gaps = widened(x) - self.spread(self.max(x.detach()))
+        return root(self.mean((gaps - self.spread(self.mean(gaps))).square())).to(x.dtype)
 
     def first(self, x: Tensor) -> Tensor:
         return self.sum(x.masked_fill(per_row(self.rank() != 0, x), 0))
@@ -93,8 +108,8 @@ class Groups:
         return self.sum(x.masked_fill(per_row(earlier, x), 0))
 
     def softmax(self, x: Tensor) -> Tensor:
-        weights = (x - self.spread(self.max(x.detach()))).exp()
-        return weights / self.spread(self.sum(weights))
+        weights = (widened(x) - self.spread(self.max(x.detach()))).exp()
+        return (weights / self.spread(self.sum(weights))).to(x.dtype)
 
     def longest(self) -> int:
         """A length, of at least 1, that every group fits in."""

@@ -19,21 +19,36 @@ SPARSE_FROM = 2**17
 
 def where_read(x: Tensor, edges: Edges, end: str) -> Tensor:
     """x, with 0 at the nodes that are this end of no edge."""
-    ends = edges.index if end == "i" else edges.sender
-    unread = edges.remember(("unread", end), lambda: Groups(ends, edges.size).counts() == 0)
-    return x.masked_fill(per_row(unread, x), 0)
+    groups = edges if end == "i" else edges.by_sender()
+    return x.masked_fill(per_row(groups.counts() == 0, x), 0)
 
 
-def edge_bags(edges: Edges, backward: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The edges in order of their target: their numbers, their sources, and each target's start."""
+def edge_bags(source: Tensor, targets: Groups) -> tuple[Tensor, Tensor, Tensor]:
+    """The edges in order of their slot: their numbers, their sources, and each slot's start."""
 
     def sort() -> tuple[Tensor, Tensor, Tensor]:
-        source, target = (edges.index, edges.sender) if backward else (edges.sender, edges.index)
-        order = target.argsort(stable=True)
-        counts = torch.bincount(target, minlength=edges.size)
+        runs = targets.runs()
+        index, slots = (runs.index, runs.slots) if runs else (targets.index, targets.size)
+        order, counts = index.argsort(stable=True), torch.bincount(index, minlength=slots)
         return order, source.index_select(0, order), counts.cumsum(0) - counts
 
-    return edges.remember(("bags", backward), sort)
+    return targets.remember("bags", sort)
+
+
+def bag_sums(x: Tensor, weight: Tensor | None, source: Tensor, targets: Groups) -> Tensor:
+    order, source, starts = edge_bags(source, targets)
+    if weight is None:
+        sums = F.embedding_bag(source, x.contiguous(), starts, mode="sum")
+    else:
+        weights = weight.index_select(0, order).T.contiguous()
+        heads = [
+            F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
+            for head, own in zip(x.chunk(len(weights), 1), weights, strict=True)
+        ]
+        sums = torch.cat(heads, 1) if len(heads) > 1 else heads[0]
+    if runs := targets.runs():
+        sums[runs.long] = runs.long_sums(sums[targets.size :])
+    return sums[: targets.size].detach()
 
 
 def edge_blocks(x: Tensor, *on_edges: Tensor) -> Iterator[tuple[Tensor, ...]]:
@@ -43,11 +58,10 @@ def edge_blocks(x: Tensor, *on_edges: Tensor) -> Iterator[tuple[Tensor, ...]]:
 
 
 def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
-    edges = Edges(edges.index, edges.sender, edges.size) if backward else edges
-    messages = edges.at_j(x)
+    messages = edges.at_i(x) if backward else edges.at_j(x)
     if weight is not None:
         messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
-    return edges.sum(messages)
+    return (edges.by_sender() if backward else edges).sum(messages)
 
 
 def stored_dot(a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
@@ -67,15 +81,8 @@ class SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
         ctx.edges, ctx.reversed = edges, backward
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        order, source, starts = edge_bags(edges, backward)
-        if weight is None:
-            return F.embedding_bag(source, x.detach().contiguous(), starts, mode="sum")
-        weights = weight.detach().index_select(0, order).T.contiguous()
-        sums = [
-            F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
-            for head, own in zip(x.detach().chunk(len(weights), 1), weights, strict=True)
-        ]
-        return torch.cat(sums, 1) if len(sums) > 1 else sums[0]
+        source, targets = (edges.index, edges.by_sender()) if backward else (edges.sender, edges)
+        return bag_sums(x.detach(), None if weight is None else weight.detach(), source, targets)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

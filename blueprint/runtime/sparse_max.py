@@ -26,19 +26,21 @@ class NeighborMax(torch.autograd.Function):
         (x, largest), edges = (saved.detach() for saved in ctx.saved_tensors), ctx.edges
         # A gradient that is batched or differentiated again would pay for each block on every node.
         is_whole = torch.is_grad_enabled() or is_batched(grad)
-        ends = edges.index, edges.sender
+        runs = edges.by_sender().runs()
+        ends = edges.index, edges.sender, runs.index if runs else edges.sender
         blocks = [ends] if is_whole else list(edge_blocks(x, *ends))
 
         def wins(i: Tensor, j: Tensor) -> Tensor:
             return x.index_select(0, j).eq_(largest.index_select(0, i))
 
-        ties, total = torch.zeros_like(x), torch.zeros_like(grad)
-        for i, j in blocks:
+        ties = torch.zeros_like(x)
+        total = grad.new_zeros(runs.slots if runs else edges.size, x.shape[1])
+        for i, j, _ in blocks:
             ties.index_add_(0, i, wins(i, j))
         share = grad / ties.clamp_(min=1)
-        for i, j in blocks:
-            total.index_add_(0, j, share.index_select(0, i) * wins(i, j))
-        return total, None
+        for i, j, slot in blocks:
+            total.index_add_(0, slot, share.index_select(0, i) * wins(i, j))
+        return runs.join(total) if runs else total, None
 
 
 def neighbor_max(x: Tensor, edges: Edges) -> Tensor:
