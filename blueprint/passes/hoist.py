@@ -8,6 +8,7 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import is_learned_sum
 from blueprint.ir.rewrite import Rule, Shared
 from blueprint.passes.patterns import is_total, source
 
@@ -36,10 +37,10 @@ def _hoist(value: Value, shared: Shared) -> Value | None:
     return build.gather(on_nodes, edges, ends.pop())
 
 
-def _with_constant(x: Value, constant: Value, shared: Shared, depth: int = 4) -> Value | None:
+def _with_constant(x: Value, constant: Value, shared: Shared, depth: int = 6) -> Value | None:
     if shared(x) or depth == 0 or x.width < constant.width or x.rep.size < constant.rep.size:
         return None
-    if x.op is p.GATHER and not shared(x.args[0]):
+    if x.op is p.GATHER and not shared(x.args[0]) and is_learned_sum(x):
         return build.gather(build.add(x.args[0], constant), x.args[1], x["end"])
     if x.op is pw.ADD and (left := _with_constant(x.args[0], constant, shared, depth - 1)):
         return build.add(left, x.args[1])

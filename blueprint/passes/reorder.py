@@ -5,7 +5,7 @@ from __future__ import annotations
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import is_additive, sent
+from blueprint.ir.patterns import is_additive, is_nonnegative, sent
 from blueprint.ir.rewrite import Rule, Shared
 from blueprint.passes.patterns import affine, applied_to, source, split_weight, weighted
 from blueprint.passes.sink import after_aggregating
@@ -36,7 +36,8 @@ def _multiply_first(value: Value, shared: Shared) -> Value | None:
         return None
     total = value.args[0]
     weight, x = neighbor_sum(total, shared) or (None, None)
-    if x is None:
+    # Weights of both signs, as in a stencil, may cancel an offset that a product would round.
+    if x is None or not (weight is None or is_nonnegative(weight)):
         return None
     edges = total.args[1]
     message = weighted(weight, build.gather(applied_to(value, x), edges, "j"))

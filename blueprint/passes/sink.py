@@ -6,7 +6,7 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import is_additive, received
+from blueprint.ir.patterns import is_additive, is_learned_sum, received
 from blueprint.ir.rewrite import Rule, Shared
 from blueprint.passes.patterns import Affine, affine, applied_to, source, split_weight, weighted
 
@@ -60,10 +60,12 @@ def _is_linear_term(x: Value, whole: Value, shared: Shared) -> bool:
 
 
 def _sink_sum(value: Value, shared: Shared) -> Value | None:
-    # Never a difference: its two sums may be far larger than it is.
+    # Never a difference, or terms that may hide one: their two sums may be far larger than it is.
     if not is_additive(value) or (message := value.args[0]).op is not pw.ADD or shared(message):
         return None
     if not all(_is_linear_term(x, message, shared) for x in message.args):
+        return None
+    if not any(map(is_learned_sum, message.args)):
         return None
     left, right = (build.aggregate(x, value.args[1], value["how"]) for x in message.args)
     return build.add(left, right)

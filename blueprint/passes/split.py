@@ -8,12 +8,18 @@ from dataclasses import dataclass, replace
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
+from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.rewrite import Rule, Shared
 from blueprint.passes.patterns import source
 from blueprint.passes.reorder import neighbor_sum
 
 _COPIES = (p.GATHER, p.SPREAD, p.BROADCAST)
+# Times and coordinates nearly cancel on some edge of most graphs, and are cheap to multiply there.
+_NARROW = 3
+
+ENDS_CANCEL = Primitive("cancels", lambda value: f"ends_cancel({p.operands(value)})")
+UNLESS = Primitive("columns", "unless({0}, {1})")
+PRODUCT_ON_EDGES = Primitive("on_edges", lambda value: f"product_on_edges({p.operands(value)})")
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,10 @@ class _Term:
 
 
 def _distributes(x: Value) -> bool:
-    """Positions are subtracted first: far from the origin, their products would cancel badly."""
-    return x.op in (pw.ADD, pw.SUB) and all(
+    """Whether x joins the two ends of an edge, and is too wide to multiply on each edge."""
+    if x.op not in (pw.ADD, pw.SUB) or x.width <= _NARROW:
+        return False
+    return {arg.attrs.get("end") for arg in x.args} == {"i", "j"} and all(
         arg.op is p.GATHER
         and (arg.width, arg.rep.size) == (x.width, x.rep.size)
         and not arg.rep.affine
@@ -33,16 +41,30 @@ def _distributes(x: Value) -> bool:
     )
 
 
-def _terms(x: Value, matrix: Value) -> Iterator[_Term]:
+def _distributed(whole: _Term, others: list[_Term], width: int) -> tuple[list[_Term], Value, bool]:
+    """A term for each end, and the product on the edges that takes over if the ends cancel.
+
+    The last result says whether that product is negated.
+    """
+    x, columns = whole.x, whole.columns
+    at_i, at_j = sorted(x.args, key=lambda arg: arg["end"])
+    edges, negative = at_j.args[1], x.op is pw.SUB and x.args[0] is at_i
+    a, b = source(at_j), source(at_i)
+    if x.op is pw.ADD:
+        b = build.pointwise(pw.NEG, b)
+    beside = [term.columns for term in others if term.x is at_i][:1]
+    cancels = Value(ENDS_CANCEL, (a, b, columns, edges, *beside))
+    on_nodes = Value(UNLESS, (cancels, columns), width=columns.width)
+    terms = [_Term(x.args[0], on_nodes), _Term(x.args[1], on_nodes, negative=x.op is pw.SUB)]
+    args = (cancels, a, b, columns, edges)
+    return terms, Value(PRODUCT_ON_EDGES, args, edges, width, x.rep), negative
+
+
+def _parts(x: Value, matrix: Value) -> Iterator[_Term]:
     start = 0
     for part in x.args if x.op is p.CONCAT else (x,):
-        columns = build.channels(matrix, start, start + part.width)
+        yield _Term(part, build.channels(matrix, start, start + part.width))
         start += part.width
-        if _distributes(part):
-            yield _Term(part.args[0], columns)
-            yield _Term(part.args[1], columns, negative=part.op is pw.SUB)
-        else:
-            yield _Term(part, columns)
 
 
 def _signed_sum(terms: list[tuple[Value, bool]]) -> tuple[Value, bool]:
@@ -64,9 +86,19 @@ def _split(value: Value, shared: Shared) -> Value | None:
         narrows = value.width < part.width and neighbor_sum(part, shared) is not None
         return part.op in _COPIES or narrows
 
+    parts = list(_parts(x, matrix))
+    all_terms: list[_Term] = []
+    on_edges: list[tuple[Value, bool]] = []
+    for term in parts:
+        if _distributes(term.x):
+            ends, product, negative = _distributed(term, parts, value.width)
+            all_terms += ends
+            on_edges.append((product, negative))
+        else:
+            all_terms.append(term)
     alone: dict[Value, list[_Term]] = {}
     rest: list[_Term] = []
-    for term in _terms(x, matrix):
+    for term in all_terms:
         (alone.setdefault(term.x, []) if is_cheaper_alone(term.x) else rest).append(term)
     if not alone:
         return None
@@ -89,7 +121,7 @@ def _split(value: Value, shared: Shared) -> Value | None:
         columns = build.concat([term.columns for term in rest])
         product = build.linear(build.concat([term.x for term in rest]), columns, value.width)
         summands.append((product, False))
-    total, negative = _signed_sum(summands)
+    total, negative = _signed_sum(summands + on_edges)
     return build.pointwise(pw.NEG, total) if negative else total
 
 

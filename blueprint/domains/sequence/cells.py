@@ -10,6 +10,7 @@ from blueprint.ir import build, steps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Primitive, Value, originating, users, walk
+from blueprint.ir.patterns import is_learned_sum
 from blueprint.ir.rewrite import Rule, Shared, rebuilt
 
 GATES = Primitive("gates", "{0}.split({widths}, -1)")
@@ -33,7 +34,7 @@ def _projected_outside(value: Value, inside: set[Value]) -> Value:
             )
     if value.op is pw.ADD and value.args[0].op is pw.ADD and value.args[1].site is None:
         (recurring, known), offset = value.args[0].args, value.args[1]
-        if known not in inside and known.site and offset not in inside:
+        if known not in inside and known.site and offset not in inside and is_learned_sum(known):
             return build.add(recurring, build.add(known, offset))
     return value
 
