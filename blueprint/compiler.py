@@ -11,6 +11,7 @@ from blueprint.codegen.module import write_module
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
 from blueprint.passes import simplify, specialise
+from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.idioms import with_idioms
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.precision import with_exact_counts
@@ -29,7 +30,7 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
     domain = report.signature.domain
-    program = domain.finish(with_exact_counts(report.program))
+    program = domain.finish(with_exact_counts(with_guarded_branches(report.program)))
     if backend == "reference":
         return Compiled(with_own_outputs(program), [], [])
     program, firings = simplify(program, domain.rules)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from blueprint import limits
@@ -168,6 +168,32 @@ class Evaluator:
         word = self.params.get(expr.name)
         return word if isinstance(word, str) else expr.name
 
+    def discarded(self, expr: Expr) -> Value | None:
+        """The value of a branch that is never taken, if it has one. Its faults don't count."""
+        with suppress(Refusal, AlreadyReported):
+            return self.value(expr)
+        return None
+
+    def _choice(self, formulas: dict[str, Expr]) -> list[Value]:
+        """The arguments of `where`. A constant condition leaves only one branch, in both places."""
+        condition = self.value(formulas.pop("condition"))
+        number = build.number_of(condition)
+        if number is None:
+            values = {name: self.value(expr) for name, expr in formulas.items()}
+            return [condition, values["a"], values["b"]]
+        chosen, other = None, None
+        for name, expr in formulas.items():
+            if (name == "a") == bool(number):
+                chosen = self.value(expr)
+            else:
+                other = self.discarded(expr)
+        assert chosen is not None
+        # Where the two broadcast, as in where(flag, x, 0), the type doesn't depend on the flag.
+        with suppress(Refusal):
+            both = other and build.pointwise(pw.WHERE, condition, chosen, other)
+            chosen = build.shaped_like(chosen, both) if both else chosen
+        return [condition, chosen, chosen]
+
     def convert(self, kind: str, expr: Expr) -> Any:
         """An argument as its parameter's annotation asks."""
         return expr if kind == "Expr" else getattr(self, kind.lower())(expr)
@@ -200,6 +226,9 @@ class Evaluator:
                 parameter = taken[0] if lacks_field and taken[0].kind == "Value" else parameter
                 raise Refusal(f"{name} is missing its argument `{parameter.name}`", form)
         written = zip(taken[len(given) :], expr.args, strict=False)
+        if self.word(expr.function) == "where" and not given:
+            formulas = {parameter.name: arg for parameter, arg in written}
+            return self._choice(formulas | {key.name: x for key, x in expr.keywords}), {}
         args = [*given, *(self.convert(parameter.kind, arg) for parameter, arg in written)]
         keywords = {key.name: self.convert(by_name[key.name].kind, x) for key, x in expr.keywords}
         return args, keywords

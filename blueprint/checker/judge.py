@@ -34,7 +34,9 @@ def lower(signature: Signature) -> tuple[State, Program]:
     read_inputs(state)
     run_layers(state, signature.spec.layers or ())
     outputs = write_outputs(state)
-    used = (x["name"] for x in walk(outputs.values()) if x.op is p.ARGUMENT)
+    # A model is called in the same way whichever branches its flags choose.
+    reached = walk([*outputs.values(), *state.switched_off])
+    used = (x["name"] for x in reached if x.op is p.ARGUMENT)
     described = signature.spec.description is not None
     description = document.values["description",].value if described else ""
     parameters, stages = arguments(signature, used), tuple(state.stages)
@@ -86,7 +88,7 @@ def judge(spec: SpecLike, params: Overrides = None, unchecked: bool = False) -> 
     if not well_typed:
         raise SpecError(faults.all)
     live = set(program.values)
-    _warn_of_unused(state, live)
+    _warn_of_unused(state, live | set(walk(state.switched_off)))
     if not unchecked:
         faults.stop_on_errors()
     ties, broken = list(near_ties(program)), {found.claim for found in breaks}

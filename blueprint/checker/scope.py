@@ -20,7 +20,7 @@ from blueprint.spec import Layer
 from blueprint.spec.reader import KeyPath
 from blueprint.syntax.parser import parse_formula
 from blueprint.syntax.text import Text
-from blueprint.syntax.tree import Apply, Expr
+from blueprint.syntax.tree import Apply, Expr, names_in
 
 
 class Scope(Evaluator):
@@ -122,6 +122,16 @@ class Scope(Evaluator):
     def value(self, expr: Expr) -> Value:
         self.state.count_operation()
         return super().value(expr)
+
+    def discarded(self, expr: Expr) -> Value | None:
+        with self.state.weights.discarding():
+            value = super().discarded(expr)
+        self.state.switched_off += filter(None, [value])
+        for name in names_in(expr):
+            plain = name.removesuffix("_i").removesuffix("_j")
+            tables = (*self._tables(), self.results)
+            self.state.switched_off += filter(None, (table.get(plain) for table in tables))
+        return value
 
     def call(self, expr: Apply) -> Value:
         return run(self, find_function(self.state.domain, self.word(expr.function)), expr)

@@ -21,7 +21,7 @@ Fields = dict[str, Value | None]  # None: its formula was refused
 
 @dataclass(frozen=True)
 class Note:
-    """The form that a learned layer took."""
+    """A remark on one term, such as the form that a learned layer took."""
 
     span: Span
     text: str
@@ -59,6 +59,7 @@ class State:
         self.notes: dict[Note, None] = {}
         self.definitions: dict[tuple[str, Span], list[Value]] = {}  # one value for each round
         self.read_by_refused: list[Value] = []
+        self.switched_off: list[Value] = []  # branches that a constant rules out, and their names
         self._sites: dict[Any, Value] = {}
         self._operations = 0
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 from blueprint import limits
 from blueprint.diagnostics import Refusal
@@ -23,6 +24,17 @@ class Weights:
         self._modules: dict[ModulePath, Value] = {}
         self._containers: set[ModulePath] = set()
         self._size = 0
+        self._is_discarding = False
+        self.discarded: set[ModulePath] = set()
+
+    @contextmanager
+    def discarding(self) -> Iterator[None]:
+        """Calls in this block own no weights. They keep their numbers, so a flag renames none."""
+        outer, self._is_discarding = self._is_discarding, True
+        try:
+            yield
+        finally:
+            self._is_discarding = outer
 
     def automatic_name(self, function: str, place: Hashable) -> str:
         """`linear3`, for the third place at which an unnamed `linear` is evaluated."""
@@ -34,6 +46,9 @@ class Weights:
 
     def module(self, path: ModulePath, module: Module) -> Value:
         name, enclosing = ".".join(map(str, path)), {path[:n] for n in range(1, len(path))}
+        if self._is_discarding:
+            self.discarded.add(path)
+            return Value(p.MODULE, attrs={"module": module, "path": path})
         if known := self._modules.get(path):
             if known["module"].constructor != module.constructor:
                 raise Refusal(

@@ -23,7 +23,7 @@ DERIVATIVES = Table()
 # Each order multiplies the size of the model.
 _HIGHEST_ORDER = 3
 
-GRAD = Primitive("grad", "", equivariant=True, relative=True)  # (energy, field)
+GRAD = Primitive("grad", "", equivariant=True, relative=True, differentiates=True)
 GRAD_WITH_CORNERS = replace(
     GRAD, ties="at a corner of the energy, such as relu or norm at 0, where its gradient jumps"
 )

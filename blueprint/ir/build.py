@@ -294,3 +294,13 @@ def edge_set(op: Primitive, nodes: Value, *others: Value, **attrs: Any) -> Value
 def pick(results: Value, number: int, example: Value) -> Value:
     """One of several results, of the example's type."""
     return Value(p.PICK, (results,), example.site, example.width, example.rep, {"number": number})
+
+
+def shaped_like(x: Value, example: Value) -> Value:
+    """x, broadcast to the example's rows, channels and components."""
+    if is_zero(x) and example.rep != x.rep:
+        return to_site(Value(p.ZEROS, width=example.width, rep=example.rep), example.site)
+    x = to_site(x, example.site)
+    if x.width < example.width:
+        x = tile(x, example.width)
+    return with_components(x, example.rep)

@@ -63,6 +63,7 @@ class Primitive:
     ordered: bool = False  # depends on how nodes or edges are numbered
     has_loops: bool = False  # an edge set in which every node sends to itself
     whole: bool = False  # gives whole numbers, which rounding can't change
+    differentiates: bool = False  # the derivative of its first argument by its second
     ties: str = ""  # what must not be nearly tied for any symmetry to hold
 
     def form(self, value: Value) -> str:

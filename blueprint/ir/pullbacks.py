@@ -47,7 +47,14 @@ def _inverse(x: Value) -> Value:
 
 def _pointwise(value: Value, g: Value, number: int) -> Value | None:
     x = value.args[number]
-    factor = build.mul(0.5, _inverse(value)) if value.op is pw.ROOT else slope(value, number)
+    if value.op is pw.WHERE and number:
+        # A product with 0 would let an infinite gradient into the branch that isn't taken.
+        branches = (g, 0) if number == 1 else (0, g)
+        g, factor = build.pointwise(pw.WHERE, value.args[0], *branches), build.literal(1)
+    elif value.op is pw.ROOT:
+        factor = build.mul(0.5, _inverse(value))
+    else:
+        factor = slope(value, number)
     constant = build.number_of(factor)
     if constant == 0:
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ops.table import FUNCTIONS, Call, Number
 
@@ -53,5 +54,7 @@ def minimum(call: Call, a: Value, b: Value) -> Value:
 
 @FUNCTIONS.add("pointwise")
 def where(call: Call, condition: Value, a: Value, b: Value) -> Value:
-    """a where the condition is not 0, else b."""
+    """a where the condition is not 0, else b. The other adds nothing to any derivative."""
+    if a is b and condition.op is p.LITERAL:
+        return a
     return build.pointwise(pw.WHERE, condition, a, b)
