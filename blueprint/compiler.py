@@ -14,6 +14,7 @@ from blueprint.passes import simplify, specialise
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.idioms import with_idioms
 from blueprint.passes.outputs import with_own_outputs
+from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
 
 Backend = Literal["auto", "native", "torch", "reference"]
@@ -32,7 +33,7 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     domain = report.signature.domain
     program = domain.finish(with_exact_counts(with_guarded_branches(report.program)))
     if backend == "reference":
-        return Compiled(with_own_outputs(program), [], [])
+        return Compiled(without_overflow(with_own_outputs(program)), [], [])
     program, firings = simplify(program, domain.rules)
     fusions: list[native.Fusion] = []
     if backend == "native" or (backend == "auto" and native.available()):
@@ -41,7 +42,8 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
         program, products = native.with_native_products(program)
         firings += swapped + products
     program, recognised = specialise(program)
-    return Compiled(with_own_outputs(program), firings + recognised, fusions)
+    program = without_overflow(with_own_outputs(program))
+    return Compiled(program, firings + recognised, fusions)
 
 
 def _summary(report: Report) -> str:

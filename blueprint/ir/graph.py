@@ -58,6 +58,7 @@ class Primitive:
     stochastic: bool = False  # in training it is random or reads other rows: never merged or moved
     linear: bool = False  # linear in its first argument, and alike on every component
     copies: bool = False  # every number in the result is one of the first argument's
+    sums: bool = False  # adds up rows of its arguments or their products, in their dtype
     equivariant: bool = False  # right for arguments that turn or change sign, as its type says
     relative: bool = False  # reads positions only through their differences
     ordered: bool = False  # depends on how nodes or edges are numbered

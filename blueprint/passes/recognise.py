@@ -24,11 +24,11 @@ def _sparse_sum(value: Value) -> str:
 
 
 ATTEND = Primitive("attend", _attend, stochastic=True)  # (queries, keys, values, nodes)
-OVER_SAMPLE = Primitive("over_sample", "{1}.spread({1}.{how}({0}))")
-SAMPLE_SIZE = Primitive("sample_size", "{0}.spread({0}.degree(like))")
-SPARSE_SUM = Primitive("m", _sparse_sum)  # (value, edges, weight if any)
+OVER_SAMPLE = Primitive("over_sample", "{1}.spread({1}.{how}({0}))", sums=True)
+SAMPLE_SIZE = Primitive("sample_size", "{0}.spread({0}.degree(like))", whole=True)
+SPARSE_SUM = Primitive("m", _sparse_sum, sums=True)  # (value, edges, weight if any)
 SPARSE_MAX = Primitive("m", "neighbor_max({0}, {1})")
-EDGE_DOT = Primitive("dots", "edge_dot({0}, {1}, {2}, {heads})")  # (at i, at j, edges)
+EDGE_DOT = Primitive("dots", "edge_dot({0}, {1}, {2}, {heads})", sums=True)  # (at i, at j, edges)
 SCALE_HEADS = Primitive("scale_heads", "scale_heads({0}, {1})", rowwise=True, total=True)
 
 

@@ -59,13 +59,13 @@ class FusedKernel:
         return outputs
 
     def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if not self.suits(site, inputs):
-            return twin(site, *inputs)
         exact = [widened(x) for x in inputs]
+        if not self.suits(site, inputs):
+            return twin(site, *exact)
         wanted = sum(1 << n for n, x in enumerate(inputs) if x.requires_grad)
         wanted = wanted if torch.is_grad_enabled() else 0
         if not self.accepts(site, exact) or not self.is_ready(exact[0].dtype, wanted):
-            return twin(site, *inputs)
+            return twin(site, *exact)
         return self.apply(twin, site, wanted, exact)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:

@@ -10,7 +10,7 @@ from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.patterns import sent
 from blueprint.ir.rewrite import Rule, Shared
 
-RUNNING = Primitive("running", "running_{how}({0}, {1})", ordered=True)
+RUNNING = Primitive("running", "running_{how}({0}, {1})", ordered=True, sums=True)
 
 # Between `PAD` and `UNPAD` a tensor is [batch, step, channels], which no other rule may touch.
 PAD = Primitive("padded", "{1}.pad({0})")

@@ -23,7 +23,7 @@ SYNTHESISE = Primitive("signal", "{1}.synthesise({0})")
 MIX_DEGREES = Primitive("coefficients", "{1}({0})")
 RESIZE = Primitive("coefficients", "with_bandwidth({0}, {bandwidth})")
 CONSTANT_TERM = Primitive("pooled", "{0}[:, 0, 0, 0]")
-AREA_MEAN = Primitive("pooled", "{1}.area_mean({0})")
+AREA_MEAN = Primitive("pooled", "{1}.area_mean({0})", sums=True)
 AREA_BATCH_NORM = Primitive("batch_norm", "{1}({0}, {2})", stochastic=True)
 NORMALISE = Primitive("coefficients", "{1}.of_coefficients({0})", stochastic=True)
 
