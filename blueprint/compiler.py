@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from blueprint import native
 from blueprint.checker.report import Report
 from blueprint.codegen.module import write_module
+from blueprint.domains.forces import with_gradients_written_out
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
 from blueprint.passes import simplify, specialise
@@ -16,6 +17,8 @@ from blueprint.passes.idioms import with_idioms
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
+from blueprint.passes.residues import with_residues_zeroed
+from blueprint.proofs.residues import Residues
 
 Backend = Literal["auto", "native", "torch", "reference"]
 
@@ -31,7 +34,12 @@ def compile_program(report: Report, backend: Backend) -> Compiled:
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
     domain = report.signature.domain
-    program = domain.finish(with_exact_counts(with_guarded_branches(report.program)))
+    residues = Residues(report.program)
+    program = with_residues_zeroed(report.program, residues)
+    program = with_gradients_written_out(with_exact_counts(with_guarded_branches(program)))
+    if any(x.op.differentiates for x in residues.sums):
+        program = with_residues_zeroed(program, Residues(program))  # its sums exist only now
+    program = domain.finish(program)
     if backend == "reference":
         return Compiled(without_overflow(with_own_outputs(program)), [], [])
     program, firings = simplify(program, domain.rules)

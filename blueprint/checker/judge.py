@@ -16,6 +16,7 @@ from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Claim, Program
 from blueprint.proofs.findings import Break, Condition, Finding
+from blueprint.proofs.residues import near_cancellations
 from blueprint.proofs.ties import near_ties
 from blueprint.spec import SpecLike
 
@@ -91,7 +92,8 @@ def judge(spec: SpecLike, params: Overrides = None, unchecked: bool = False) -> 
     _warn_of_unused(state, live | set(walk(state.switched_off)))
     if not unchecked:
         faults.stop_on_errors()
-    ties, broken = list(near_ties(program)), {found.claim for found in breaks}
+    ties = [*near_ties(program), *near_cancellations(program)]
+    broken = {found.claim for found in breaks}
     guarantees = [_guarantee(x, findings, ties) for x in domain.claims if x not in broken]
     spans = {x.origin.span for x in live if x.origin}
     notes = [note for note in state.notes if note.span in spans]

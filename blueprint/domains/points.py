@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
-from blueprint.domains.forces import DERIVATIVES, GRADS, with_gradients_written_out
+from blueprint.domains.forces import DERIVATIVES, GRADS
 from blueprint.domains.proximity import SEARCHES, TREE_SEARCH
 from blueprint.domains.sampling import SAMPLING, on_sampled
 from blueprint.ir.graph import Value
@@ -36,6 +36,3 @@ class Points(Domain):
         if value.op in GRADS:
             return "the gradient of an invariant turns as the field that it is taken by"
         return super().why(value)
-
-    def finish(self, program: Program) -> Program:
-        return with_gradients_written_out(program)

@@ -59,6 +59,8 @@ class Primitive:
     linear: bool = False  # linear in its first argument, and alike on every component
     copies: bool = False  # every number in the result is one of the first argument's
     sums: bool = False  # adds up rows of its arguments or their products, in their dtype
+    # From the lengths of its first argument's channels, a bound on those of its own, if it has one.
+    lengths: Callable[[Value, Value], Value | None] | None = field(default=None, repr=False)
     equivariant: bool = False  # right for arguments that turn or change sign, as its type says
     relative: bool = False  # reads positions only through their differences
     ordered: bool = False  # depends on how nodes or edges are numbered

@@ -130,6 +130,7 @@ INV_LENGTH = _entry(
     "inv_length", "inv_length({0})", lambda a: 1 / max(a, 1e-8) if a else 0.0,
     "where(a > 1e-8, -y * y, 0)", total=False, formula="where(a == 0, 0, 1 / maximum(a, 1e-8))",
 )  # fmt: skip
+DETACH = _entry("detach", "{0}.detach()", float, "0", formula="a")
 MAXIMUM = _entry(
     "maximum", "torch.maximum({0}, {1})", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",
     formula="where(a != a, a, where(a > b, a, b))",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from blueprint.ir.graph import Primitive, Value
@@ -131,3 +132,24 @@ BATCH_NORM = Primitive("batch_norm", _batch_norm, stochastic=True, **_ROW)
 DROPOUT = Primitive("dropout", _dropout, stochastic=True, **_LINEAR)
 # (site). It comes from torch's generator, and nothing is differentiated through it.
 DROPOUT_MASK = Primitive("mask", _dropout_mask, stochastic=True)
+
+
+def _without_residue(value: Value) -> str:
+    if "epsilons" in value.attrs:
+        return "without_residue({0}, {1}, {epsilons})"
+    return "without_residue({0}, {1})"
+
+
+def _by_groups(helper: str) -> Callable[[Value], str]:
+    def form(value: Value) -> str:
+        groups = "{1}.by_sender()" if value["end"] == "j" else "{1}"
+        return f"{helper}({{0}}, {groups})"
+
+    return form
+
+
+# For sums that a symmetry makes 0: two of (sum, its terms' lengths), and two of (rows, groups).
+WITHOUT_RESIDUE = Primitive("cleaned", _without_residue, **_ROW)
+IS_MORE_THAN_RESIDUE = Primitive("real", "(~has_cancelled({0}, {1})).to(like.dtype)", **_ROW)
+CLEAN_GRADIENT = Primitive("copies", _by_groups("with_clean_gradient"))
+WITHOUT_CANCELLING = Primitive("terms", _by_groups("without_cancelling"))

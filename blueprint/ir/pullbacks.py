@@ -17,7 +17,7 @@ def _transposed(value: Value) -> str:
 
 
 TRANSPOSED = Primitive("transposed", _transposed, total=True)
-SUM_AT_SENDER = Primitive("sent", "sum_at_sender({0}, {1})", linear=True)
+SUM_AT_SENDER = Primitive("sent", "sum_at_sender({0}, {1})", linear=True, sums=True)
 SHARE_OF_MAX = Primitive("share", "share_of_max({0}, {1})")  # (value, groups)
 FROM_COMPONENTS = Primitive(
     "from_components", "{0}.unflatten(-1, (-1, {size})).mT", rowwise=True, total=True
@@ -178,6 +178,12 @@ _PULLBACKS: dict[Primitive, Callable[[Value, Value, int], Value | None]] = {
     p.SUM_TILES: lambda value, g, _: build.tile(g, value["tiles"]),
     SUM_AT_SENDER: lambda value, g, _: build.gather(g, value.args[1], "j"),
     SHARE_OF_MAX: lambda value, g, _: None,
+    p.WITHOUT_RESIDUE: lambda value, g, number: None if number else g,
+    p.IS_MORE_THAN_RESIDUE: lambda value, g, _: None,
+    p.CLEAN_GRADIENT: lambda value, g, _: build.like(
+        g, p.WITHOUT_CANCELLING, value.args[1], **value.attrs
+    ),
+    p.WITHOUT_CANCELLING: lambda value, g, _: g,
 }
 
 

@@ -12,7 +12,7 @@ from blueprint.ir.graph import Value
 from blueprint.native import terms as t
 from blueprint.native.gradients import gradients
 from blueprint.native.lowering import components, lower
-from blueprint.native.prepare import DETACH, MIX_ROWS
+from blueprint.native.prepare import MIX_ROWS
 from blueprint.native.reductions import Accumulator, Aggregation
 from blueprint.native.regions import Region
 from blueprint.native.terms import Storage, Store, Term
@@ -66,9 +66,9 @@ class Kernel:
 
 def _is_fixed(x: Value, depth: int = 6) -> bool:
     """Whether it is plain that no gradient can reach this input."""
-    if isinstance(x.op, pw.Pointwise):
+    if isinstance(x.op, pw.Pointwise) and x.op is not pw.DETACH:
         return depth > 0 and all(_is_fixed(arg, depth - 1) for arg in x.args)
-    return x.op in (p.DEGREE, p.LITERAL, p.RANGE, p.DROPOUT_MASK, DETACH)
+    return x.op in (p.DEGREE, p.LITERAL, p.RANGE, p.DROPOUT_MASK, pw.DETACH)
 
 
 def _storage(name: str, x: Value, region: Region) -> Storage:

@@ -11,7 +11,6 @@ from blueprint.ir.graph import Primitive, Value, users
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 
-DETACH = Primitive("detach", "{0}.detach()")
 TRANSPOSE = Primitive("transpose", "{0}.t()")
 MIX_ROWS = Primitive("linear", "{0} @ {1}")  # (a few channels, matrix [inputs, outputs])
 
@@ -45,7 +44,7 @@ def weighed_values(values: Sequence[Value]) -> dict[Value, Value]:
 
 def _in_three_passes(softmax: Value) -> Value:
     scores, edges = softmax.args
-    top = build.like(build.aggregate(scores, edges, "max"), DETACH)
+    top = build.pointwise(pw.DETACH, build.aggregate(scores, edges, "max"))
     weights = build.pointwise(pw.EXP, build.sub(scores, build.gather(top, edges, "i")))
     return build.div(weights, build.gather(build.aggregate(weights, edges, "sum"), edges, "i"))
 

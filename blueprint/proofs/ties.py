@@ -29,12 +29,19 @@ def _keeps_bits(value: Value, steady: set[Value]) -> bool:
     return exact and all(arg in steady for arg in value.args)
 
 
-def near_ties(program: Program) -> Iterator[str]:
+def steady_values(program: Program) -> set[Value]:
+    """The values whose bits no symmetry changes."""
     steady: set[Value] = set()
     for value in program.values:
         # Past a comparison the condition is already stated, and the result is exactly 0 or 1.
         if _keeps_bits(value, steady) or value.op in pw.COMPARISONS:
             steady.add(value)
+    return steady
+
+
+def near_ties(program: Program) -> Iterator[str]:
+    steady = steady_values(program)
+    for value in program.values:
         decided_by = value.args if getattr(value.op, "jumps", False) else ()
         if value.op in (pw.WHERE, p.AS_CATEGORY):
             decided_by = value.args[:1]

@@ -45,7 +45,12 @@ DIRECTION = Primitive("direction", "torch.stack([{0}.cos(), {0}.sin()], -2)")
 AREA_MEAN = Primitive("pooled", "mean_by_area({0}, {1}, {2})", sums=True, **_AS_TYPED)
 AREA_SOFTMAX = Primitive("alpha", "softmax_by_area({0}, {1}, {2})")
 # Only for `std`, which no shift changes: measured from one of them, equal values give exactly 0.
-SHIFTED = Primitive("shifted", "{0} - {1}.spread({1}.max({0}.detach()))", **_AS_TYPED)
+SHIFTED = Primitive(
+    "shifted",
+    "{0} - {1}.spread({1}.max({0}.detach()))",
+    lengths=lambda value, lengths: lengths,
+    **_AS_TYPED,
+)
 
 
 class MeshLayout(Layout):

@@ -39,9 +39,18 @@ def _features_form(value: Value) -> str:
     return "kernel_features({0}, {1}, {form!r}" + angles + options + ")"
 
 
-TRANSPORT = Primitive("transported", "turned_by({0}, {1})", equivariant=True)
+def _feature_lengths(value: Value, lengths: Value) -> Value | None:
+    """Each part of the basis only turns a channel."""
+    if value["groups"] > 1:
+        return None
+    return build.tile(lengths, value.width // lengths.width)
+
+
+TRANSPORT = Primitive(
+    "transported", "turned_by({0}, {1})", equivariant=True, lengths=lambda value, lengths: lengths
+)
 ROT90 = Primitive("rot90", "quarter_turn({0})", rowwise=True, total=True, equivariant=True)
-FEATURES = Primitive("features", _features_form, equivariant=True)
+FEATURES = Primitive("features", _features_form, equivariant=True, lengths=_feature_lengths)
 SUMMED_FEATURES = Primitive("features", _features_form)
 
 

@@ -68,7 +68,7 @@ def find_spectra(program: Program) -> dict[Value, Spectrum]:
         if value.op is sh.ANALYSE:
             highest = _bandwidth(value, args[0]) - 1
             spectrum = Spectrum(highest if args[0].rough else min(highest, args[0].degree))
-        elif value.op is sh.MIX_DEGREES:
+        elif value.op in (sh.MIX_DEGREES, p.WITHOUT_RESIDUE):
             spectrum = args[0]
         elif value.place != "node" or value.op.makes:
             spectrum = Spectrum()

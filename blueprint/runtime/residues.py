@@ -1,0 +1,55 @@
+"""Zeroing what rounding leaves of a sum that cancels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.checks import tracing
+from blueprint.runtime.groups import Groups, widened
+from blueprint.runtime.twins import transformed
+
+# A sum has cancelled if it is shorter than so many machine epsilons of its terms' lengths.
+SUM_EPSILONS = 1000
+
+
+def lengths(x: Tensor) -> Tensor:
+    """Of each channel of rows."""
+    x = widened(x.detach())
+    return x.square().sum(1).sqrt() if x.dim() > 2 else x.abs()
+
+
+def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
+    """`terms` is the sum of the terms' lengths. Half precision has too few digits for a margin."""
+    share = torch.finfo(total.dtype).eps * (epsilons if total.dtype.itemsize > 2 else 1)
+    is_residue = (lengths(total) < share * terms) & (terms < torch.inf)
+    return is_residue.unsqueeze(1) if total.dim() > 2 else is_residue
+
+
+def without_residue(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
+    """Exactly 0 where the sum has cancelled. Its derivatives stay, as they are not 0 there."""
+    return total - total.detach().masked_fill(~has_cancelled(total, terms, epsilons), 0)
+
+
+def without_cancelling(terms: Tensor, groups: Groups) -> Tensor:
+    """The rows, with zeros in each group whose sum would be a residue."""
+    cancelled = has_cancelled(groups.sum(terms.detach()), groups.sum(lengths(terms)))
+    return terms - terms.detach().masked_fill(~groups.spread(cancelled), 0)
+
+
+class CleanGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, copies: Tensor, groups: Groups) -> Tensor:
+        ctx.groups = groups
+        return copies.view_as(copies)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return without_cancelling(grad, ctx.groups), None
+
+
+def with_clean_gradient(copies: Tensor, groups: Groups) -> Tensor:
+    """Copies of each group's value. Their gradients are summed, and that sum may cancel too."""
+    if tracing() or transformed():
+        return copies
+    return CleanGradient.apply(copies, groups)
