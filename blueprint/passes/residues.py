@@ -74,9 +74,10 @@ def _zeroed(old: Value, total: Value, terms: Value) -> Value:
     if is_deviation(old):
         # At 0 a deviation has a corner, and the slope 0.
         return build.mul(total, build.like(total, p.IS_MORE_THAN_RESIDUE, terms))
-    kind = _offset_kind(old)
-    margin = {"epsilons": _OFFSET_EPSILONS[kind]} if kind else {}
-    return build.like(total, p.WITHOUT_RESIDUE, build.to_site(terms, total.site), **margin)
+    zeroed = build.like(total, p.WITHOUT_RESIDUE, build.to_site(terms, total.site))
+    if kind := _offset_kind(old):
+        return replace(zeroed, attrs={"epsilons": _OFFSET_EPSILONS[kind]})
+    return zeroed
 
 
 def with_residues_zeroed(program: Program, found: Residues) -> Program:

@@ -12,7 +12,7 @@ from blueprint.runtime.point_groups import window_offsets
 
 
 class Windows(Edges):
-    """Listed offset by offset, in `runs`, so that a kernel is one product for each run."""
+    """Listed offset by offset, so that a kernel is one product for each offset."""
 
     def __init__(self, cells: Cells, width: int) -> None:
         self.offsets = window_offsets(width, len(cells.extent))
@@ -23,16 +23,16 @@ class Windows(Edges):
                 places = [x[-o:] if o <= 0 else x[:-o] for x, o in zip(places, offset, strict=True)]
             receivers.append(cells.rows_at(places))
             senders.append(cells.rows_at([x + o for x, o in zip(places, offset, strict=True)]))
-        self.runs = [rows.shape[0] for rows in receivers]
+        self.lengths = [rows.shape[0] for rows in receivers]
         super().__init__(torch.cat(senders), torch.cat(receivers), cells.rows)
 
     def displacements(self, like: Tensor) -> Tensor:
         offsets = torch.tensor(self.offsets, dtype=like.dtype, device=like.device)
-        return torch.cat([x.expand(n, -1) for x, n in zip(offsets, self.runs, strict=True)])
+        return torch.cat([x.expand(n, -1) for x, n in zip(offsets, self.lengths, strict=True)])
 
     def apply_kernel(self, x: Tensor, weight: Tensor) -> Tensor:
         """Each edge's row times its offset's matrix, from a convolution's weight."""
-        pairs = zip(x.split(self.runs), weight.flatten(2).unbind(2), strict=True)
+        pairs = zip(x.split(self.lengths), weight.flatten(2).unbind(2), strict=True)
         return torch.cat([rows @ matrix.T for rows, matrix in pairs])
 
 
