@@ -62,7 +62,7 @@ class Groups:
 
     def runs(self) -> Runs | None:
         """None if no group is long enough to need them."""
-        if self.rows <= RUN_LENGTH or self.longest() <= RUN_LENGTH:
+        if self.rows <= RUN_LENGTH or self.index.is_meta or self.longest() <= RUN_LENGTH:
             return None
         return self.remember("runs", lambda: Runs(self.index, self.counts()))
 

@@ -311,7 +311,8 @@ def test_the_gradient_of_a_pseudoscalar_is_a_pseudovector():
         ([layer("relu(d - 1) * x_j")], "conditional"),
         ([layer("d * x_j", "max")], "conditional"),
         ([MOVED, {"update": "norm(v)"}], "conditional"),
-        ([MOVED, {"update": "sqrt(dot(v, v) + 1e-8)"}], "exact"),
+        ([MOVED, {"update": "sqrt(dot(v, v) + 1e-8)"}], "conditional"),
+        ([MOVED, {"update": "sqrt(dot(v, v) + 1)"}], "exact"),
     ],
 )
 def test_a_corner_in_the_energy_makes_the_claims_conditional(layers, status):
