@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from blueprint import native
 from blueprint.checker.report import Report
 from blueprint.codegen.module import write_module
+from blueprint.domains.base import Domain
 from blueprint.domains.forces import with_gradients_written_out
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
 from blueprint.passes import simplify, specialise
 from blueprint.passes.branches import with_guarded_branches
-from blueprint.passes.idioms import with_idioms
+from blueprint.passes.calls import with_every_call, with_free_calls
+from blueprint.passes.fallbacks import layers_read, with_fallbacks
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
@@ -30,28 +32,53 @@ class Compiled:
     fusions: list[native.Fusion]
 
 
-def compile_program(report: Report, backend: Backend) -> Compiled:
+def _made_safe(program: Program) -> Program:
+    """What every back end needs for its numbers to be right."""
+    program = with_residues_zeroed(program, Residues(program))
+    return with_exact_counts(with_guarded_branches(program))
+
+
+def _compiled(program: Program, domain: Domain, backend: Backend) -> Compiled:
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
-    domain = report.signature.domain
-    residues = Residues(report.program)
-    program = with_residues_zeroed(report.program, residues)
-    program = with_gradients_written_out(with_exact_counts(with_guarded_branches(program)))
-    if any(x.op.differentiates for x in residues.sums):
-        program = with_residues_zeroed(program, Residues(program))  # its sums exist only now
+    # The sums inside a gradient exist only once it is written out.
+    magnifies_a_gradient = any(x.op.differentiates for x in Residues(program).sums)
+    program = with_gradients_written_out(program)
+    if magnifies_a_gradient:
+        program = with_residues_zeroed(program, Residues(program))
     program = domain.finish(program)
-    if backend == "reference":
-        return Compiled(without_overflow(with_own_outputs(program)), [], [])
-    program, firings = simplify(program, domain.rules)
+    firings: list[Firing] = []
     fusions: list[native.Fusion] = []
-    if backend == "native" or (backend == "auto" and native.available()):
-        program, swapped = rewrite(program, domain.native_rules)
-        program, fusions = native.fuse(program)
-        program, products = native.with_native_products(program)
-        firings += swapped + products
-    program, recognised = specialise(program)
-    program = without_overflow(with_own_outputs(program))
-    return Compiled(program, firings + recognised, fusions)
+    if backend != "reference":
+        program, firings = simplify(program, domain.rules)
+        if backend == "native" or (backend == "auto" and native.available()):
+            program, swapped = rewrite(program, domain.native_rules)
+            program, fusions = native.fuse(program)
+            program, products = native.with_native_products(program)
+            firings += swapped + products
+        program, recognised = specialise(program)
+        firings += recognised
+    return Compiled(with_own_outputs(program), firings, fusions)
+
+
+def compile_program(report: Report, backend: Backend) -> Compiled:
+    """The model as it runs while its layers are plain, before they are spelled as calls."""
+    return _compiled(_made_safe(report.program), report.signature.domain, backend)
+
+
+def _finished(report: Report, backend: Backend) -> Program:
+    domain = report.signature.domain
+
+    def finish(program: Program) -> Program:
+        program = _compiled(program, domain, backend).program
+        return without_overflow(with_free_calls(program, domain.as_call))
+
+    safe = _made_safe(report.program)
+    safe = replace(safe, traced={x: x for x in safe.values})
+    fast = finish(safe)
+    if not layers_read(fast.values):
+        return fast
+    return with_fallbacks(fast, finish(with_every_call(safe, domain.as_call)))
 
 
 def _summary(report: Report) -> str:
@@ -67,4 +94,4 @@ def _summary(report: Report) -> str:
 
 
 def source_of(report: Report, backend: Backend) -> str:
-    return write_module(with_idioms(compile_program(report, backend).program), _summary(report))
+    return write_module(_finished(report, backend), _summary(report))

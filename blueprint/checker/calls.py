@@ -24,6 +24,8 @@ from blueprint.syntax.tree import Apply, Expr, Name, as_call
 if TYPE_CHECKING:
     from blueprint.checker.scope import Scope
 
+_LONGEST_FORMULA = 200
+
 
 def find_function(domain: Domain, name: str) -> Function:
     if function := domain.functions.get(name) or FUNCTIONS.get(name):
@@ -65,7 +67,9 @@ def run(scope: Scope, function: Function, expr: Apply, *given: Value, part: Modu
         expr = replace(expr, keywords=tuple(kw for kw in expr.keywords if kw[0].name != "name"))
     args, keywords = scope.bind(function.parameters, expr, given)
     operands = ("x",) * len(given) + tuple(arg.span.text for arg in expr.args)
-    call = CallSite(scope, function.name, operands, expr.function.span, chosen, part)
+    call = CallSite(
+        scope, function.name, operands, expr.function.span, chosen, part, expr.span.text
+    )
     return function.lower(call, *args, **keywords)
 
 
@@ -91,6 +95,7 @@ class CallSite:
     span: Span
     chosen: str | None = None
     parts: ModulePath = ()
+    text: str = ""  # of the whole call
     applied: int = 0
 
     @property
@@ -112,8 +117,17 @@ class CallSite:
 
     def module(self, module: Module) -> Value:
         weights, place = self.scope.state.weights, (self.scope.reading, self.span.start)
-        name = self.chosen or weights.automatic_name(self.name, place)
-        return weights.module((name, *self.scope.rounds, *self.parts), module)
+        name = self.chosen or weights.automatic_name(self.name, place, self._formula())
+        path = (name, *self.scope.rounds, *self.parts)
+        if first := weights.other_use(path, self.span):
+            self.note(f"shares the weights `{name}` with the call on line {first.line}")
+        return weights.module(path, module)
+
+    def _formula(self) -> tuple[str, str]:
+        """The call as written, and its place: the field that it is for, and the calls around it."""
+        keys = [key for key in self.scope.reading[len(self.scope.path) :] if isinstance(key, str)]
+        text = "".join(self.text.split()).replace(",", ", ")
+        return text[:_LONGEST_FORMULA], " ".join([*keys, *self.scope.enclosing[-9:-1]])
 
     def part(self, number: int) -> CallSite:
         return replace(self, parts=(*self.parts, number))

@@ -41,7 +41,9 @@ def lower(signature: Signature) -> tuple[State, Program]:
     described = signature.spec.description is not None
     description = document.values["description",].value if described else ""
     parameters, stages = arguments(signature, used), tuple(state.stages)
-    return state, Program(signature.name, description, parameters, outputs, stages, state.labels)
+    program = Program(signature.name, description, parameters, outputs, stages, state.labels)
+    weights = state.weights
+    return state, replace(program, unnamed=weights.unnamed, switched_off=weights.switched_off())
 
 
 def _symmetry_error(found: Break) -> Diagnostic:

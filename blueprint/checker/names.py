@@ -12,7 +12,7 @@ from blueprint.diagnostics import Refusal
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LONGEST = 100
 
-# The public attributes of `nn.Module`, which a submodule can't be called.
+# The public attributes of a model, which a submodule can't be called.
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda
     double dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter
@@ -22,7 +22,7 @@ MODULE_ATTRIBUTES = frozenset(
     register_load_state_dict_post_hook register_load_state_dict_pre_hook register_module
     register_parameter register_state_dict_post_hook register_state_dict_pre_hook requires_grad_
     set_extra_state set_submodule share_memory state_dict to to_empty train training type xpu
-    zero_grad""".split()  # noqa: SIM905
+    zero_grad reset_parameters""".split()  # noqa: SIM905
 )
 
 

@@ -26,6 +26,9 @@ class Note:
     span: Span
     text: str
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"line": self.span.line, "text": self.text}
+
 
 @dataclass
 class Level:

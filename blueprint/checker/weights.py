@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from blueprint import limits
-from blueprint.diagnostics import Refusal
+from blueprint.diagnostics import Refusal, Span
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
@@ -22,10 +22,12 @@ class Weights:
         self._automatic: dict[Hashable, str] = {}
         self._numbers: Counter[str] = Counter()
         self._modules: dict[ModulePath, Value] = {}
+        self._first_use: dict[ModulePath, Span] = {}
+        self.unnamed: dict[str, tuple[str, str]] = {}
         self._containers: set[ModulePath] = set()
         self._size = 0
         self._is_discarding = False
-        self.discarded: set[ModulePath] = set()
+        self._discarded: set[ModulePath] = set()
 
     @contextmanager
     def discarding(self) -> Iterator[None]:
@@ -36,18 +38,34 @@ class Weights:
         finally:
             self._is_discarding = outer
 
-    def automatic_name(self, function: str, place: Hashable) -> str:
+    def automatic_name(self, function: str, place: Hashable, formula: tuple[str, str]) -> str:
         """`linear3`, for the third place at which an unnamed `linear` is evaluated."""
         while place not in self._automatic:
             self._numbers[function] += 1
             if (name := f"{function}{self._numbers[function]}") not in self._chosen:
                 self._automatic[place] = name
+                self.unnamed[name] = formula
         return self._automatic[place]
+
+    def other_use(self, path: ModulePath, span: Span) -> Span | None:
+        """Where these weights were first used, unless that is here."""
+        if self._is_discarding or self._first_use.setdefault(path, span) == span:
+            return None
+        return self._first_use[path]
+
+    def switched_off(self) -> tuple[str, ...]:
+        """The layers that only discarded branches call."""
+        return tuple(
+            sorted(
+                ".".join(map(str, x))
+                for x in self._discarded - self._modules.keys() - self._containers
+            )
+        )
 
     def module(self, path: ModulePath, module: Module) -> Value:
         name, enclosing = ".".join(map(str, path)), {path[:n] for n in range(1, len(path))}
         if self._is_discarding:
-            self.discarded.add(path)
+            self._discarded.add(path)
             return Value(p.MODULE, attrs={"module": module, "path": path})
         if known := self._modules.get(path):
             if known["module"].constructor != module.constructor:

@@ -23,6 +23,7 @@ def check(specs: SpecFiles, settings: Settings = None, output: FormatOption = Fo
                 "ok": report is not None,
                 "diagnostics": [x.to_dict() for x in diagnostics],
                 "guarantees": [x.to_dict() for x in report.guarantees] if report else [],
+                "notes": [x.to_dict() for x in report.notes] if report else [],
             }
             typer.echo(json.dumps(verdict))
             continue

@@ -7,11 +7,10 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from blueprint.codegen import data, helpers
 from blueprint.codegen.statements import FunctionWriter, Statement
-from blueprint.codegen.weights import init_lines, modules_of
+from blueprint.codegen.weights import checkpoint_lines, init_lines, modules_of, quoted_names
 from blueprint.diagnostics import printable
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Definition, Value
@@ -45,16 +44,19 @@ def _definition_line(name: str, parameters: Sequence[str], returns: str = "") ->
     return [f"def {name}(", *(f"    {x}," for x in parameters), f"){returns}:"]
 
 
-def _folded(statement: str) -> list[str]:
-    """A long statement, broken after commas inside one pair of brackets."""
-    if len(statement) + 8 <= _WIDTH or " = " not in statement:
-        return [statement]
-    target, _, expression = statement.partition(" = ")
+def _folded(statement: str, depth: int = 0) -> list[str]:
+    """A long assignment or `if`, broken after commas inside one pair of brackets."""
+    width = _WIDTH - 8 - 4 * depth
+    found = re.fullmatch(r"(if )(.*)(:)|(.*? = )(.*)()", statement)
+    if len(statement) <= width or not found:
+        return _indented([statement], depth)
+    head, expression, tail = (part for part in found.groups() if part is not None)
     rows = [""]
     for part in re.findall(r'(?:"[^"]*"|[^",])+,?|,', expression):
-        rows += [""] * (len(rows[-1] + part) + 12 > _WIDTH and bool(rows[-1]))
+        if rows[-1] and len(rows[-1] + part) + 4 > width:
+            rows.append("")
         rows[-1] += part
-    return [f"{target} = (", *(f"    {row.strip()}" for row in rows), ")"]
+    return _indented([f"{head}(", *(f"    {row.strip()}" for row in rows), f"){tail}"], depth)
 
 
 def _mentions(name: str, lines: Iterable[str]) -> bool:
@@ -99,7 +101,9 @@ class _ModuleWriter:
         )
         if _mentions("like", lines):
             floats = (name for x, name in given.items() if x.width and not x.rep.categories)
-            lines.insert(0, f"like = {next(floats, None) or self._like()}")
+            is_fallback = any(body is x.body for x in self.program.fallbacks)
+            like = self._like() if is_fallback else next(floats, None) or self._like()
+            lines.insert(0, f"like = {like}")
         is_method = _mentions("self", lines)
         parameters = ["self"] * is_method + list(given.values())
         key = (body.name, *parameters, *lines)
@@ -118,33 +122,35 @@ class _ModuleWriter:
         return next((x.args[0]["name"] for x in inputs), None)
 
     def _like(self) -> str:
-        if not self.modules:
-            return "self._like"
-        return f"{p.MODULE.form(self.modules[0])}.{self.modules[0]['module'].anchor}"
+        return "a_weight(self)" if self.modules else "self._like"
+
+    def _heading(self, number: int, depth: int) -> list[str]:
+        stages = self.program.stages
+        if number > len(stages):
+            return [""]
+        lines = ["", f"# {stages[number - 1].title}"]
+        for formula in stages[number - 1].formulas:
+            width, text = _WIDTH - 8 - 4 * depth, printable(formula)
+            lines += textwrap.wrap(text, width, initial_indent="#   ", subsequent_indent="#     ")
+        return _indented(lines, depth)
 
     def _commented(self, statements: Sequence[Statement]) -> list[str]:
         lines: list[str] = []
-        stages = self.program.stages
-        for number, group in groupby(statements, key=lambda statement: statement.stage):
-            if 1 <= number <= len(stages):
-                lines += ["", f"# {stages[number - 1].title}"]
-                for formula in stages[number - 1].formulas:
-                    lines += textwrap.wrap(
-                        printable(formula),
-                        _WIDTH - 8,
-                        initial_indent="#   ",
-                        subsequent_indent="#     ",
-                    )
-            elif number:
-                lines.append("")
-            lines += [row for statement in group for row in _folded(statement.text)]
+        reached = 0
+        for statement in statements:
+            if statement.stage > reached:
+                reached = statement.stage
+                lines += self._heading(reached, statement.depth)
+            lines += _folded(statement.text, statement.depth)
         return lines
 
     def _computation(self, local_names: dict[str, str]) -> list[str]:
         program = self.program
         given = {x: local_names[x["name"]] for x in program.values if x.op is p.ARGUMENT}
         outputs = list(program.outputs.values())
-        writer = FunctionWriter(outputs, given, program.labels, self.reserved, self.attribute)
+        writer = FunctionWriter(
+            outputs, given, program.labels, self.reserved, self.attribute, program.fallbacks
+        )
         statements, results = writer.write()
         lines = self._commented(statements)
         if _mentions("like", lines):
@@ -198,11 +204,23 @@ class _ModuleWriter:
             "self._like" in line for lines in (forward, *self.methods.values()) for line in lines
         ):
             init.append('self.register_buffer("_like", torch.empty(0), persistent=False)')
+            # No checkpoint would ever replace an empty tensor on `meta`.
+            init += ["if self._like.is_meta:", '    self._like = torch.empty(0, device="cpu")']
+        read = {x for fallback in self.program.fallbacks for x in fallback.layers}
+        if names := quoted_names(x for x in self.modules if x in read):
+            init += _folded(f"self._layouts = layouts_of(self, {names})")
+        init += checkpoint_lines(self.program, self.modules)
         members = [
             ["def __init__(self) -> None:", *_indented(init)],
             forward,
             *self.methods.values(),
+            ["def reset_parameters(self) -> None:", "    reset_layers(self)"],
         ]
+        code = "\n".join(
+            [*(line for member in members for line in member), *self.top_level.values()]
+        )
+        if "RECENT" in helpers.needed_by(code)[1]:
+            members.append(["def __del__(self) -> None:", "    RECENT.clear()"])
         text = "\n\n".join(part.strip() for part in (self.program.description, summary) if part)
         lines = [f"class {_CLASS}(nn.Module):", "    _DOCSTRING"]
         lines += _indented(line for member in members for line in ["", *member])

@@ -6,15 +6,19 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
+from blueprint.codegen.order import scheduled
+from blueprint.codegen.weights import quoted_names
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import Pointwise
+from blueprint.ir.program import Fallback
 
 _LONGEST_EXPRESSION = 76
 _LARGEST_HALF = 65504
-_ALWAYS_INLINE = (p.LITERAL, p.MODULE, p.WEIGHT, p.SAMPLES)
+_ALWAYS_INLINE = (*p.INLINE, p.SAMPLES)
 _GIVEN = (p.ARGUMENT, p.PARAMETER)
 _USUAL_NAMES = {p.AGGREGATE: "m", p.POOL: "pooled", p.GROUP_SOFTMAX: "weights"}
 _OPERAND = re.compile(r"\{(\d+)\}")
@@ -24,6 +28,7 @@ _OPERAND = re.compile(r"\{(\d+)\}")
 class Statement:
     stage: int
     text: str
+    depth: int = 0
 
 
 def tidy(expression: str) -> str:
@@ -75,11 +80,14 @@ class FunctionWriter:
         labels: Mapping[Value, str],
         reserved: set[str],
         attribute: Callable[[object], object],
+        fallbacks: Sequence[Fallback] = (),
     ) -> None:
         self.results, self.labels, self.reserved = results, dict(labels), reserved
         self.attribute = attribute
         self.names = dict(given)
         self.hints: dict[Value, str] = {}
+        self.fallbacks = fallbacks
+        self.part = {x: fallback for fallback in fallbacks for x in fallback.values}
         self.values = [x for x in walk(results) if x.op not in _GIVEN]
         self.forms = {value: _form(value) for value in self.values}
         self.stages: dict[Value, int] = dict.fromkeys(given, 0)
@@ -96,6 +104,7 @@ class FunctionWriter:
     def _choose_inlined(self) -> set[Value]:
         readings = Counter(arg for value in self.values for arg in self._operands(value))
         readings.update(self.results)
+        named = {x for fallback in self.fallbacks for x in (*fallback.inputs, *fallback.results)}
         inlined = {value for value in self.values if value.op in _ALWAYS_INLINE}
         lengths: dict[Value, int] = {}
 
@@ -115,6 +124,8 @@ class FunctionWriter:
                 if readings[arg] == 1
                 and not (arg in inlined or arg in self.labels or arg.op.makes or arg.op in _GIVEN)
                 and self.stages[arg] == self.stages[value]
+                and self.part.get(arg) is self.part.get(value)
+                and arg not in named
             ]
             inlined.update(candidates)
             for arg in sorted(candidates, key=lambda arg: -lengths[arg]):
@@ -140,31 +151,61 @@ class FunctionWriter:
     def _shown(self, value: Value) -> str:
         return f"({self._expression(value)})" if value in self.inlined else self.names[value]
 
-    def write(self) -> tuple[list[Statement], list[str]]:
-        """The statements, and an expression for each result."""
-        wanted = set(self.results)
+    def _lines(self) -> list[tuple[int, Value]]:
+        """The values that get a statement, in order, each with the stage that it stands under."""
+        wanted = {*self.results, *(x for fallback in self.fallbacks for x in fallback.inputs)}
         for value in reversed(self.values):
             if value in wanted:
                 wanted.update(self._operands(value))
-        lines = [x for x in self.values if x in wanted and x not in self.inlined]
-        lines.sort(key=self.stages.__getitem__)
-        last_read = {arg: n for n, value in enumerate(lines) for arg in self._variables(value)}
+        ordered = scheduled(self.values, self.stages, self.fallbacks)
+        return [(stage, x) for stage, x in ordered if x in wanted and x not in self.inlined]
+
+    def _last_readings(self, lines: Sequence[Value]) -> dict[Value, int]:
+        last_read: dict[Value, int] = {}
+        for number, value in enumerate(lines):
+            fallback = self.part.get(value)
+            if fallback and (not number or self.part.get(lines[number - 1]) is not fallback):
+                last_read |= dict.fromkeys(fallback.inputs, number)
+            last_read |= dict.fromkeys(self._variables(value), number)
         for result in self.results:
             read = self._variables(result) if result in self.inlined else [result]
             last_read |= dict.fromkeys(read, len(lines))
+        return last_read
+
+    def write(self) -> tuple[list[Statement], list[str]]:
+        """The statements, and an expression for each result."""
+        lines = self._lines()
+        last_read = self._last_readings([value for _, value in lines])
         # A name is free again once its value has been read for the last time.
         busy_until: dict[str, int] = {}
         for value, name in self.names.items():
             busy_until[name] = max(busy_until.get(name, -1), last_read.get(value, -1))
-        statements = []
-        for number, value in enumerate(lines):
-            expression = tidy(self._expression(value))
-            name = base = self._name_for(value)
-            suffix = 1
-            while name in self.reserved or busy_until.get(name, -1) > number:
-                suffix += 1
-                name = f"{base}_" if base in self.reserved and suffix == 2 else f"{base}_{suffix}"
-            self.names[value], busy_until[name] = name, last_read[value]
-            if expression != name:
-                statements.append(Statement(self.stages[value], f"{name} = {expression}"))
+        statements: list[Statement] = []
+        for fallback, group in groupby(enumerate(lines), lambda line: self.part.get(line[1][1])):
+            block = []
+            for number, (stage, value) in group:
+                expression = tidy(self._expression(value))
+                name = base = self._name_for(value)
+                suffix = 1
+                while name in self.reserved or busy_until.get(name, -1) > number:
+                    suffix += 1
+                    is_taken = base in self.reserved and suffix == 2
+                    name = f"{base}_" if is_taken else f"{base}_{suffix}"
+                self.names[value], busy_until[name] = name, last_read[value]
+                if expression != name:
+                    block.append(Statement(stage, f"{name} = {expression}"))
+            statements += self._with_fallback(fallback, block) if fallback else block
         return statements, [tidy(self._shown(result)) for result in self.results]
+
+    def _with_fallback(self, fallback: Fallback, block: list[Statement]) -> list[Statement]:
+        inputs = ", ".join(self.names[x] for x in fallback.inputs)
+        results = ", ".join(self.names[x] for x in fallback.results)
+        if len(fallback.results) == 1:
+            results = f"({results},)"
+        first, last = block[0].stage, block[-1].stage
+        return [
+            Statement(first, f"if are_plain(self, {quoted_names(fallback.layers)}):"),
+            *(replace(statement, depth=1) for statement in block),
+            Statement(last, "else:"),
+            Statement(last, f"{results} = {self.attribute(fallback.body)}({inputs})", 1),
+        ]

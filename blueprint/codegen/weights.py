@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Value, walk
+from blueprint.ir.program import Program
 
 _LONGEST = 88
 
@@ -46,8 +48,28 @@ def init_lines(modules: Sequence[Value]) -> list[str]:
         branch = tree
         for key in module["path"][:-1]:
             branch = branch.setdefault(key, {})
-        branch[module["path"][-1]] = module["module"].constructor
+        branch[module["path"][-1]] = str(module["module"])
     lines = [
         row for name, x in tree.items() for row in f"self.{name} = {_constructor(x)}".split("\n")
     ]
-    return lines + [step.format(x.op.form(x)) for x in modules for step in x["module"].setup]
+    drawn = (x for x in modules if x["module"].init)
+    return lines + [f"start_with({x.op.form(x)}, {x['module'].init})" for x in drawn]
+
+
+def quoted_names(modules: Iterable[Value]) -> str:
+    """As in the `state_dict`."""
+    return ", ".join(f'"{".".join(map(str, x["path"]))}"' for x in modules)
+
+
+def checkpoint_lines(program: Program, modules: Sequence[Value]) -> list[str]:
+    lines = []
+    names = {x["path"][0] for x in modules}
+    unnamed = {name: x for name, x in program.unnamed.items() if name in names}
+    if len(unnamed) > 1:
+        lines.append("formulas = {")
+        for name, (call, place) in unnamed.items():
+            lines.append(f'    "{name}": ({json.dumps(call)}, {json.dumps(place)}),')
+        lines += ["}", "keep_formulas(self, formulas)"]
+    if program.switched_off:
+        lines.append(f"skip_on_loading(self, {', '.join(map(json.dumps, program.switched_off))})")
+    return lines

@@ -167,6 +167,10 @@ class Domain:
         """A field of `edges.args[0]` on `edges`, if this domain's `edges` are a subset of those."""
         return None
 
+    def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
+        """A primitive of this domain's that reads a layer's weights, as a call to that layer."""
+        return None
+
     def check_output(self, field: Field, x: Value) -> None:
         """Refuses a value of a type that exists only inside a model."""
 

@@ -13,6 +13,7 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.patterns import is_bias_layer
 from blueprint.ir.program import Program
 from blueprint.ir.reverse import between, gradient
 from blueprint.ir.rewrite import transform
@@ -103,6 +104,9 @@ def with_gradients_written_out(program: Program) -> Program:
         if value.op is p.DROPOUT and old in crossed:
             # The energy and its derivative must drop the same channels.
             return build.masked(value)
+        if is_bias_layer(value) and old in crossed:
+            # The derivative takes the layer for a plain shift, which only its weights are.
+            return replace(value, attrs={})
         return gradient(*value.args) if value.op in GRADS else value
 
     return transform(program, write_out)

@@ -42,7 +42,7 @@ def _layer(report: Report, number: int, values: list[Value], claims: str) -> Ste
         stage.title,
         list(stage.formulas),
         [f"{name}: {type_of(x)}" for name, x in stage.assigned.items()],
-        [f"{'.'.join(map(str, x['path']))}: {x['module'].constructor}" for x in modules],
+        [f"{'.'.join(map(str, x['path']))}: {x['module']}" for x in modules],
         sum(x["module"].size for x in modules),
         claims,
         _distinct(reasons),

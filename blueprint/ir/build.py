@@ -304,3 +304,8 @@ def shaped_like(x: Value, example: Value) -> Value:
     if x.width < example.width:
         x = tile(x, example.width)
     return with_components(x, example.rep)
+
+
+def as_written(x: Value) -> Value:
+    """Marks a layer's own step. No rewrite passes the mark on to a value with other inputs."""
+    return replace(x, attrs={**x.attrs, "as_written": True})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -66,6 +66,7 @@ class Primitive:
     ordered: bool = False  # depends on how nodes or edges are numbered
     has_loops: bool = False  # an edge set in which every node sends to itself
     whole: bool = False  # gives whole numbers, which rounding can't change
+    calls: bool = False  # runs its module's `forward`, and doesn't read the weights itself
     differentiates: bool = False  # the derivative of its first argument by its second
     ties: str = ""  # what must not be nearly tied for any symmetry to hold
 
@@ -129,8 +130,9 @@ def walk(
     roots: Iterable[Value],
     stop: Callable[[Value], bool] = lambda value: False,
     sites: bool = False,
+    reads: Callable[[Value], Sequence[Value]] = lambda value: value.args,
 ) -> list[Value]:
-    """All that the roots depend on, each after its arguments, without what `stop` picks."""
+    """All that the roots depend on, each after what it reads, without what `stop` picks."""
     order: list[Value] = []
     seen: set[Value] = set()
     stack = [(root, False) for root in reversed(list(roots))]
@@ -143,7 +145,7 @@ def walk(
             stack.append((value, True))
             if sites and value.site:
                 stack.append((value.site, False))
-            stack.extend((arg, False) for arg in reversed(value.args))
+            stack.extend((arg, False) for arg in reversed(reads(value)))
     return order
 
 

@@ -58,3 +58,9 @@ def is_nonnegative(x: Value, depth: int = 8) -> bool:
         return all(is_nonnegative(arg, depth - 1) for arg in x.args)
     keeps_sign = x.op.copies or x.op in (pw.POW, p.DROPOUT)
     return keeps_sign and is_nonnegative(x.args[0], depth - 1)
+
+
+def is_bias_layer(x: Value) -> bool:
+    """Whether x is a `bias(...)` that no rewrite has moved."""
+    is_as_written = x.op is pw.ADD and "as_written" in x.attrs
+    return is_as_written and x.args[1].args[0]["module"].role == "bias"

@@ -56,7 +56,13 @@ def _dropout_mask(value: Value) -> str:
 
 
 def _batch_norm(value: Value) -> str:
-    return "{1}({0}.flatten(0, 1)).view_as({0})" if value.rep.has_components else "{1}({0})"
+    if value.rep.has_components:
+        return "{1}({0}.flatten(0, 1)).view_as({0})"
+    if "kind" not in value.attrs:
+        return "{1}({0})"
+    return (
+        "call_norm({1}, {kind}, {0}, {2})" if len(value.args) > 2 else "call_norm({1}, {kind}, {0})"
+    )
 
 
 # The caller's side. A domain writes the forms of INPUT(argument, site) and OUTPUT(value, site).
@@ -72,6 +78,9 @@ MODULE = Primitive(
     "module", lambda v: f"self.{v['path'][0]}" + "".join(f"[{n}]" for n in v["path"][1:]), **_ROW
 )
 WEIGHT = Primitive("weight", "{0}.{name}", **_ROW)
+
+# Written out wherever they are read.
+INLINE = (LITERAL, MODULE, WEIGHT)
 
 # A parameter of a Body, and one result of a primitive that gives several.
 PARAMETER = Primitive("parameter", "")
@@ -93,14 +102,15 @@ AGGREGATE = Primitive("aggregate", "{1}.{how}({0})")
 POOL = Primitive("pool", "{1}.{how}({0})")
 FLATTEN = Primitive("flatten", "{1}.concatenate({0}, {n}, {name!r})", linear=True, ordered=True)
 GROUP_SOFTMAX = Primitive("group_softmax", "{1}.softmax({0})")
-RECUR = Primitive("recur", "{1}.recur({2}, {0})", ordered=True)  # (value, groups, module)
+RECUR = Primitive("recur", "{1}.recur({2}, {0})", ordered=True, calls=True)  # (x, groups, module)
 EXTEND = Primitive("extend", "{1}.extend({0}, {2})")  # (value, edges with loops, fill)
 DROP_LOOPS = Primitive("drop_loops", "{0}[: {1}.rows]", linear=True, copies=True)
 DEGREE = Primitive("degree", "{0}.degree(like)", whole=True)
 INDEX = Primitive("index", "{0}.rank().to(like.dtype).unsqueeze(-1)", ordered=True, whole=True)
 NOISE = Primitive("noise", "noise({0}.rows, {n}, like, self.training)", stochastic=True, **_ROW)
 
-# Across channels. LINEAR is (value, matrix [outputs, inputs / groups]); a bias is an ADD.
+# Across channels. LINEAR is (value, matrix [outputs, inputs / groups]); a bias is an ADD. Each has
+# the attribute `as_written` while it is a layer's own step, on that layer's own input.
 LINEAR = Primitive("linear", _linear, **_LINEAR)
 CONCAT = Primitive("concat", lambda value: f"torch.cat([{operands(value)}], -1)", **_ROW)
 SLICE = Primitive("slice", "{0}[..., {start}:{stop}]", **_COPY)
@@ -121,14 +131,14 @@ ON_EACH_COMPONENT = Primitive(
 )
 
 # Categories.
-EMBED = Primitive("embed", "{1}({0})", **_ROW)
+EMBED = Primitive("embed", "{1}({0})", calls=True, **_ROW)
 ONE_HOT = Primitive("one_hot", "F.one_hot({0}, {n}).to(like.dtype)", **_ROW)
 AS_NUMBER = Primitive("as_number", "{0}.to(like.dtype).unsqueeze(-1)", **_ROW)
 AS_CATEGORY = Primitive("as_category", "table_rows({0}, {name!r}, {size})", rowwise=True)
 
-# Norms are (value, module).
-LAYER_NORM = Primitive("layer_norm", "{1}({0})", **_ROW)
-BATCH_NORM = Primitive("batch_norm", _batch_norm, stochastic=True, **_ROW)
+# Norms are (value, module). A causal one also has the rows' steps, and one of our own its `kind`.
+LAYER_NORM = Primitive("layer_norm", "{1}({0})", calls=True, **_ROW)
+BATCH_NORM = Primitive("batch_norm", _batch_norm, stochastic=True, calls=True, **_ROW)
 DROPOUT = Primitive("dropout", _dropout, stochastic=True, **_LINEAR)
 # (site). It comes from torch's generator, and nothing is differentiated through it.
 DROPOUT_MASK = Primitive("mask", _dropout_mask, stochastic=True)
@@ -153,3 +163,15 @@ WITHOUT_RESIDUE = Primitive("cleaned", _without_residue, **_ROW)
 IS_MORE_THAN_RESIDUE = Primitive("real", "(~has_cancelled({0}, {1})).to(like.dtype)", **_ROW)
 CLEAN_GRADIENT = Primitive("copies", _by_groups("with_clean_gradient"))
 WITHOUT_CANCELLING = Primitive("terms", _by_groups("without_cancelling"))
+
+
+def _call_linear(value: Value) -> str:
+    if value["groups"] > 1:
+        return "call_in_groups({1}, {0}, {groups})"
+    return "{1}({0})" if value.site else "{1}({0}[None])[0]"
+
+
+# The calls of layers that are written out until then: (value, module), and for a constant (module).
+CALL_LINEAR = Primitive("linear", _call_linear, calls=True, **_ROW)
+CALL_BIAS = Primitive("biased", "{1}({0})", calls=True, **_ROW)
+CALL_CONSTANT = Primitive("constant", "{0}()", calls=True, **_ROW)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from blueprint.diagnostics import Span
-from blueprint.ir.graph import Value, walk
+from blueprint.ir.graph import Body, Value, walk
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,29 @@ class Module:
 
     constructor: str
     size: int  # how many parameters
-    anchor: str = "weight"  # one of them, to read the model's dtype from
-    setup: tuple[str, ...] = ()  # statements to run once it is made; `{0}` is the module
+    init: str = ""  # a function of `nn.init` and its arguments, if not the class's own start
+    role: Literal["linear", "bias", "constant"] | None = None  # how it's called, if written out
+    has_bias: bool = False
+    # Keywords of the constructor that the first use sets, and that later ones needn't share.
+    settings: tuple[tuple[str, object], ...] = ()
+
+    def __str__(self) -> str:
+        keywords = "".join(f", {name}={x!r}".replace("'", '"') for name, x in self.settings)
+        return f"{self.constructor[:-1]}{keywords})"
+
+
+@dataclass(frozen=True, eq=False)
+class Fallback:
+    """Values that read the weights of `layers`, and what stands in if one of those isn't plain.
+
+    `body` takes `inputs` to the same `results`, and calls every layer.
+    """
+
+    layers: tuple[Value, ...]
+    values: tuple[Value, ...]
+    inputs: tuple[Value, ...]
+    results: tuple[Value, ...]
+    body: Body
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,10 @@ class Program:
     outputs: Mapping[str, Value]
     stages: tuple[Stage, ...]  # stage n of an origin is stages[n - 1]
     labels: Mapping[Value, str]  # the spec's names for values
+    unnamed: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # their calls, and places
+    switched_off: tuple[str, ...] = ()  # the layers of branches that a constant rules out
+    traced: Mapping[Value, Value] = field(default_factory=dict)  # what earlier values have become
+    fallbacks: tuple[Fallback, ...] = ()
 
     @cached_property
     def values(self) -> list[Value]:

@@ -27,13 +27,23 @@ THROUGH_NORM = Primitive("through_norm", "back_through_norm({0}, {1}, {2})")  # 
 PULL_BACK = Primitive(
     "pulled", lambda v: f"pull_back({{body}}, {{name!r}}, {{number}}, {p.operands(v)})"
 )
+# A call's result is (its input, its recording), and the gradient by that input (g, the recording).
+RECORDED_RESULT = Primitive("called", "{1}.result")
+RECORDED_GRADIENT = Primitive("pulled", "{1}.pull_back({0})")
+
+
+def _recorded(value: Value, g: Value, number: int) -> Value | None:
+    x, recording = value.args
+    if number:
+        return None
+    return Value(RECORDED_GRADIENT, (g, recording), x.site, x.width, build.unanchored(x))
 
 
 def _by_torch(value: Value, g: Value, number: int) -> Value | None:
     x = value.args[number]
     if value.args.index(x) < number:
         return None  # its first place has accounted for every one
-    inputs = [y for y in dict.fromkeys(value.args) if y.op not in (p.LITERAL, p.MODULE, p.WEIGHT)]
+    inputs = [y for y in dict.fromkeys(value.args) if y.op not in p.INLINE]
     body = outline(value.op.name, [value], inputs, {})
     name = value.origin.what if value.origin else value.op.name
     attrs = {"body": body, "name": name, "number": inputs.index(x)}
@@ -156,6 +166,7 @@ def _cross(value: Value, g: Value, number: int) -> Value:
 
 _PULLBACKS: dict[Primitive, Callable[[Value, Value, int], Value | None]] = {
     **dict.fromkeys(pw.POINTWISE.values(), _pointwise),
+    RECORDED_RESULT: _recorded,
     p.LINEAR: _linear,
     p.GATHER: _gather,
     p.SPREAD: lambda value, g, _: _reduced(g, value.args[1], value.args[0].site, "sum"),

@@ -54,7 +54,8 @@ def remapped(program: Program, new: Mapping[Value, Value]) -> Program:
     for value, label in program.labels.items():
         labels.setdefault(new.get(value, value), label)
     outputs = {name: new.get(value, value) for name, value in program.outputs.items()}
-    return replace(program, outputs=outputs, labels=labels)
+    traced = {first: new.get(value, value) for first, value in program.traced.items()}
+    return replace(program, outputs=outputs, labels=labels, traced=traced)
 
 
 def transform(program: Program, change: Callable[[Value, Value], Value]) -> Program:
@@ -64,6 +65,12 @@ def transform(program: Program, change: Callable[[Value, Value], Value]) -> Prog
         with originating(value.origin):
             new[value] = change(value, rebuilt(value, new))
     return remapped(program, new)
+
+
+def remapped_body(body: Body, new: Mapping[Value, Value]) -> Body:
+    parameters, results = ([new.get(x, x) for x in xs] for xs in (body.parameters, body.results))
+    labels = {new.get(x, x): name for x, name in body.labels.items()}
+    return Body(body.name, tuple(parameters), tuple(results), labels)
 
 
 def identity(value: Value) -> Any:

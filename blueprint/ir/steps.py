@@ -66,7 +66,7 @@ def scan(
     nodes = carried[0].site
     assert nodes is not None
     read = dict.fromkeys(arg for value in inside if value not in carried for arg in value.args)
-    given = [x for x in read if x not in inside and x.op not in (p.LITERAL, p.MODULE, p.WEIGHT)]
+    given = [x for x in read if x not in inside and x.op not in p.INLINE]
     given.sort(key=lambda x: x.site is None)
     start = [Value(p.ZEROS, width=x.width, rep=x.rep) for x in carried]
     step = outline("step", results, [*carried, *given], labels)

@@ -9,11 +9,11 @@ from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Definition, Primitive, Value, users
-from blueprint.ir.patterns import factors
+from blueprint.ir.patterns import factors, is_bias_layer
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, Rule, Shared, rewrite, transform
 from blueprint.native.fusion import FUSED
-from blueprint.passes.idioms import AFFINE, CALL_MODULE, with_idioms
+from blueprint.passes.calls import AFFINE, with_free_calls
 
 # A bag of words or a one-hot code is wider than this.
 _LEAST_SPARSE_WIDTH = 256
@@ -25,8 +25,9 @@ def _sum_of_products(value: Value) -> str:
     return f"sum_of_products({', '.join(f'({term})' for term in terms)})"
 
 
-SPARSE_INPUT = Primitive("linear", "{kernel}.product({0}, {1})")
-SUM_OF_PRODUCTS = Primitive("linear", _sum_of_products)  # `sizes` groups the arguments into terms
+SPARSE_INPUT = Primitive("linear", "{kernel}.product({0}, {1})", calls=True)
+# `sizes` groups the arguments into terms.
+SUM_OF_PRODUCTS = Primitive("linear", _sum_of_products, calls=True)
 COLUMN = Primitive("column", "{0}.unsqueeze(-1)")
 
 
@@ -36,7 +37,7 @@ def _is_plain(x: Value) -> bool:
 
 def _is_product(x: Value) -> bool:
     """Its arguments are then a value, a matrix or a layer, and perhaps a bias."""
-    is_whole = x.op in (CALL_MODULE, AFFINE) or (x.op is p.LINEAR and x["groups"] == 1)
+    is_whole = x.op is AFFINE or (x.op in (p.LINEAR, p.CALL_LINEAR) and x["groups"] == 1)
     return is_whole and _is_plain(x) and x.args[1].site is None
 
 
@@ -63,7 +64,9 @@ def _summed_in_place(program: Program) -> Program:
 
     def terms(x: Value, root: Value, depth: int = 4) -> Iterator[tuple[Value, ...]]:
         outer = [(a, b) for a, b in factors(x) if a.width == 1 < b.width and b.op is p.WEIGHT]
-        if x.op is pw.ADD and depth and is_private(x, root):
+        # A layer's own bias stays a step of its own, so that the layer can be called.
+        is_sum = x.op is pw.ADD and not is_bias_layer(x)
+        if is_sum and depth and is_private(x, root):
             for arg in x.args:
                 yield from terms(arg, root, depth - 1)
         elif _is_product(x) and is_private(x, root):
@@ -98,5 +101,5 @@ def _summed_in_place(program: Program) -> Program:
 def with_native_products(program: Program) -> tuple[Program, list[Firing]]:
     if not any(x.op is FUSED for x in program.values):
         return program, []
-    program, firings = rewrite(with_idioms(program), [_SKIP_ZEROS])
+    program, firings = rewrite(with_free_calls(program), [_SKIP_ZEROS])
     return _summed_in_place(program), firings

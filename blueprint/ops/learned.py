@@ -15,22 +15,25 @@ from blueprint.ops.table import FUNCTIONS, Call, Count, Flag, Number
 from blueprint.syntax.tree import Apply, Expr, Name
 
 
-def initialisation(call: Call, init: Expr | None, bias: bool = False) -> tuple[str, ...]:
-    """The `setup` of a module, for an `init=` argument. A chosen init starts the bias at 0."""
+def initialisation(call: Call, init: Expr | None) -> str:
+    """The `init` of a module, for an `init=` argument."""
     if init is None:
-        return ()
+        return ""
     if isinstance(init, Apply) and init.function.name == "normal":
         given = [*init.args, *(value for key, value in init.keywords if key.name == "std")]
         std = call.constant(given[0]) if len(init.args + init.keywords) == len(given) == 1 else ""
         if isinstance(std, str | bool) or std < 0:
             raise Refusal("normal takes a standard deviation", "write normal(0.02)", span=init.span)
-        statement = f"nn.init.normal_({{0}}.weight, std={std})"
-    elif isinstance(init, Name) and (word := call.constant(init)) in ("glorot", "zeros"):
-        function = "xavier_uniform_" if word == "glorot" else "zeros_"
-        statement = f"nn.init.{function}({{0}}.weight)"
-    else:
-        raise Refusal("unknown init", "it is glorot, zeros or normal(std)", "name", init.span)
-    return (statement, "nn.init.zeros_({0}.bias)") if bias else (statement,)
+        return f"nn.init.normal_, std={std}"
+    if isinstance(init, Name) and (word := call.constant(init)) in ("glorot", "zeros"):
+        return "nn.init.xavier_uniform_" if word == "glorot" else "nn.init.zeros_"
+    raise Refusal("unknown init", "it is glorot, zeros or normal(std)", "name", init.span)
+
+
+def constants(call: Call, n: int, start: float = 0, init: str = "") -> Value:
+    """n learned numbers."""
+    constructor = f"Weight({n}, {start})" if start else f"Weight({n})"
+    return build.weight(call.module(Module(constructor, n, init, "constant")), "weight", n)
 
 
 def has_free_offset(x: Value) -> bool:
@@ -67,10 +70,10 @@ def linear(
             call.note(f"mixes the channels of {x.type_name}, with no bias")
     inputs = x.width // groups
     constructor = f"nn.Linear({inputs}, {n}{'' if bias else ', bias=False'})"
-    setup = initialisation(call, init, bias)
-    module = call.module(Module(constructor, n * (inputs + bias), setup=setup))
-    result = build.linear(x, build.weight(module, "weight", inputs), n, groups)
-    return build.add(result, build.weight(module, "bias", n)) if bias else result
+    size = n * (inputs + bias)
+    module = call.module(Module(constructor, size, initialisation(call, init), "linear", bias))
+    result = build.as_written(build.linear(x, build.weight(module, "weight", inputs), n, groups))
+    return build.as_written(build.add(result, build.weight(module, "bias", n))) if bias else result
 
 
 @FUNCTIONS.add("learned")
@@ -99,7 +102,7 @@ def embed(
     def look_up(call: Call, c: Value) -> Value:
         rows = max(size or 0, c.rep.categories)
         constructor = f"nn.Embedding({rows}, {n})"
-        module = call.module(Module(constructor, rows * n, setup=initialisation(call, init)))
+        module = call.module(Module(constructor, rows * n, initialisation(call, init)))
         return build.like(c, p.EMBED, module, width=n, rep=reps.SCALAR)
 
     if c.rep.categories > 0:
@@ -128,8 +131,8 @@ def embed(
 @FUNCTIONS.add("learned")
 def bias(call: Call, x: Value) -> Value:
     """x plus a learned constant for each channel, at first 0."""
-    module = call.module(Module(f"Bias({x.width})", x.width, anchor="bias"))
-    return build.add(x, build.weight(module, "bias", x.width))
+    module = call.module(Module(f"Bias({x.width})", x.width, role="bias"))
+    return build.as_written(build.add(x, build.weight(module, "bias", x.width)))
 
 
 @FUNCTIONS.add("learned")
@@ -139,16 +142,12 @@ def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
     start = 0 if init is None else "normal" if is_draw else call.constant(init)
     if start == "glorot":
         bound = (6 / (n + 1)) ** 0.5
-        module = Module(
-            f"Weight({n})", n, setup=(f"nn.init.uniform_({{0}}.weight, {-bound}, {bound})",)
-        )
-    elif start == "ones":
+        return constants(call, n, init=f"nn.init.uniform_, a={-bound}, b={bound}")
+    if start == "ones":
         raise Refusal("unknown init", "write init=1", "name")
-    elif isinstance(start, str):
-        module = Module(f"Weight({n})", n, setup=initialisation(call, init))
-    else:
-        module = Module(f"Weight({n}, {start})" if start else f"Weight({n})", n)
-    return build.weight(call.module(module), "weight", n)
+    if isinstance(start, str):
+        return constants(call, n, init=initialisation(call, init))
+    return constants(call, n, start)
 
 
 def cell_size(call: Call, cell: str, x: Value, n: int) -> int:
@@ -164,7 +163,7 @@ def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
         x = build.to_site(x, call.nodes)
     assert x.site is not None
     constructor = f"nn.{cell}({x.width}, {n}, batch_first=True)"
-    module = call.module(Module(constructor, cell_size(call, cell, x, n), anchor="weight_ih_l0"))
+    module = call.module(Module(constructor, cell_size(call, cell, x, n)))
     steps = build.like(x, p.RECUR, x.site, module, width=n, rep=replace(x.rep, odd=False))
     return call.aggregate("last", steps) if x.place == "edge" else steps
 

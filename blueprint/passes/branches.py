@@ -113,7 +113,7 @@ class _Guard:
         if x.op not in _REDUCTIONS and not self.given.isdisjoint(x.args):
             self.given.add(x)
         if x in self.singular or x in self.given:
-            is_dear = x.op in (p.LINEAR, p.LAYER_NORM, *_REDUCTIONS)
+            is_dear = x.op in (p.LAYER_NORM, *_REDUCTIONS) or "as_written" in x.attrs
             self.steps[x] = float("inf") if is_dear else 1 + sum(self.steps[y] for y in x.args)
 
     def _may_repeat(self, x: Value, taken: _Taken) -> bool:
@@ -126,7 +126,7 @@ class _Guard:
             is_formula = source.op is not p.INPUT and source not in self.fields
             return is_formula and self.steps[x] <= _MOST_REPEATED
         is_finer = build.finest_site([x, taken.condition]) is not x.site
-        if is_finer and not isinstance(x.op, pw.Pointwise):
+        if is_finer and ("as_written" in x.attrs or not isinstance(x.op, pw.Pointwise)):
             return False
         return self.readers[x] <= 1 or self.steps[x] <= _MOST_REPEATED
 
@@ -137,7 +137,9 @@ class _Guard:
             return x  # a guard on each edge would keep the layers that read it there too
         if x not in self.singular and x not in self.given:
             return x
-        if depth > _DEEPEST or not self._may_repeat(x, taken):
+        # A layer's product and its bias are never parted.
+        is_too_deep = depth > _DEEPEST and x.op is not p.LINEAR
+        if is_too_deep or not self._may_repeat(x, taken):
             return taken.only(x) if is_read else x
         if x.op in _ROUTES:
             return self.guarded(self._moved(x), taken, is_read, depth + 1)

@@ -9,19 +9,19 @@ stand in the way of no other.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Body, Primitive, Value, originating, walk
+from blueprint.ir.graph import Primitive, Value, originating, walk
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import rebuilt, remapped
+from blueprint.ir.rewrite import rebuilt, remapped, remapped_body
 
 WIDEN = Primitive("wide", "widened({0})", rowwise=True)
 NARROW = Primitive("narrow", "{0}.to(like.dtype)", rowwise=True)
 
-_SHRINKING = (pw.ROOT, pw.SQRT, pw.INV_SQRT, pw.LOG, p.BATCH_NORM)
+_SHRINKING = (pw.ROOT, pw.SQRT, pw.INV_SQRT, pw.LOG)
 _PRODUCTS = (pw.MUL, pw.POW, p.INNER, p.CROSS)
 _PASSING = (
     *(pw.ADD, pw.SUB, pw.NEG, pw.ABS, pw.MAXIMUM, pw.MINIMUM, pw.WHERE, pw.DIV),
@@ -55,6 +55,8 @@ def _shrinks(x: Value) -> bool:
         return x.args[1].op is p.LITERAL and x.args[1]["number"] < 1
     if x.op is pw.MUL:
         return any(arg.op is pw.INV_LENGTH for arg in x.args)
+    if x.op is p.BATCH_NORM:
+        return x.attrs.get("kind") == "LengthNorm"
     return x.op in _SHRINKING or any(map(_shrinks, _loop_body(x)))
 
 
@@ -108,7 +110,8 @@ def _widened(results: Sequence[Value]) -> dict[Value, Value]:
     for x in walk(results, sites=True):
         value = rebuilt(x, new)
         if "step" in x.attrs:
-            value = replace(value, attrs={**value.attrs, "step": _widened_body(x["step"])})
+            step = remapped_body(x["step"], _widened(x["step"].results))
+            value = replace(value, attrs={**value.attrs, "step": step})
         new[x] = value
         if x not in wide:
             continue
@@ -124,17 +127,6 @@ def _widened(results: Sequence[Value]) -> dict[Value, Value]:
             with originating(x.origin):
                 new[x] = Value(NARROW, (exact[x],), value.site, x.width, x.rep)
     return new
-
-
-def _relabelled(labels: Mapping[Value, str], new: Mapping[Value, Value]) -> dict[Value, str]:
-    return {new.get(x, x): name for x, name in labels.items()}
-
-
-def _widened_body(body: Body) -> Body:
-    new = _widened(body.results)
-    parameters = tuple(new.get(x, x) for x in body.parameters)
-    results = tuple(new[x] for x in body.results)
-    return Body(body.name, parameters, results, _relabelled(body.labels, new))
 
 
 def without_overflow(program: Program) -> Program:

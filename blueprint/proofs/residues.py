@@ -89,7 +89,7 @@ class Residues:
             self._note_residue(value)
 
     def _can_cancel(self, x: Value) -> bool:
-        if x.site is None or x.rep.affine or x.op is p.OUTPUT:
+        if x.site is None or x.rep.affine or x.op is p.OUTPUT or "as_written" in x.attrs:
             return False
         if is_deviation(x):
             return x.args[0] not in self._steady

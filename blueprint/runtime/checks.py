@@ -23,6 +23,11 @@ def readable(x: Tensor) -> Tensor:
     return x
 
 
+def as_size(x: Tensor) -> Any:
+    """A tensor's one number. `jit.trace` would fix a Python number, so there it stays a tensor."""
+    return x if torch.jit.is_tracing() else x.item()
+
+
 def require(holds: Tensor, message: str) -> None:
     if tracing():
         torch._assert_async(holds.all(), message)

@@ -12,6 +12,7 @@ from blueprint.runtime.checks import (
     require,
 )
 from blueprint.runtime.groups import Groups
+from blueprint.runtime.memory import RECENT
 from blueprint.runtime.nodes import Nodes
 
 
@@ -47,22 +48,20 @@ class Edges(Groups):
         return torch.cat([x, fill.to(x.dtype).expand(self.rows - x.shape[0], *x.shape[1:])])
 
 
-RECENT_GRAPHS: list[tuple[Any, Tensor, Edges]] = []
-
-
 def remembered_edges(edge_index: Tensor, name: str, size: int) -> Edges:
     """The edges of an earlier call if they are the same, with all that was derived from them."""
     if not can_remember():
         sender, receiver = below(edge_index, name, size).contiguous()
         return Edges(sender, receiver, size)
     key = (size, edge_index.shape, edge_index.device, torch.is_inference_mode_enabled())
+    recent = RECENT.get("graphs", [])
     # An edit through numpy leaves no trace on a tensor, so only a private copy can tell.
-    for known, copy, edges in tuple(RECENT_GRAPHS):
+    for known, copy, edges in recent:
         if known == key and torch.equal(copy, edge_index):
             return edges
     copy = below(edge_index, name, size).clone(memory_format=torch.contiguous_format)
     edges = Edges(copy[0], copy[1], size)
-    RECENT_GRAPHS[:] = [(key, copy, edges), *RECENT_GRAPHS[:3]]
+    RECENT["graphs"] = [(key, copy, edges), *recent[:3]]
     return edges
 
 

@@ -23,9 +23,9 @@ def share_of_max(x: Tensor, groups: Groups) -> Tensor:
 def back_through_norm(gradient: Tensor, x: Tensor, norm: Any) -> Tensor:
     """From the gradient by `norm(x)`, the gradient by x. Running statistics stay as they are."""
     gradient, axis = gradient * norm.weight, -1 if isinstance(norm, nn.LayerNorm) else 0
-    if not hasattr(norm, "eps"):
+    if norm.bias is None:
         # x holds squared lengths, and only their mean over a training batch counts.
-        slope = -0.5 * gradient.mean(0) * (x.mean(0) + 1e-5) ** -1.5
+        slope = -0.5 * gradient.mean(0) * (x.mean(0) + norm.eps) ** -1.5
         return slope.expand_as(x) if norm.training and x.shape[0] > 0 else torch.zeros_like(x)
     if axis == 0 and not (norm.training and x.shape[0] > 0):
         return gradient * (norm.running_var + norm.eps).rsqrt()

@@ -41,6 +41,14 @@ class Cells(EqualSamples):
             raise ValueError(f"{name}: flatten({n}) needs {n} cells, but gets {list(self.extent)}")
         return self.pad(x).movedim(1, -2).flatten(-2)
 
+    def through(self, layer: Any, x: Tensor) -> Tensor:
+        """From rows to rows, by a layer that takes and gives [batch, channels, *extent]."""
+        image = layer(self.unpack(x).movedim(-1, 1))
+        if image.shape[2:] != self.extent:
+            sizes = f"{list(self.extent)} into {list(image.shape[2:])}"
+            raise ValueError(f"a convolution must keep the grid's size, but one turns {sizes}")
+        return self.pack(image.movedim(1, -1))
+
     def convolve(
         self,
         x: Tensor,

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from blueprint.runtime.grid import Cells
 from blueprint.runtime.grid_windows import Windows
+from blueprint.runtime.modules import draw_as_linear
 from blueprint.runtime.point_groups import Motion, point_group, shared_taps
 
 
@@ -15,8 +16,6 @@ class GroupKernel(nn.Module):
 
     It holds the identity element's kernel. Each other element uses a moved copy of it.
     """
-
-    taps: Tensor
 
     def __init__(
         self,
@@ -32,16 +31,20 @@ class GroupKernel(nn.Module):
         group = point_group(generators)
         self.order, self.groups, self.window = len(group), groups, (size,) * len(group[0])
         shape = (inputs // groups, *[self.order] * (not lifts), *self.window)
-        bound = math.prod(shape) ** -0.5
-        self.weight = nn.Parameter(torch.empty(outputs, *shape).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound)) if bias else None
-        taps = torch.tensor(shared_taps(group, size, lifts))
-        self.register_buffer("taps", taps, persistent=False)
+        self.weight = nn.Parameter(torch.empty(outputs, *shape))
+        self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
+        # No buffer: tools average those, and leave them empty when they load on to `meta`.
+        self.taps = torch.tensor(shared_taps(group, size, lifts), device="cpu")
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        draw_as_linear(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def expanded(self) -> Tensor:
         """The weight of the plain convolution between `as_channels` of input and output."""
         outputs, inputs = self.weight.shape[:2]
-        copies = self.weight.flatten(2).movedim(2, 0).contiguous().index_select(0, self.taps)
+        taps = self.taps.to(self.weight.device, non_blocking=True)
+        copies = self.weight.flatten(2).movedim(2, 0).contiguous().index_select(0, taps)
         fields = (self.groups, outputs // self.groups, inputs)
         copies = copies.view(self.order, math.prod(self.window), -1, *fields)
         weight = copies.permute(3, 0, 4, 1, 2, 5).reshape(self.order * outputs, *self.window, -1)
@@ -59,7 +62,12 @@ class GroupKernel(nn.Module):
     def on_edges(self, edges: Windows, x: Tensor) -> Tensor:
         return self.as_fields(edges.apply_kernel(self.as_channels(x), self.expanded()))
 
-    def forward(
+    def forward(self, site: Cells | Windows, x: Tensor, dilation: int = 1) -> Tensor:
+        if isinstance(site, Windows):
+            return self.on_edges(site, x)
+        return self.convolve(site, x, self.bias, dilation=dilation)
+
+    def convolve(
         self,
         cells: Cells,
         x: Tensor,

@@ -1,13 +1,12 @@
 """The edges from the cells around each cell of a grid."""
 
-import functools
-
 import torch
 from torch import Tensor
 
 from blueprint.runtime.checks import can_remember
 from blueprint.runtime.edges import Edges
 from blueprint.runtime.grid import Cells
+from blueprint.runtime.memory import RECENT
 from blueprint.runtime.point_groups import window_offsets
 
 
@@ -36,16 +35,14 @@ class Windows(Edges):
         return torch.cat([rows @ matrix.T for rows, matrix in pairs])
 
 
-@functools.lru_cache(maxsize=8)
-def recent_windows(
-    size: int, extent: tuple[int, ...], periodic: bool, device: torch.device, width: int, mode: bool
-) -> Windows:
-    """`mode` keeps what was made under `inference_mode` away from training."""
-    return Windows(Cells(size, extent, periodic, device), width)
-
-
 def window_edges(cells: Cells, width: int) -> Windows:
     if not can_remember():
         return Windows(cells, width)
-    mode = torch.is_inference_mode_enabled()
-    return recent_windows(cells.size, cells.extent, cells.periodic, cells.device, width, mode)
+    key = (cells.shape, cells.periodic, cells.device, width, torch.is_inference_mode_enabled())
+    recent = RECENT.get("windows", [])
+    for known, windows in recent:
+        if known == key:
+            return windows
+    windows = Windows(cells, width)
+    RECENT["windows"] = [(key, windows), *recent[:7]]
+    return windows

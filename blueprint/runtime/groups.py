@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import can_remember, require
+from blueprint.runtime.checks import as_size, can_remember, require
 from blueprint.runtime.functions import root
 from blueprint.runtime.runs import RUN_LENGTH, Runs, doubled
 
@@ -114,7 +114,7 @@ class Groups:
     def longest(self) -> int:
         """A length, of at least 1, that every group fits in."""
         return self.remember(
-            "longest", lambda: torch.cat([self.counts(), self.index.new_ones(1)]).max().item()
+            "longest", lambda: as_size(torch.cat([self.counts(), self.index.new_ones(1)]).max())
         )
 
     def pad(self, x: Tensor) -> Tensor:

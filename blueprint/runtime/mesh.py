@@ -16,6 +16,7 @@ from blueprint.runtime.checks import (
     tracing,
 )
 from blueprint.runtime.edges import Edges
+from blueprint.runtime.memory import RECENT
 from blueprint.runtime.nodes import Nodes, batched_nodes
 
 
@@ -110,22 +111,19 @@ def fans_of(mesh: MeshEdges) -> Fans:
     return mesh.remember("fans", lambda: Fans(mesh))
 
 
-RECENT_MESHES: list[tuple[Any, MeshEdges]] = []
-
-
 def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
     """The mesh of an earlier call if its faces are the same, with all that was derived from it."""
     if not can_remember():
         return MeshEdges(below(face, "face", size), size)
     key = (size, face.shape, face.device, torch.is_inference_mode_enabled())
-    recent = list(RECENT_MESHES)
+    recent = list(RECENT.get("meshes", []))
     for known, mesh in recent:
         if known == key and torch.equal(mesh.face, face):
             return mesh
     mesh = MeshEdges(below(face, "face", size).clone(memory_format=torch.contiguous_format), size)
     while len(recent) >= 32 or sum(x.face.shape[1] for _, x in recent) > 250_000:
         recent.pop()
-    RECENT_MESHES[:] = [(key, mesh), *recent]
+    RECENT["meshes"] = [(key, mesh), *recent]
     return mesh
 
 

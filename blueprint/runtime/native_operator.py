@@ -11,7 +11,8 @@ from blueprint.runtime.edges import remembered_edges
 
 def kernel_operator(kernel: Any) -> Any:
     """The kernel as an operator that `torch.compile` can place in a graph."""
-    content = repr((kernel.takes, kernel.gives, kernel.source)).encode()
+    # Each file has its own, as an operator remembers edges in the file that defined it.
+    content = repr((__name__, kernel.takes, kernel.gives, kernel.source)).encode()
     name = f"fused_{hashlib.sha256(content).hexdigest()[:16]}"
     if hasattr(torch.ops.blueprint, name):
         return getattr(torch.ops.blueprint, name).default

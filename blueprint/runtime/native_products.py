@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from blueprint.runtime.layer_calls import is_unhooked
 from blueprint.runtime.native_kernel import FusedKernel
 from blueprint.runtime.native_tensors import in_cpu_memory, unfilled
 
@@ -22,8 +23,7 @@ def plain_weights(layer: Any) -> list[Tensor]:
     """The matrix and any bias of a layer, unless a user has hooked or replaced it."""
     if isinstance(layer, Tensor):
         return [layer]
-    hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks
-    if type(layer) is not nn.Linear or any(hooks) or layer._backward_pre_hooks:
+    if type(layer) is not nn.Linear or not is_unhooked(layer):
         return []
     return [x for x in (layer.weight, layer.bias) if x is not None]
 

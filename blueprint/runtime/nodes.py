@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import below, integers, require_shape, require_tensor
+from blueprint.runtime.checks import as_size, below, integers, require_shape, require_tensor
 from blueprint.runtime.data import is_data
 from blueprint.runtime.groups import Groups
 
@@ -110,6 +110,8 @@ def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> Nodes:
 
 
 def whole_number(n: Any, name: str) -> Any:
+    if torch.jit.is_tracing() and isinstance(n, Tensor):
+        return n
     if not isinstance(n, int | torch.SymInt):
         with contextlib.suppress(TypeError):
             n = operator.index(n)
@@ -134,7 +136,7 @@ def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) ->
         return EqualSamples(1, x.shape[0], x.device)
     batch = integers(batch, "batch", x.shape[:1])
     if num_samples is None:
-        num_samples = torch.cat([batch, batch.new_zeros(1)]).max().item() + 1
+        num_samples = as_size(torch.cat([batch, batch.new_zeros(1)]).max()) + 1
     return Nodes(below(batch, "batch", num_samples), num_samples)
 
 

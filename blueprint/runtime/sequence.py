@@ -1,9 +1,11 @@
 """Functions along the real steps of each sequence. `nodes.pad` closes the holes of a mask."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from blueprint.runtime.groups import per_row, widened
+from blueprint.runtime.groups import Groups, per_row, widened
 from blueprint.runtime.nodes import Nodes
 
 
@@ -59,3 +61,12 @@ def last_step(padded: Tensor, nodes: Nodes) -> Tensor:
     counts = nodes.counts()
     last = padded[torch.arange(nodes.size, device=counts.device), (counts - 1).clamp(min=0)]
     return last.masked_fill(per_row(counts == 0, last), 0)
+
+
+def step_groups(nodes: Nodes, edges: Any = None) -> Groups:
+    """The nodes, or else the edges, grouped by their place along the batch's axis of steps."""
+    places = getattr(nodes, "places", None)
+    steps = nodes.rank() if places is None else places
+    if edges is not None:
+        steps = torch.maximum(edges.at_i(steps), edges.at_j(steps))
+    return Groups(steps, nodes.shape[1])

@@ -81,6 +81,11 @@ class WarpRecurrent(Recurrent):
         super().__init__(mode, inputs, n)
         self.weight_warp = nn.Linear(inputs, n, bias=False).weight
 
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "weight_warp"):  # not yet, while the base class is made
+            nn.init.uniform_(self.weight_warp, -(self.input_size**-0.5), self.input_size**-0.5)
+
     def moved(self, *row: Tensor) -> list[Tensor]:
         *states, from_x, fraction = row
         targets = zip(states, self.cell(*states, from_x), strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from blueprint.runtime.checks import require_tensor
 from blueprint.runtime.groups import widened
@@ -115,59 +115,3 @@ def plus_constant(coefficients: Tensor, constant: Tensor) -> Tensor:
     higher = coefficients.shape[1] - 1
     padded = F.pad(constant[None, None, None], (0, 0, 0, 1, 0, higher, 0, higher))
     return coefficients + padded.to(coefficients.dtype)
-
-
-class SphereConv(nn.Module):
-    """`weight[l]` mixes the channels of every harmonic of degree l, as an `nn.Linear` would."""
-
-    def __init__(self, inputs: int, n: int, bandwidth: int, groups: int = 1, bias: bool = True):
-        super().__init__()
-        self.groups = groups
-        bound = (inputs // groups) ** -0.5
-        weight = torch.empty(bandwidth, n, inputs // groups)
-        self.weight = nn.Parameter(weight.uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(n).uniform_(-bound, bound)) if bias else None
-
-    def forward(self, coefficients: Tensor) -> Tensor:
-        blocks = self.weight.unflatten(1, (self.groups, -1))
-        grouped = coefficients.unflatten(-1, (self.groups, -1))
-        mixed = torch.einsum("lgoi,blmpgi->blmpgo", blocks, grouped).flatten(-2)
-        return mixed if self.bias is None else plus_constant(mixed, self.bias)
-
-    def extra_repr(self) -> str:
-        bandwidth, n, inputs = self.weight.shape
-        return f"{inputs * self.groups}, {n}, bandwidth={bandwidth}"
-
-
-class SphereBatchNorm(nn.BatchNorm1d):
-    """Its statistics weigh by area, or else the crowded poles would count for more."""
-
-    running_mean: Tensor
-    running_var: Tensor
-    num_batches_tracked: Tensor
-
-    def forward(self, x: Tensor, nodes: SphereSamples) -> Tensor:  # type: ignore[override]
-        if not self.training or nodes.size == 0:
-            return super().forward(x)
-        mean = nodes.area_mean(widened(x)).mean(0)
-        centred = x - mean
-        gain = self.tracked_gain(mean, nodes.area_mean(centred.square()).mean(0))
-        return torch.addcmul(self.bias, centred, gain).to(x.dtype)
-
-    def of_coefficients(self, coefficients: Tensor) -> Tensor:
-        """The same, by Parseval's theorem."""
-        if not self.training or coefficients.shape[0] == 0:
-            centred = plus_constant(coefficients, -self.running_mean)
-            gain = self.weight * (self.running_var + self.eps).rsqrt()
-        else:
-            mean = widened(coefficients[:, 0, 0, 0]).mean(0)
-            centred = plus_constant(coefficients, -mean)
-            gain = self.tracked_gain(mean, widened(centred).square().sum((1, 2, 3)).mean(0))
-        return plus_constant(centred * gain, self.bias).to(coefficients.dtype)
-
-    def tracked_gain(self, mean: Tensor, variance: Tensor) -> Tensor:
-        self.num_batches_tracked.add_(1)
-        step = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
-        self.running_mean.lerp_(mean.detach().to(self.running_mean.dtype), step)
-        self.running_var.lerp_(variance.detach().to(self.running_var.dtype), step)
-        return self.weight * (variance + self.eps).rsqrt()

@@ -10,6 +10,7 @@ from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Domain, Sizes
 from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.blocks import COARSENINGS
+from blueprint.domains.grid.calls import grid_call
 from blueprint.domains.grid.functions import BUILTINS, FUNCTIONS, NEIGHBORHOODS
 from blueprint.domains.grid.layout import GridLayout, has_channel_axis
 from blueprint.domains.grid.proof import prove_grid, reason_for
@@ -87,6 +88,9 @@ class Grid(Domain):
 
     def prove(self, program: Program) -> Iterable[Finding]:
         return prove_grid(program, self)
+
+    def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
+        return grid_call(value, self, at_any_cost)
 
     def check_output(self, field: Field, x: Value) -> None:
         if x.rep.has_components:

@@ -71,12 +71,20 @@ def offset(call: Call) -> Value:
 
 
 def _kernel_weights(
-    call: Call, x: Value, n: int, size: int, groups: int, bias: bool, init: Expr | None
+    call: Call,
+    x: Value,
+    n: int,
+    size: int,
+    groups: int,
+    bias: bool,
+    init: Expr | None,
+    dilation: int = 1,
 ) -> tuple[Value, reps.Rep]:
     """The module that the claims allow, and the type of what it gives."""
     grid = grid_of(call)
     options = f", groups={groups}" * (groups > 1) + ", bias=False" * (not bias)
     weights = n * x.width // groups * x.rep.size * size**grid.axes
+    settings: dict[str, object] = {}
     if grid.generators:
         rep = reps.regular(grid.order)
         options = f", {grid.generators}" + ", lifts=True" * (not x.rep.has_components) + options
@@ -87,8 +95,14 @@ def _kernel_weights(
         )
     else:
         rep, constructor = reps.SCALAR, f"nn.Conv{grid.axes}d({x.width}, {n}, {size}{options})"
-    setup = learned.initialisation(call, init, bias)
-    return call.module(Module(constructor, weights + n * bias, setup=setup)), rep
+        settings["padding"] = size // 2 * dilation
+        if dilation > 1:
+            settings["dilation"] = dilation
+        if grid.periodic:
+            settings["padding_mode"] = "circular"
+    start = learned.initialisation(call, init)
+    module = Module(constructor, weights + n * bias, start, None, bias, tuple(settings.items()))
+    return call.module(module), rep
 
 
 @FUNCTIONS.add("learned")
@@ -125,7 +139,7 @@ def conv(
     learned.warn_of_split_groups(call, x, groups)
     x = x if x.place == "node" else build.to_site(x, call.nodes)
     assert x.site is not None
-    module, rep = _kernel_weights(call, x, n, size, groups, bias, init)
+    module, rep = _kernel_weights(call, x, n, size, groups, bias, init, dilation)
     others = [x.site, module, *[build.weight(module, "bias", n)] * bias]
     attrs = {"size": size, "stride": 1, "dilation": dilation, "groups": groups}
     return build.like(x, g.CONV, *others, width=n, rep=rep, **attrs)

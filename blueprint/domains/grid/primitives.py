@@ -33,12 +33,31 @@ def _kernel(value: Value) -> str:
     return "{1}.apply_kernel({0}, {2}.weight)"
 
 
+def built_dilation(module: Value) -> object:
+    return dict(module["module"].settings).get("dilation", 1)
+
+
+def _call_conv(value: Value) -> str:
+    if value.rep.has_components:
+        return "{2}({1}, {0}, {dilation})" if value["dilation"] > 1 else "{2}({1}, {0})"
+    if value["is_direct"]:
+        return "{1}.through({2}, {0})"
+    dilations = f"{{dilation}}, {built_dilation(value.args[2])}"
+    return f"call_convolution({{2}}, {{1}}, {{0}}, {{size}}, {dilations})"
+
+
+def _call_kernel(value: Value) -> str:
+    if value.rep.has_components:
+        return "{2}({1}, {0})"
+    return f"call_on_windows({{2}}, {{1}}, {{0}}, {built_dilation(value.args[2])})"
+
+
 def _conv(value: Value) -> str:
     is_plain = not value.rep.has_components
     names = ("stride", "dilation", "groups") if is_plain else ("stride", "dilation")
     options = ", {3}" * (len(value.args) > 3)
     options += "".join(f", {name}={{{name}}}" for name in names if value[name] != 1)
-    return ("{1}.convolve({0}, {2}.weight" if is_plain else "{2}({1}, {0}") + options + ")"
+    return ("{1}.convolve({0}, {2}.weight" if is_plain else "{2}.convolve({1}, {0}") + options + ")"
 
 
 # Sites. BLOCKS is (fine cells), or with an adaptive phase (fine cells, PHASE). A `trial` that is
@@ -55,6 +74,8 @@ OFFSET = Primitive("offset", "{0}.displacements(like)", whole=True)
 
 KERNEL = Primitive("kernel", _kernel)  # (edge value, window, module)
 CONV = Primitive("conv", _conv)  # (value, its cells, module), and perhaps a bias
+CALL_KERNEL = Primitive("kernel", _call_kernel, calls=True)
+CALL_CONV = Primitive("conv", _call_conv, calls=True)
 GROUP_POOL = Primitive("group_pool", "shared_max({0}, -2)", rowwise=True, total=True)
 
 

@@ -17,7 +17,7 @@ def _pools_blocks(value: Value, how: str) -> bool:
     return value.op is p.POOL and value["how"] == how and value.args[1].op is g.BLOCKS
 
 
-def _convolution(value: Value, shared: Shared) -> Value | None:
+def summed_kernel(value: Value, shared: Shared | None = None) -> Value | None:
     if not is_additive(value):
         return None
     message, edges = value.args
@@ -73,7 +73,7 @@ def _relu_late(value: Value, shared: Shared) -> Value | None:
 
 
 RULES = (
-    Rule("convolution", "sum(kernel(x_j)) = conv(x)", _convolution),
+    Rule("convolution", "sum(kernel(x_j)) = conv(x)", summed_kernel),
     Rule("convolution bias", "conv(x) + b = conv(x, bias=b)", _convolution_bias),
     Rule("stride", "first(conv(x)) over blocks(k) = conv(x, stride=k)", _stride),
     Rule("subsample early", "first(f(x)) = f(first(x))", _subsample_early),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from blueprint.domains.base import Domain
 from blueprint.domains.layout import Layout, padded_layout
 from blueprint.domains.sequence import cells, recognise
-from blueprint.domains.sequence.causal import prove_causal
+from blueprint.domains.sequence.causal import prove_causal, with_causal_norms
 from blueprint.domains.sequence.functions import FUNCTIONS, NEIGHBORHOODS, REVERSE
 from blueprint.domains.sequence.warp import prove_time_warp
 from blueprint.ir import primitives as p
@@ -56,6 +56,8 @@ class Sequences(Domain):
         return "a step hears only itself and earlier steps" * (value.op is p.PAST)
 
     def finish(self, program: Program) -> Program:
+        if self.claimed("causal"):
+            program = with_causal_norms(program)
         return steps.close_loops(program)
 
 

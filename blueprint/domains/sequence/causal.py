@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from blueprint.domains.sequence.blame import blame_neighbors
 from blueprint.domains.sequence.functions import DELAY, REVERSE
 from blueprint.ir import primitives as p
 from blueprint.ir import steps
-from blueprint.ir.graph import Value, walk
+from blueprint.ir.graph import Primitive, Value, walk
 from blueprint.ir.program import Claim, Program
+from blueprint.ir.rewrite import transform
 from blueprint.proofs.findings import Break
+
+STEP_GROUPS = Primitive("steps", lambda value: f"step_groups({p.operands(value)})")
 
 _OWN_OR_EARLIER = (
     *(p.ARGUMENT, p.INPUT, p.OUTPUT, p.SPREAD, p.GATHER, p.EXTEND, p.DROP_LOOPS, p.INDEX),
@@ -56,3 +60,16 @@ def prove_causal(program: Program, claim: Claim) -> Iterator[Break]:
     # What goes into a pool has no need to be causal, so the pool alone is at fault.
     read += dict.fromkeys(arg for value in read for arg in value.args if _is_pooled(arg))
     return filter(None, (_break(program, claim, value) for value in read))
+
+
+def with_causal_norms(program: Program) -> Program:
+    """Tells each `batch_norm` the step of each of its rows."""
+
+    def with_steps(_: Value, value: Value) -> Value:
+        site = value.site
+        if value.op is not p.BATCH_NORM or site is None or value.place == "sample":
+            return value
+        sites = (site.site, site) if site.site else (site,)
+        return replace(value, args=(*value.args, Value(STEP_GROUPS, sites)))
+
+    return transform(program, with_steps)

@@ -11,7 +11,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Primitive, Value, originating, users, walk
 from blueprint.ir.patterns import is_learned_sum
-from blueprint.ir.rewrite import Rule, Shared, rebuilt
+from blueprint.ir.rewrite import Rule, Shared, rebuilt, remapped_body
 
 GATES = Primitive("gates", "{0}.split({widths}, -1)")
 
@@ -97,9 +97,7 @@ def _split_gates(value: Value, shared: Shared) -> Value | None:
         for x in walk([chosen], stop=new.__contains__):
             new[x] = rebuilt(x, new)
         new[old] = new[chosen]
-    labels = {new.get(x, x): name for x, name in step.labels.items()}
-    step = replace(step, results=tuple(new[x] for x in step.results), labels=labels)
-    return replace(value, attrs={**value.attrs, "step": step})
+    return replace(value, attrs={**value.attrs, "step": remapped_body(step, new)})
 
 
 RULES = (

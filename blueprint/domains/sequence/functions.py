@@ -67,7 +67,7 @@ def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
         )
     size = cell_size(call, cell, x, n) + warped * n * x.width
     constructor = f'{"Warp" * warped}Recurrent("{cell}", {x.width}, {n})'
-    module = call.module(Module(constructor, size, anchor="weight_ih_l0"))
+    module = call.module(Module(constructor, size))
     x, rep = build.to_site(x, call.nodes), replace(x.rep, odd=False)
     return build.like(x, p.RECUR, call.nodes, module, width=n, rep=rep, warped=warped)
 

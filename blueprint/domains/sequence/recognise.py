@@ -14,7 +14,7 @@ RUNNING = Primitive("running", "running_{how}({0}, {1})", ordered=True, sums=Tru
 
 # Between `PAD` and `UNPAD` a tensor is [batch, step, channels], which no other rule may touch.
 PAD = Primitive("padded", "{1}.pad({0})")
-RUN = Primitive("padded", "{1}({0})[0]", ordered=True)
+RUN = Primitive("padded", "{1}({0})[0]", ordered=True, calls=True)
 UNPAD = Primitive("unpad", "{1}.unpad({0})")
 LAST = Primitive("last", "last_step({0}, {1})", ordered=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Coarsening, Domain
@@ -76,6 +77,11 @@ class Sphere(Domain):
         # A polynomial too high for any sampling is refused here, before a back end meets it.
         degrees.choose_samplings(program, spectra, self.tolerance)
         return prove_sphere(program, spectra, self.claimed("SO"))
+
+    def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
+        if value.op is harmonics.AREA_BATCH_NORM and at_any_cost:
+            return replace(value, attrs={"is_called": True})  # and so not moved to the harmonics
+        return None
 
     def why(self, value: Value) -> str:
         if value.op is pw.MUL and all(

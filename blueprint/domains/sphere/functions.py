@@ -5,7 +5,7 @@ from __future__ import annotations
 from blueprint.diagnostics import Refusal
 from blueprint.domains.sphere import harmonics as sh
 from blueprint.ir import build
-from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
 from blueprint.ops import learned, norms
@@ -57,19 +57,23 @@ def batch_norm(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("learned")
 def layer_norm(call: Call, x: Value, *, eps: Number = norms.EPSILON) -> Value:
     """Under an exact SO(3), over the channels and the whole sphere. Otherwise `nn.LayerNorm`."""
-    pointwise, claim = norms.layer_norm(call, x, eps=eps), call.domain.claimed("SO")
-    if x.place != "node" or claim is None or claim.tolerance is not None:
-        return pointwise
+    claim = call.domain.claimed("SO")
+    if claim is None or claim.tolerance is not None:
+        return norms.layer_norm(call, x, eps=eps)
+    module = norms.scalar_norm(call, "SphereLayerNorm", build.numeric(x).width, eps)
+    if x.place != "node":
+        return build.like(x, p.LAYER_NORM, module)
     call.note("takes its statistics over the whole sphere, to stay a polynomial")
 
     def overall_mean(y: Value) -> Value:
         pooled = sh.area_mean(y, call.domain.layout.samples)
         return build.div(build.sum_blocks(pooled, 1), y.width)
 
-    centred = build.sub(x, overall_mean(x))
-    deviation = build.pointwise(pw.SQRT, build.add(overall_mean(build.mul(centred, centred)), eps))
-    gain, shift = (build.weight(pointwise.args[1], name, x.width) for name in ("weight", "bias"))
-    return build.add(build.mul(centred, build.div(gain, deviation)), shift)
+    mean = overall_mean(x)
+    centred = build.sub(x, mean)
+    variance = overall_mean(build.mul(centred, centred))
+    assert x.site is not None
+    return build.like(x, sh.AREA_LAYER_NORM, module, mean, variance, x.site)
 
 
 @FUNCTIONS.add("random")

@@ -20,11 +20,15 @@ SAMPLING = Primitive("sampling", "{0}.resampled({nlat}, {nlon})", makes="node")
 # A bandwidth of None keeps every degree that the argument has.
 ANALYSE = Primitive("coefficients", "{1}.analyse({0}, {bandwidth})")
 SYNTHESISE = Primitive("signal", "{1}.synthesise({0})")
-MIX_DEGREES = Primitive("coefficients", "{1}({0})")
+MIX_DEGREES = Primitive("coefficients", "{1}({0})", calls=True)
 RESIZE = Primitive("coefficients", "with_bandwidth({0}, {bandwidth})")
 CONSTANT_TERM = Primitive("pooled", "{0}[:, 0, 0, 0]")
 AREA_MEAN = Primitive("pooled", "{1}.area_mean({0})", sums=True)
-AREA_BATCH_NORM = Primitive("batch_norm", "{1}({0}, {2})", stochastic=True)
+AREA_BATCH_NORM = Primitive(
+    "batch_norm", "call_norm({1}, SphereBatchNorm, {0}, {2})", stochastic=True, calls=True
+)
+# (signal, module, its sample's mean and variance, the nodes)
+AREA_LAYER_NORM = Primitive("layer_norm", "{1}({0}, {2}, {3}, {4})", calls=True)
 NORMALISE = Primitive("coefficients", "{1}.of_coefficients({0})", stochastic=True)
 
 
@@ -63,6 +67,8 @@ def _read_mean(value: Value, shared: Shared) -> Value | None:
 
 def _normalise_first(value: Value, shared: Shared) -> Value | None:
     if value.op is not AREA_BATCH_NORM or value.args[0].op is not SYNTHESISE:
+        return None
+    if "is_called" in value.attrs:
         return None
     signal, module, nodes = value.args
     coefficients = signal.args[0]
