@@ -23,8 +23,9 @@ def check(specs: SpecFiles, settings: Settings = None, output: FormatOption = Fo
                 "ok": report is not None,
                 "diagnostics": [x.to_dict() for x in diagnostics],
                 "guarantees": [x.to_dict() for x in report.guarantees] if report else [],
-                "notes": [x.to_dict() for x in report.notes] if report else [],
             }
+            if report and report.notes:
+                verdict["notes"] = [x.to_dict() for x in report.notes]
             typer.echo(json.dumps(verdict))
             continue
         print_diagnostics(diagnostics)

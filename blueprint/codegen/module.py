@@ -232,6 +232,23 @@ class _ModuleWriter:
         return classes
 
 
+def _renamed(code: str, name: str) -> str:
+    """With `name_` for a helper's name, in code and in annotations, but not in text."""
+
+    def in_code(text: str) -> str:
+        return re.sub(rf"(?<![\w.]){name}\b", f"{name}_", text)
+
+    def change(match: re.Match[str]) -> str:
+        text = match[0]
+        if match["formatted"]:
+            return re.sub(r"\{[^{}]*\}", lambda field: in_code(field[0]), text)
+        return text if match["plain"] else in_code(text)
+
+    string = r'(?:"""[\s\S]*?"""|"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\')'
+    pattern = rf'-> "\w+"|(?P<formatted>\bf{string})|(?P<plain>{string}|#.*)|\.?\w+'
+    return re.sub(pattern, change, code)
+
+
 def write_module(program: Program, summary: str) -> str:
     """`summary` ends the class's docstring."""
     writer = _ModuleWriter(program)
@@ -245,7 +262,7 @@ def write_module(program: Program, summary: str) -> str:
     code = "\n\n\n".join(parts)
     for name in (program.name, f"{program.name}Output"):
         if name in sources or any(x.alias == name for x in imports):
-            code = re.sub(rf"""(?<![\w."']){name}\b|(?<=-> "){name}\b""", f"{name}_", code)
+            code = _renamed(code, name)
             imports = [replace(x, alias=f"{name}_") if x.alias == name else x for x in imports]
     code = code.replace(_CLASS, program.name).replace("    _DOCSTRING", writer.docstring, 1)
     return f"{HEADER}\n\n{helpers.import_lines(imports)}\n\n\n{code}\n"
