@@ -16,7 +16,10 @@ OPERATIONS = [
     *["({} + {})", "({} - {})", "({} * {})"] * 4,
     *["({} / (abs({}) + 0.5))", "({} > {})", "({} <= {})", "({} // 0.7)", "(-{})"],
     *["({} ** 2)", "({} ** 3)", "{}[0:1]", "{}[-1]", "({} / 3)", "({} + 1)"],
+    "where({0} > 0.1, 1 / {0}, 0)",
 ]
+OPERATORS = [f"({{}} {x} {{}})" for x in ("+", "-", "*", "/", "//", "**", ">", "<=")]
+PARAMS = {"never": False}
 CONSTANTS = {
     "Count": ["1", "2", "2", "2", "3", "4"],
     "Number": ["0.3", "0.5", "0.5", "1.5", "2"],
@@ -25,6 +28,7 @@ CONSTANTS = {
     "Expr": ["2", "2", "scalar(2)", "vector(2)", "tangent(2)", "tanh", "silu"],
     "EdgeSet": ["edges", "all"],
 }
+COMMON = ["linear"] * 4 + ["batch_norm", "layer_norm", "unit", "norm"] * 2
 LONGEST = 110
 
 
@@ -47,9 +51,18 @@ def random_call(random, function, operand):
                 operand() if parameter.kind == "Value" else random.choice(CONSTANTS[parameter.kind])
             )
             arguments.append(text if parameter.required else f"{parameter.name}={text}")
-    if function.name in POINTWISE and not POINTWISE[function.name].total:
-        arguments = [f"abs(tanh({text})) + 0.5" for text in arguments]  # keeps it finite
     return f"{function.name}({', '.join(arguments)})" if function.parameters else function.name
+
+
+def finite_call(random, function, operand):
+    """A function that is not defined everywhere gets safe arguments, or a branch not taken."""
+    if function.name not in POINTWISE or POINTWISE[function.name].total:
+        return random_call(random, function, operand)
+    x = operand()
+    if random.random() < 0.5:
+        return random_call(random, function, lambda: f"abs(tanh({x})) + 0.5")
+    condition = random.choice([f"{x} > 0.1", f"{x} > 0.1", "never"])
+    return f"where({condition}, {random_call(random, function, lambda: x)}, {x})"
 
 
 def looks_up_fractions(value):
@@ -65,7 +78,7 @@ class Formulas:
         domain = scope.state.domain
         functions = list((FUNCTIONS | domain.functions).values())
         rare = [x for x in functions if x.section != "pointwise"] + [*domain.functions.values()] * 3
-        self.functions = functions + rare + [FUNCTIONS["linear"]] * 4
+        self.functions = functions + rare + [FUNCTIONS[name] for name in COMMON]
         builtins = [name for name in domain.builtins if random.random() < 0.4 or name == "pos"]
         for name in [*builtins, *scope.level.fields]:
             self.add(name)
@@ -111,7 +124,7 @@ class Formulas:
                 # `x - x` is a constant, which has every symmetry.
                 text = form.format(left, right if right != left or "*" in form else "0.5")
             else:
-                text = random_call(self.random, self.random.choice(self.functions), operand)
+                text = finite_call(self.random, self.random.choice(self.functions), operand)
             term = self.add(text)
             if term and term.value.place == place:
                 last, steps = term, steps - 1

@@ -1,7 +1,6 @@
 """A smaller spec with the same fault."""
 
 import copy
-import re
 
 from blueprint.diagnostics import Refusal, Source, Span
 from blueprint.syntax.parser import parse_formula
@@ -37,10 +36,6 @@ def _simpler(data):
                 changed = copy.copy(data)
                 changed[key] = item
                 yield changed
-
-
-def fault_kind(error):
-    return type(error).__name__, re.sub(r"[\d.e+-]+", "", str(error))[:20]
 
 
 def shrunk(spec, still_fails, tries=150):

@@ -8,7 +8,7 @@ from blueprint.diagnostics import Refusal
 from blueprint.domains import domain_class
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
-from tests.hunt.formulas import Formulas, random_call
+from tests.hunt.formulas import PARAMS, Formulas, finite_call, random_call
 
 OPTIONS = {
     "grid": [
@@ -60,6 +60,7 @@ def random_head(random, name):
         spec = {
             "domain": name + random.choice(OPTIONS.get(name, [""])),
             "symmetry": [form.replace("(n)", f"({size})") for form in forms],
+            "params": PARAMS,
             "inputs": inputs,
             "layers": [],
         }
@@ -126,6 +127,10 @@ class LayerMaker:
         if random.random() < 0.15 and (other := self.grown(formulas, "edge", 2)):
             how = random.choice(AGGREGATORS)
             updates = [f"concat(m, {how}({other}))", f"m * norm({how}({other}))"]
+        if random.random() < 0.3:
+            # What a function makes of a sum matters where a symmetry cancels the sum.
+            function = random.choice([x for x in formulas.functions if x.section != "pointwise"])
+            updates = [finite_call(random, function, lambda: "m")]
         return {**layer, "update": {self.name: random.choice(updates)}}
 
     def recurrence(self):
@@ -175,9 +180,8 @@ class LayerMaker:
         term = self.formulas({}).pick(["node"])
         fields = [*self.state.level.fields, *self.state.domain.builtins]
         by = self.random.choice([x for x in fields if x not in ("degree", "index")])
-        energy = {
-            "pool": {"energy": term and f"sum(linear(tanh(dot({term.text}, {term.text})), 1))"}
-        }
+        invariant = term and self.random.choice(["dot({0}, {0})", "norm({0})"]).format(term.text)
+        energy = {"pool": {"energy": term and f"sum(linear(tanh({invariant}), 1))"}}
         return {"repeat": 1, "layers": [energy, {"update": {self.name: f"grad(energy, {by})"}}]}
 
     def unpool(self):
@@ -227,9 +231,9 @@ def is_well_typed(spec):
         return False
 
 
-def _any_spec(random, domain):
-    spec = random_head(random, domain)
-    state, wanted = lowered(spec), random.randint(1, 4)
+def extended(random, spec, most=4):
+    """The spec with up to `most` more layers, and an output."""
+    state, wanted = lowered(spec), len(spec["layers"]) + random.randint(1, most)
     for attempt in range(200):
         layer = LayerMaker(random, spec, state).any()
         longer = {**spec, "layers": [*spec["layers"], layer]}
@@ -241,8 +245,21 @@ def _any_spec(random, domain):
     return closed(random, spec, state)
 
 
+def is_accepted(spec):
+    try:
+        return blueprint.check(spec).ok
+    except blueprint.SpecError:
+        return False
+
+
 def random_spec(random, domain):
     """Well typed, but perhaps without the symmetry that it claims."""
-    while not is_well_typed(spec := _any_spec(random, domain)):
+    while not is_well_typed(spec := extended(random, random_head(random, domain))):
+        pass
+    return spec
+
+
+def random_accepted_spec(random, domain):
+    while not is_accepted(spec := extended(random, random_head(random, domain))):
         pass
     return spec

@@ -1,12 +1,13 @@
 """A quick slice of the hunt, the specs that it has caught, and proof that it can catch."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from random import Random
 
 import pytest
+import torch
 
-import blueprint
 from blueprint.domains import DOMAIN_NAMES, mesh
 from blueprint.domains.grid import proof as grid
 from blueprint.domains.mesh import proof as gauge
@@ -15,29 +16,89 @@ from blueprint.domains.sphere import proof as sphere
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.proofs import order, rotation, space
-from tests.hunt.specs import random_spec
-from tests.hunt.trial import Fault, try_spec
+from tests.hunt import agreement, precision
+from tests.hunt.fault import Fault
+from tests.hunt.specs import is_accepted, random_spec
+from tests.hunt.trials import TRIALS, run_trial, spec_for
+from tests.hunt.worker import Failure, Worker
+from tests.support import built, spec
 
 CAUGHT = sorted((Path(__file__).parent / "caught").glob("*.yaml"))
 CAUGHT_VERDICTS = {
     "forces_on_a_tangent_input": "refused, broken",
     "gradient_by_a_zero_tangent": "refused, broken",
-    "unit_on_a_loop": "accepted",
-    "zero_by_cancellation": "accepted",
+    "unit_on_a_loop": "passed",
+    "zero_by_cancellation": "passed",
 }
 
 
-@pytest.mark.parametrize("domain", DOMAIN_NAMES)
-def test_random_specs(domain):
+@pytest.mark.parametrize("trial", TRIALS)
+def test_a_spec_of_each_domain(trial):
     """Any fault raises. Most specs must also be judged, or the slice would show nothing."""
-    verdicts = Counter(try_spec(random_spec(Random(seed), domain), ["torch"]) for seed in range(8))
-    assert verdicts["accepted"] >= 3
-    assert verdicts["accepted"] + verdicts["refused, broken"] >= 6
+    verdicts = Counter(
+        run_trial(trial, spec_for(trial, domain, seed), seed=seed)
+        for seed, domain in enumerate(DOMAIN_NAMES)
+    )
+    assert verdicts["passed"] + verdicts["refused, broken"] >= 4
 
 
 @pytest.mark.parametrize("path", CAUGHT, ids=lambda path: path.stem)
 def test_a_spec_that_showed_a_fault(path):
-    assert try_spec(path) == CAUGHT_VERDICTS[path.stem]
+    verdict = CAUGHT_VERDICTS[path.stem]
+    assert run_trial("claims", path) == verdict
+    assert run_trial("derivatives", path) == ("passed" if verdict == "passed" else "unjudged")
+
+
+def test_a_crash_is_reported_and_the_hunt_goes_on():
+    with Worker() as worker:
+        assert worker(os._exit, 1) == Failure("the process crashed or hung")
+        assert worker(int, "x").summary.startswith("ValueError")
+        assert worker(int, "7") == 7
+
+
+def _as_in_memory(x):
+    return torch._neg_view(x) if x.is_neg() else x
+
+
+def _one_by_one(x):
+    """The mean of a long run of terms, summed in their own type."""
+    return torch.zeros_like(x[:1]).index_add(0, torch.zeros(len(x), dtype=torch.long), x) / len(x)
+
+
+# For each trial: a formula, and a wrong way to compute it from x and the edges.
+SPOILED = {
+    "derivatives": ("x * x", lambda x, edges: x.detach() * (2 * x - x.detach())),
+    "finite_gradients": ("relu(x)", lambda x, edges: torch.where(x > 0, x.sqrt().square(), 0)),
+    "layouts": ("x", lambda x, edges: _as_in_memory(x)),
+    "float32": (
+        "sum(x_j - x_i) / 3",
+        lambda x, edges: torch.zeros_like(x).index_add(
+            0, edges[1], x[edges[0]] / 3 - x[edges[1]] / 3
+        ),
+    ),
+    "float16": ("abs(x)", lambda x, edges: x.square().sqrt()),
+    "long_sums": ("x", lambda x, edges: x - x.double().mean(0) + _one_by_one(x)),
+    "infinities": ("x", lambda x, edges: x.nan_to_num()),
+}
+
+
+@pytest.mark.parametrize("trial", SPOILED)
+def test_a_spoiled_back_end_is_caught(trial, monkeypatch):
+    formula, wrong = SPOILED[trial]
+    right = spec([{"update": formula}])
+
+    def spoiled(spec, backend):
+        model = built(spec, backend)
+        if backend == "torch":
+            model.forward = lambda x, edge_index, **others: wrong(x, edge_index)
+        return model
+
+    assert run_trial(trial, right, ["torch"]) == "passed"
+    for module in (agreement, precision):
+        monkeypatch.setattr(module, "built", spoiled)
+    with pytest.raises(Fault, match="torch"):
+        for seed in range(3):
+            run_trial(trial, right, ["torch"], seed)
 
 
 def also(test):
@@ -74,13 +135,6 @@ WEAKENED = {
 }
 
 
-def is_accepted(spec):
-    try:
-        return blueprint.check(spec).ok
-    except blueprint.SpecError:
-        return False
-
-
 @pytest.mark.parametrize("name", WEAKENED)
 def test_a_weakened_rule_is_caught(name, monkeypatch):
     domain, module, rule, weaken = WEAKENED[name]
@@ -95,4 +149,4 @@ def test_a_weakened_rule_is_caught(name, monkeypatch):
                 with monkeypatch.context() as patch:
                     patch.setattr(module, rule, weak)
                     if is_accepted(spec):
-                        try_spec(spec, [])
+                        run_trial("claims", spec, seed=seed)

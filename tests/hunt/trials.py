@@ -1,0 +1,41 @@
+"""The kinds of trial, each with the specs that it draws."""
+
+from random import Random
+
+import torch
+
+from tests.hunt import agreement, precision
+from tests.hunt.calls import random_constant, random_single_call
+from tests.hunt.cancelling import random_difference_spec, random_shape_spec
+from tests.hunt.claims import try_claims, try_shapes
+from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
+
+TRIALS = {
+    "claims": (random_spec, try_claims),
+    "shapes": (random_shape_spec, try_shapes),
+    "derivatives": (random_accepted_spec, agreement.derivatives),
+    "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
+    "layouts": (random_accepted_spec, agreement.layouts),
+    "training": (random_accepted_spec, agreement.training),
+    "threads": (random_accepted_spec, agreement.threads),
+    "float32": (random_difference_spec, precision.float32),
+    "float16": (random_single_call, precision.float16),
+    "long_sums": (random_single_call, precision.long_sums),
+    "infinities": (random_single_call, agreement.infinities),
+    "folding": (random_constant, agreement.folding),
+}
+VERDICTS = ("passed", "unjudged", "refused, broken", "refused, unbroken")
+
+
+def spec_for(trial, domain, seed):
+    return TRIALS[trial][0](Random(seed), domain)
+
+
+def run_trial(trial, spec, backends=("torch", "native"), seed=0):
+    """The verdict. Any exception is a fault of Blueprint's."""
+    torch.manual_seed(seed)
+    # Shrinking also tries specs that mean nothing.
+    if not (is_well_typed if trial == "claims" else is_accepted)(spec):
+        return "unjudged"
+    found = TRIALS[trial][1](spec, backends, Random(seed))
+    return {True: "passed", False: "unjudged"}.get(found, found)
