@@ -3,6 +3,7 @@
 Each raises `Fault`, or says whether there was anything to judge.
 """
 
+import math
 from functools import partial
 
 import torch
@@ -54,10 +55,8 @@ class _Comparison:
 
     def _error(self, outputs):
         pairs = zip(outputs, self.exact, strict=True)
-        return max(
-            largest((x.detach().double() - y).nan_to_num(torch.inf, torch.inf, torch.inf))
-            for x, y in pairs
-        )
+        errors = (largest(x.detach().double() - y) for x, y in pairs)
+        return max(math.inf if math.isnan(error) else error for error in errors)
 
     def error_of(self, backend):
         model = built(self.spec, backend).to(self.dtype)

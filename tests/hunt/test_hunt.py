@@ -90,7 +90,7 @@ def test_a_spoiled_back_end_is_caught(trial, monkeypatch):
     def spoiled(spec, backend):
         model = built(spec, backend)
         if backend == "torch":
-            model.forward = lambda x, edge_index, **others: wrong(x, edge_index)
+            model.forward = lambda x, edge_index=None, **others: wrong(x, edge_index)
         return model
 
     assert run_trial(trial, right, ["torch"]) == "passed"
