@@ -151,6 +151,8 @@ def _magnified_noise(bench: Bench, trial: Trial) -> Trial | None:
         gap = partial(_gap, output=output, usual=largest(bent.before[output]))
         if not (gap(trial) > bench.tolerance and max(1e-11, 1000 * gap(bent)) < gap(slight) < 1e-4):
             continue
+        if largest(torch.sub(*trial.compared(output))) < 1e-11:
+            continue  # nothing was magnified: the output is just small
         # It must matter in the precision that it is shown in.
         if gap(trial) > 1e-6:
             return replace(trial, errors={output: trial.errors[output]})

@@ -29,6 +29,7 @@ CONSTANTS = {
     "EdgeSet": ["edges", "all"],
 }
 COMMON = ["linear"] * 4 + ["batch_norm", "layer_norm", "unit", "norm"] * 2
+LEARNED = ["conv", "kernel", *(x.name for x in FUNCTIONS.values() if x.section == "learned")]
 LONGEST = 110
 
 
@@ -59,7 +60,8 @@ def finite_call(random, function, operand):
     if function.name not in POINTWISE or POINTWISE[function.name].total:
         return random_call(random, function, operand)
     x = operand()
-    if random.random() < 0.5:
+    # Each copy of a learned call has weights of its own, so one can't guard another.
+    if any(f"{name}(" in x for name in LEARNED) or random.random() < 0.5:
         return random_call(random, function, lambda: f"abs(tanh({x})) + 0.5")
     condition = random.choice([f"{x} > 0.1", f"{x} > 0.1", "never"])
     return f"where({condition}, {random_call(random, function, lambda: x)}, {x})"

@@ -148,7 +148,7 @@ class Meshes(Graphs):
         count = len(surface.pos) + unused
         shape = None
         if choices.style.ties and choices.flag():
-            shape = Shape(torch.zeros(count, 3), torch.zeros(count, dtype=torch.long))
+            shape = Shape(choices.normal(count, 3), torch.zeros(count, dtype=torch.long))
         tensors = self.features(choices, {"node": (count,)}, shape)
         order, lone = choices.shuffled(count), choices.normal(unused, 3)
         pos, bent = (torch.cat([x, lone])[order] for x in (surface.pos, surface.bent))
