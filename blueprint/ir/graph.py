@@ -61,6 +61,7 @@ class Primitive:
     sums: bool = False  # adds up rows of its arguments or their products, in their dtype
     # From the lengths of its first argument's channels, a bound on those of its own, if it has one.
     lengths: Callable[[Value, Value], Value | None] | None = field(default=None, repr=False)
+    cancels: float = 0  # a scalar that is a sum of terms of this total size, and often 0
     equivariant: bool = False  # right for arguments that turn or change sign, as its type says
     relative: bool = False  # reads positions only through their differences
     ordered: bool = False  # depends on how nodes or edges are numbered

@@ -61,6 +61,8 @@ class _Lengths:
         return reps.SCALAR if x.rep.turns else replace(x.rep, odd=False)
 
     def of_terms(self, total: Value) -> Value:
+        if total.op.cancels:
+            return build.literal(total.op.cancels)
         first = self.of(total.args[0])
         if total.op in (pw.ADD, pw.SUB):
             return build.add(first, self.of(total.args[1]))

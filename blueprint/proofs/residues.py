@@ -91,6 +91,8 @@ class Residues:
     def _can_cancel(self, x: Value) -> bool:
         if x.site is None or x.rep.affine or x.op is p.OUTPUT or "as_written" in x.attrs:
             return False
+        if x.op.cancels:
+            return True
         if is_deviation(x):
             return x.args[0] not in self._steady
         if x.op in (pw.ADD, pw.SUB):

@@ -188,3 +188,16 @@ def test_tangents_on_an_icosahedron(backend, update):
     pos, face = icosahedron()
     model = redraw(blueprint.build(written, backend=backend))
     assert (as_tuple(model(moved(pos, 0)[0].float(), face))[0] == 0).all()
+
+
+@every_backend
+def test_the_curvature_of_a_flat_sheet(backend):
+    written = spec([{"update": "unit(curvature)"}], {}, {"h": "scalar"}, "mesh", "E(3)")
+    angles = torch.arange(6) * torch.pi / 3
+    rim = torch.stack([angles.cos(), angles.sin(), torch.zeros(6)], 1)
+    face = torch.tensor([[0, 1 + n, 1 + (n + 1) % 6] for n in range(6)]).T
+    model = blueprint.build(written, backend=backend)
+    for seed in range(5):
+        pos = moved(torch.cat([torch.zeros(1, 3), rim]), seed)[0].float()
+        torch.testing.assert_close(model(pos, face), torch.tensor([0.0] + [1] * 6))
+    assert blueprint.check(written).guarantees[0].status == "conditional"

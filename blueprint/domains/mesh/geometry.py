@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from blueprint.diagnostics import Refusal
@@ -29,7 +31,7 @@ def _measure(name: str, quantity: str) -> Primitive:
 VERTICES = Primitive("nodes", "mesh_vertices({0}, {1}, {2})", makes="node")
 MESH_EDGES = Primitive("edges", "mesh_edges({1}, {0})", makes="edge")
 AREA = _measure("area", "vertex_areas")
-CURVATURE = _measure("curvature", "angle_defects")
+CURVATURE = replace(_measure("curvature", "angle_defects"), cancels=4 * math.pi)
 NORMAL = _measure("normal", "vertex_normals")
 LENGTH = _measure("length", "edge_lengths")
 COTAN = _measure("cotan", "cotan_weights")
