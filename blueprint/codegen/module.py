@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from blueprint.codegen import data, helpers
+from blueprint.codegen.renaming import renamed
 from blueprint.codegen.statements import FunctionWriter, Statement
 from blueprint.codegen.weights import checkpoint_lines, init_lines, modules_of, quoted_names
 from blueprint.diagnostics import printable
@@ -216,11 +217,6 @@ class _ModuleWriter:
             *self.methods.values(),
             ["def reset_parameters(self) -> None:", "    reset_layers(self)"],
         ]
-        code = "\n".join(
-            [*(line for member in members for line in member), *self.top_level.values()]
-        )
-        if "RECENT" in helpers.needed_by(code)[1]:
-            members.append(["def __del__(self) -> None:", "    RECENT.clear()"])
         text = "\n\n".join(part.strip() for part in (self.program.description, summary) if part)
         lines = [f"class {_CLASS}(nn.Module):", "    _DOCSTRING"]
         lines += _indented(line for member in members for line in ["", *member])
@@ -232,29 +228,14 @@ class _ModuleWriter:
         return classes
 
 
-def _renamed(code: str, name: str) -> str:
-    """With `name_` for a helper's name, in code and in annotations, but not in text."""
-
-    def in_code(text: str) -> str:
-        return re.sub(rf"(?<![\w.]){name}\b", f"{name}_", text)
-
-    def change(match: re.Match[str]) -> str:
-        text = match[0]
-        if match["formatted"]:
-            return re.sub(r"\{[^{}]*\}", lambda field: in_code(field[0]), text)
-        return text if match["plain"] else in_code(text)
-
-    string = r'(?:"""[\s\S]*?"""|"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\')'
-    pattern = rf'-> "\w+"|(?P<formatted>\bf{string})|(?P<plain>{string}|#.*)|\.?\w+'
-    return re.sub(pattern, change, code)
-
-
 def write_module(program: Program, summary: str) -> str:
     """`summary` ends the class's docstring."""
     writer = _ModuleWriter(program)
     classes = writer.classes(summary)
     own = list(writer.top_level.values())
     imports, sources = helpers.needed_by("\n".join([*classes, *own]))
+    if "RECENT" in sources:
+        classes[-1] += "\n\n    def __del__(self) -> None:\n        RECENT.clear()"
     parts = [
         *classes,
         "# What the model above is made of.\n\n\n" + "\n\n\n".join([*sources.values(), *own]),
@@ -262,7 +243,7 @@ def write_module(program: Program, summary: str) -> str:
     code = "\n\n\n".join(parts)
     for name in (program.name, f"{program.name}Output"):
         if name in sources or any(x.alias == name for x in imports):
-            code = _renamed(code, name)
+            code = renamed(code, name)
             imports = [replace(x, alias=f"{name}_") if x.alias == name else x for x in imports]
     code = code.replace(_CLASS, program.name).replace("    _DOCSTRING", writer.docstring, 1)
     return f"{HEADER}\n\n{helpers.import_lines(imports)}\n\n\n{code}\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 
 from blueprint.native import terms as t
@@ -233,6 +233,7 @@ class _ProcedureWriter:
         return [line for function in functions for line in ["", *function]]
 
 
+@lru_cache(maxsize=64)  # the rounds of a `repeat` have equal kernels
 def c_source(kernel: Kernel) -> str:
     """Defines `forward` and `backward`, after the prelude."""
     gradients = kernel.backward.parameters[-len(kernel.inputs) :]

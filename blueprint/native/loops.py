@@ -63,6 +63,9 @@ class Kernel:
     notes: list[Storage]
     keeps: list[int]  # among the outputs and notes
 
+    def __hash__(self) -> int:
+        return hash(tuple(self.forward.sweeps[0].step))
+
 
 def _is_fixed(x: Value, depth: int = 6) -> bool:
     """Whether it is plain that no gradient can reach this input."""
