@@ -144,10 +144,15 @@ DROPOUT = Primitive("dropout", _dropout, stochastic=True, **_LINEAR)
 DROPOUT_MASK = Primitive("mask", _dropout_mask, stochastic=True)
 
 
-def _without_residue(value: Value) -> str:
-    if "epsilons" in value.attrs:
-        return "without_residue({0}, {1}, {epsilons})"
-    return "without_residue({0}, {1})"
+def _with_margin(form: str) -> Callable[[Value], str]:
+    """`form` has a `...` for the sum, its terms' lengths, and any margin but the usual one."""
+
+    def filled(value: Value) -> str:
+        return form.replace(
+            "...", "{0}, {1}, {epsilons}" if "epsilons" in value.attrs else "{0}, {1}"
+        )
+
+    return filled
 
 
 def _by_groups(helper: str) -> Callable[[Value], str]:
@@ -159,8 +164,10 @@ def _by_groups(helper: str) -> Callable[[Value], str]:
 
 
 # For sums that a symmetry makes 0: two of (sum, its terms' lengths), and two of (rows, groups).
-WITHOUT_RESIDUE = Primitive("cleaned", _without_residue, **_ROW)
-IS_MORE_THAN_RESIDUE = Primitive("real", "(~has_cancelled({0}, {1})).to(like.dtype)", **_ROW)
+WITHOUT_RESIDUE = Primitive("cleaned", _with_margin("without_residue(...)"), **_ROW)
+IS_MORE_THAN_RESIDUE = Primitive(
+    "real", _with_margin("(~has_cancelled(...)).to(like.dtype)"), **_ROW
+)
 CLEAN_GRADIENT = Primitive("copies", _by_groups("with_clean_gradient"))
 WITHOUT_CANCELLING = Primitive("terms", _by_groups("without_cancelling"))
 

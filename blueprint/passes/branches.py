@@ -8,6 +8,7 @@ where a branch isn't taken, whatever could make it infinite is given a 1 to work
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -21,9 +22,11 @@ from blueprint.passes.patterns import is_total
 
 _ROUTES = (p.GATHER, p.SPREAD)
 _REDUCTIONS = (p.AGGREGATE, p.POOL)
+_ONLY_ONCE = (*_REDUCTIONS, p.DROPOUT)
 _ACROSS_CHANNELS = (
     *(p.CONCAT, p.SLICE, p.REPEAT, p.TILE, p.SUM_BLOCKS, p.SUM_TILES, p.INNER, p.CROSS),
     *(p.COMPONENTS, p.ON_EACH_COMPONENT, p.SOFTMAX, p.LOG_SOFTMAX, p.LINEAR, p.LAYER_NORM),
+    p.SINUSOID,
 )
 # No derivative of these reads an argument's value.
 _AFFINE = (pw.ADD, pw.SUB, pw.NEG, pw.WHERE, p.CONCAT, p.SLICE, p.REPEAT, p.TILE, p.SUM_BLOCKS)
@@ -83,21 +86,44 @@ class _Taken:
         return all(x.op is p.GATHER and x["end"] == copy.attrs.get("end") for x in leaves)
 
 
+def _keeps_channels(x: Value, taken: _Taken) -> bool:
+    """Whether each channel of the condition speaks of one channel of x's arguments."""
+    condition = taken.condition
+    fits = condition.width == x.width and condition.rep.size == x.rep.size
+    return fits and x.op in (p.CONCAT, p.DROPOUT)
+
+
+def _read_only_in_branches(program: Program) -> set[Value]:
+    """The values whose gradient comes through branches of `where`, and in no other way."""
+    always = set(program.outputs.values())
+    for x in reversed(program.values):
+        if x in always and x.op not in pw.COMPARISONS:
+            always.update(x.args[:1] if x.op is pw.WHERE else x.args)
+    return set(program.values) - always
+
+
 class _Guard:
     def __init__(self, program: Program) -> None:
+        # `x == x` asks whether x is NaN, and needs no more of it than the branch does.
         self.readers = Counter(
-            arg for x in program.values if x.op not in pw.COMPARISONS for arg in set(x.args)
+            arg
+            for x in program.values
+            if x.op not in pw.COMPARISONS or x.args[0] is not x.args[1]
+            for arg in set(x.args)
         )
+        self.optional = _read_only_in_branches(program)
         # A gradient by a field must see every path from it, so nothing may go around one.
         self.fields = {x.args[1] for x in program.values if x.op.differentiates}
         self.singular: set[Value] = set()  # may be infinite, or have an infinite slope
         self.given: set[Value] = set()  # hold whatever the caller put in the rows left out
         self.steps: dict[Value, float] = {}
+        self.learned: set[Value] = set()  # a layer is among their steps
 
     def note(self, old: Value, value: Value) -> None:
         self.readers[value] = self.readers[old]
-        if old in self.fields:
-            self.fields.add(value)
+        for values in (self.fields, self.optional):
+            if old in values:
+                values.add(value)
         for x in walk([value], stop=self.steps.__contains__):
             self._classify(x)
 
@@ -106,29 +132,35 @@ class _Guard:
         if x.op is p.INPUT and not x.rep.categories:
             self.given.add(x)
         is_formula = isinstance(x.op, pw.Pointwise) and not x.op.jumps
-        if x.site is None or not (is_formula or x.op in _ACROSS_CHANNELS + _ROUTES + _REDUCTIONS):
+        if not (is_formula or x.op in _ACROSS_CHANNELS + _ROUTES + _ONLY_ONCE):
             return
         if _is_singular(x) or not self.singular.isdisjoint(x.args):
             self.singular.add(x)
         if x.op not in _REDUCTIONS and not self.given.isdisjoint(x.args):
             self.given.add(x)
-        if x in self.singular or x in self.given:
-            is_dear = x.op in (p.LAYER_NORM, *_REDUCTIONS) or "as_written" in x.attrs
-            self.steps[x] = float("inf") if is_dear else 1 + sum(self.steps[y] for y in x.args)
+        if x not in self.singular and x not in self.given:
+            return
+        self.steps[x] = math.inf if x.op in _ONLY_ONCE else 1 + sum(self.steps[y] for y in x.args)
+        if x.op.calls or "as_written" in x.attrs or not self.learned.isdisjoint(x.args):
+            self.learned.add(x)
 
     def _may_repeat(self, x: Value, taken: _Taken) -> bool:
         if x.op is p.INPUT or x in self.fields:
             return False
+        is_short = self.steps[x] <= _MOST_REPEATED
         if x.op in _ROUTES:
             source = x.args[0]
             while source.op in _ROUTES and source not in self.fields:
                 source = source.args[0]
             is_formula = source.op is not p.INPUT and source not in self.fields
-            return is_formula and self.steps[x] <= _MOST_REPEATED
+            return is_formula and is_short and x not in self.learned
         is_finer = build.finest_site([x, taken.condition]) is not x.site
         if is_finer and ("as_written" in x.attrs or not isinstance(x.op, pw.Pointwise)):
             return False
-        return self.readers[x] <= 1 or self.steps[x] <= _MOST_REPEATED
+        if x in self.learned:
+            # A layer runs a second time only where it may well be infinite, and no one needs that.
+            is_short = is_short and x in self.singular and x in self.optional
+        return self.readers[x] <= 1 or is_short
 
     def guarded(self, x: Value, taken: _Taken, is_read: bool = False, depth: int = 0) -> Value:
         """x, unchanged where it is taken. `is_read`: whether a derivative reads its value."""
@@ -144,8 +176,9 @@ class _Guard:
         if x.op in _ROUTES:
             return self.guarded(self._moved(x), taken, is_read, depth + 1)
         if x.op in _REDUCTIONS:
-            taken = taken.on_terms(x)
-        elif not isinstance(x.op, pw.Pointwise) and x.op is not p.CONCAT:
+            fits = taken.condition.width <= x.width and taken.condition.rep.size <= x.rep.size
+            taken = (taken if fits else taken.by_row()).on_terms(x)
+        elif not isinstance(x.op, pw.Pointwise) and not _keeps_channels(x, taken):
             taken = taken.by_row()
         is_read, args, start = is_read or not _is_affine(x), [], 0
         for number, arg in enumerate(x.args):
@@ -185,7 +218,7 @@ def with_guarded_branches(program: Program) -> Program:
     guard = _Guard(program)
 
     def change(old: Value, value: Value) -> Value:
-        if value.op is pw.WHERE and value.args[0].site is not None:
+        if value.op is pw.WHERE:
             condition, if_true, if_false = value.args
             if_true = guard.guarded(if_true, _Taken(condition))
             if_false = guard.guarded(if_false, _Taken(condition, if_true=False))

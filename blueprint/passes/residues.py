@@ -12,13 +12,14 @@ from dataclasses import replace
 from blueprint.ir import build, reps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, users
+from blueprint.ir.graph import Value, users, walk
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 from blueprint.proofs.residues import Residues, adds_rows, is_deviation, is_signed
 
-# Two positions or scalars may share an offset that dwarfs their difference, so the margin is slim.
-_OFFSET_EPSILONS = {"position": 4, "scalar": 16}
+# Positions and scalars may share an offset that dwarfs their differences, so the margins are slim.
+_DIFFERENCE_EPSILONS = 4
+_DEVIATION_EPSILONS = 64
 _DEEPEST = 8
 
 
@@ -26,10 +27,8 @@ def _is_sum(x: Value) -> bool:
     return x.op in (pw.ADD, pw.SUB) or adds_rows(x)
 
 
-def _offset_kind(total: Value) -> str | None:
-    if total.op is pw.SUB and total.args[0].rep.affine:
-        return "position"
-    return None if is_signed(total) else "scalar"
+def _has_offset(total: Value) -> bool:
+    return not is_signed(total) or (total.op is pw.SUB and total.args[0].rep.affine)
 
 
 class _Lengths:
@@ -73,13 +72,19 @@ class _Lengths:
 
 
 def _zeroed(old: Value, total: Value, terms: Value) -> Value:
-    if is_deviation(old):
-        # At 0 a deviation has a corner, and the slope 0.
-        return build.mul(total, build.like(total, p.IS_MORE_THAN_RESIDUE, terms))
-    zeroed = build.like(total, p.WITHOUT_RESIDUE, build.to_site(terms, total.site))
-    if kind := _offset_kind(old):
-        return replace(zeroed, attrs={"epsilons": _OFFSET_EPSILONS[kind]})
-    return zeroed
+    terms = build.to_site(terms, total.site)
+    if not is_deviation(old):
+        zeroed = build.like(total, p.WITHOUT_RESIDUE, terms)
+        return (
+            replace(zeroed, attrs={"epsilons": _DIFFERENCE_EPSILONS})
+            if _has_offset(old)
+            else zeroed
+        )
+    is_real = build.like(total, p.IS_MORE_THAN_RESIDUE, terms)
+    # Distances bring the rounding of the coordinates, which may be far larger, and need the room.
+    if not any(x.rep.turns for x in walk([old], stop=lambda x: bool(x.op.makes))):
+        is_real = replace(is_real, attrs={"epsilons": _DEVIATION_EPSILONS})
+    return build.mul(total, is_real)  # at 0 a deviation has a corner, and the slope 0
 
 
 def with_residues_zeroed(program: Program, found: Residues) -> Program:
@@ -88,7 +93,7 @@ def with_residues_zeroed(program: Program, found: Residues) -> Program:
     readers, lengths = users(program.values), _Lengths()
 
     def is_part_of_a_longer_sum(x: Value) -> bool:
-        if not _is_sum(x) or _offset_kind(x) or len(readers[x]) > 1:
+        if not _is_sum(x) or _has_offset(x) or len(readers[x]) > 1:
             return False
         return readers[x][0] in found.sums and _is_sum(readers[x][0])
 

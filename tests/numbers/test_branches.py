@@ -44,6 +44,17 @@ FORMULAS = [
     ("where(log(x) < 9, log(x), 0)", f"where(x > 0, log({SAFE}), 0)"),
     ("where(x > 0, concat(log(x[:1]), log(x[1:])), 0)", f"where(x > 0, log({SAFE}), 0)"),
     ("where(x[0] > 0, mlp(log(x[0]), 3, 4), 0)", f"where(x[0] > 0, mlp(log({SAFE}[0]), 3, 4), 0)"),
+    ("where(x > 0, dropout(log(x)), 0)", f"where(x > 0, log({SAFE}), 0)"),
+    (
+        "where(x[0] > 0, sinusoid(log(x[0]), 4), 0)",
+        f"where(x[0] > 0, sinusoid(log({SAFE}[0]), 4), 0)",
+    ),
+    (
+        "where(x[0] > 0, a, 0) + where(x[0] > 1, a, 0)",
+        "where(x[0] > 0, b, 0) + where(x[0] > 1, b, 0)",
+    ),
+    ("where(range(4) > 5, sqrt(x), x)", "x"),
+    ("where(x > 500, sqrt(-param(1) ** 2), x)", "x + 0 * param(1)"),
     ("sum(where(x_j > 0, y_j * x_i, 0))", "sum(where(x_j > 0, z_j * x_i, 0))"),
     ("where(x > 0, sum(x_j / relu(x_i)), 0)", f"where(x > 0, sum(x_j) / {SAFE}, 0)"),
     ("where(degree > 0, sum(x_j * x_j) / degree, 0)", "mean(x_j * x_j)"),
@@ -55,6 +66,7 @@ FORMULAS = [
 def test_two_orders_of_derivatives(backend, formula, finite):
     def written(update):
         named = {"y": "log(x)", "z": f"log({SAFE})"}
+        named |= {"a": "mlp(y[0], 3, 4, name=w)", "b": "mlp(z[0], 3, 4, name=w)"}
         return spec([{"let": named, "update": update}, {"update": "h + 0 * degree"}])
 
     x = torch.randn(8, 4).double()
@@ -139,3 +151,8 @@ def test_a_branch_that_reads_a_value_per_sample():
     assert all(
         x.isfinite().all() for x in derivatives(model, {**given, "g": torch.ones(1).double()})
     )
+
+
+def test_a_layer_that_the_condition_reads_runs_once():
+    layer = {"let": {"a": "linear(x, 4, name=w)"}, "update": "where(a > 0, a * a, 0)"}
+    assert blueprint.emit(spec([layer])).count("self.w(") == 1

@@ -201,3 +201,15 @@ def test_the_curvature_of_a_flat_sheet(backend):
         pos = moved(torch.cat([torch.zeros(1, 3), rim]), seed)[0].float()
         torch.testing.assert_close(model(pos, face), torch.tensor([0.0] + [1] * 6))
     assert blueprint.check(written).guarantees[0].status == "conditional"
+
+
+@every_backend
+def test_a_true_spread_beside_a_large_offset_is_kept(backend):
+    layers = [
+        {"update": "linear(x, 4)"},
+        {"pool": {"middle": "mean(h)", "spread": "std(h)"}},
+        {"update": "(h - middle) / (spread + 1e-5)"},
+    ]
+    model, x = redraw(blueprint.build(spec(layers), backend=backend)), 3e3 + torch.randn(50, 4)
+    found = model(x)
+    torch.testing.assert_close(found.double(), model.double()(x.double()), rtol=0, atol=1e-2)
