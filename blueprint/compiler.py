@@ -94,4 +94,4 @@ def _summary(report: Report) -> str:
 
 
 def source_of(report: Report, backend: Backend) -> str:
-    return write_module(_finished(report, backend), _summary(report))
+    return write_module(_finished(report, backend), report.program, _summary(report))

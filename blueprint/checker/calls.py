@@ -117,17 +117,11 @@ class CallSite:
 
     def module(self, module: Module) -> Value:
         weights, place = self.scope.state.weights, (self.scope.reading, self.span.start)
-        name = self.chosen or weights.automatic_name(self.name, place, self._formula())
+        name = self.chosen or weights.automatic_name(self.name, place, self.text[:_LONGEST_FORMULA])
         path = (name, *self.scope.rounds, *self.parts)
         if first := weights.other_use(path, self.span):
             self.note(f"shares the weights `{name}` with the call on line {first.line}")
         return weights.module(path, module)
-
-    def _formula(self) -> tuple[str, str]:
-        """The call as written, and its place: the field that it is for, and the calls around it."""
-        keys = [key for key in self.scope.reading[len(self.scope.path) :] if isinstance(key, str)]
-        text = "".join(self.text.split()).replace(",", ", ")
-        return text[:_LONGEST_FORMULA], " ".join([*keys, *self.scope.enclosing[-9:-1]])
 
     def part(self, number: int) -> CallSite:
         return replace(self, parts=(*self.parts, number))

@@ -34,7 +34,6 @@ class Scope(Evaluator):
         self.results: Fields = {}  # m and alpha, which any name of the user's hides
         self.assigned: dict[str, Value] = {}
         self.reading: KeyPath = ()  # the formula that is being evaluated
-        self.enclosing: list[str] = []  # the functions whose arguments are being evaluated
         self._fills: dict[str, Value] = {}
         self._neighborhood: Neighborhood | None = None
         self._in_neighbors = self._neighbors_refused = False
@@ -135,11 +134,7 @@ class Scope(Evaluator):
         return value
 
     def call(self, expr: Apply) -> Value:
-        self.enclosing.append(expr.function.name)
-        try:
-            return run(self, find_function(self.state.domain, self.word(expr.function)), expr)
-        finally:
-            self.enclosing.pop()
+        return run(self, find_function(self.state.domain, self.word(expr.function)), expr)
 
     def _tables(self) -> list[Fields]:
         if self._in_neighbors:

@@ -23,7 +23,7 @@ class Weights:
         self._numbers: Counter[str] = Counter()
         self._modules: dict[ModulePath, Value] = {}
         self._first_use: dict[ModulePath, Span] = {}
-        self.unnamed: dict[str, tuple[str, str]] = {}
+        self.unnamed: dict[str, str] = {}
         self._containers: set[ModulePath] = set()
         self._size = 0
         self._is_discarding = False
@@ -38,7 +38,7 @@ class Weights:
         finally:
             self._is_discarding = outer
 
-    def automatic_name(self, function: str, place: Hashable, formula: tuple[str, str]) -> str:
+    def automatic_name(self, function: str, place: Hashable, formula: str) -> str:
         """`linear3`, for the third place at which an unnamed `linear` is evaluated."""
         while place not in self._automatic:
             self._numbers[function] += 1

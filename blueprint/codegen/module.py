@@ -198,7 +198,7 @@ class _ModuleWriter:
         call = f"    return self._forward({', '.join(local_names)})"
         return [*head, call, "", *inner, *_indented(body)]
 
-    def classes(self, summary: str) -> list[str]:
+    def classes(self, checked: Program, summary: str) -> list[str]:
         forward = self._forward()
         init = ["super().__init__()", *init_lines(self.modules)]
         if any(
@@ -210,7 +210,7 @@ class _ModuleWriter:
         read = {x for fallback in self.program.fallbacks for x in fallback.layers}
         if names := quoted_names(x for x in self.modules if x in read):
             init += _folded(f"self._layouts = layouts_of(self, {names})")
-        init += checkpoint_lines(self.program, self.modules)
+        init += checkpoint_lines(checked)
         members = [
             ["def __init__(self) -> None:", *_indented(init)],
             forward,
@@ -228,10 +228,10 @@ class _ModuleWriter:
         return classes
 
 
-def write_module(program: Program, summary: str) -> str:
-    """`summary` ends the class's docstring."""
+def write_module(program: Program, checked: Program, summary: str) -> str:
+    """`checked` is the program before any pass, and `summary` ends the class's docstring."""
     writer = _ModuleWriter(program)
-    classes = writer.classes(summary)
+    classes = writer.classes(checked, summary)
     own = list(writer.top_level.values())
     imports, sources = helpers.needed_by("\n".join([*classes, *own]))
     if "RECENT" in sources:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from blueprint.codegen.owners import owners
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Body, Value, walk
 from blueprint.ir.program import Program
@@ -61,15 +62,13 @@ def quoted_names(modules: Iterable[Value]) -> str:
     return ", ".join(f'"{".".join(map(str, x["path"]))}"' for x in modules)
 
 
-def checkpoint_lines(program: Program, modules: Sequence[Value]) -> list[str]:
+def checkpoint_lines(program: Program) -> list[str]:
+    """`program` is as it was checked."""
     lines = []
-    names = {x["path"][0] for x in modules}
-    unnamed = {name: x for name, x in program.unnamed.items() if name in names}
-    if len(unnamed) > 1:
-        lines.append("formulas = {")
-        for name, (call, place) in unnamed.items():
-            lines.append(f'    "{name}": ({json.dumps(call)}, {json.dumps(place)}),')
-        lines += ["}", "keep_formulas(self, formulas)"]
+    if calls := owners(program):
+        lines.append("calls = {")
+        lines += [f'    "{name}": {json.dumps(x)},' for name, x in calls.items()]
+        lines += ["}", "keep_owners(self, calls)"]
     if program.switched_off:
         lines.append(f"skip_on_loading(self, {', '.join(map(json.dumps, program.switched_off))})")
     return lines

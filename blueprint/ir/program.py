@@ -101,7 +101,7 @@ class Program:
     outputs: Mapping[str, Value]
     stages: tuple[Stage, ...]  # stage n of an origin is stages[n - 1]
     labels: Mapping[Value, str]  # the spec's names for values
-    unnamed: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # their calls, and places
+    unnamed: Mapping[str, str] = field(default_factory=dict)  # the call behind each numbered name
     switched_off: tuple[str, ...] = ()  # the layers of branches that a constant rules out
     traced: Mapping[Value, Value] = field(default_factory=dict)  # what earlier values have become
     fallbacks: tuple[Fallback, ...] = ()

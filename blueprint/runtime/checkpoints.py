@@ -5,36 +5,36 @@ from typing import Any
 
 from torch import nn
 
-Formulas = dict[str, tuple[str, str]]
+# For each numbered layer, the call that owns it, and marks of that call from coarse to fine.
+Owners = dict[str, list[str]]
 
 
-def save_formulas(formulas: Formulas, model: Any, state: Any, prefix: str, metadata: Any) -> None:
-    metadata["formulas"] = formulas
+def save_owners(owners: Owners, model: Any, state: Any, prefix: str, metadata: Any) -> None:
+    metadata["owners"] = owners
 
 
-def check_formulas(
-    formulas: Formulas, model: Any, state: Any, prefix: str, metadata: Any, *others: Any
+def check_owners(
+    owners: Owners, model: Any, state: Any, prefix: str, metadata: Any, *others: Any
 ) -> None:
     """Refuses weights that an edit of the spec has handed to another call. Other edits may load."""
-    saved = metadata.get("formulas", {})
-    # A call is known by its text, and among calls of one text, by its place.
-    for parts in (1, 2):
-        then, now = ({key: tuple(x[:parts]) for key, x in one.items()} for one in (saved, formulas))
-        newcomers = {x: key for key, x in now.items() if then.get(key) != x}
-        for key, formula in then.items():
-            if key in now and now[key] != formula and formula in newcomers:
+    saved = metadata.get("owners", {})
+    for level in (1, 2, 3):
+        then, now = ({key: x[level] for key, x in one.items()} for one in (saved, owners))
+        newcomers = {mark: key for key, mark in now.items() if then.get(key) != mark}
+        for key, mark in then.items():
+            if key in now and now[key] != mark and mark in newcomers:
                 raise RuntimeError(
-                    f"in the checkpoint {prefix}{key} belongs to `{formula[0]}`, but that call is "
-                    f"now {prefix}{newcomers[formula]}, as calls without a name are numbered in "
+                    f"in the checkpoint {prefix}{key} belongs to `{saved[key][0]}`, but that call "
+                    f"is now {prefix}{newcomers[mark]}, as calls without a name are numbered in "
                     f"order. Add name={key} to it in the spec, or to load by the keys alone, pass "
                     "dict(state)"
                 )
 
 
-def keep_formulas(model: nn.Module, formulas: Formulas) -> None:
+def keep_owners(model: nn.Module, owners: Owners) -> None:
     """Has the model's `state_dict` say which call owns each numbered layer."""
-    model.register_state_dict_post_hook(functools.partial(save_formulas, formulas))
-    model.register_load_state_dict_pre_hook(functools.partial(check_formulas, formulas))
+    model.register_state_dict_post_hook(functools.partial(save_owners, owners))
+    model.register_load_state_dict_pre_hook(functools.partial(check_owners, owners))
 
 
 def drop_layers(names: tuple[str, ...], model: Any, state: Any, prefix: str, *others: Any) -> None:

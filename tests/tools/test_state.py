@@ -117,6 +117,16 @@ SUM = {"message": "x_j", "aggregate": "sum"}
     [
         ({"update": "linear(x, 4) + linear(m, 4)"}, {"update": "linear(m,4) + linear(x, 4)"}),
         (
+            {"update": "linear(x, 4) + linear(x, 4) * m"},
+            {"update": "m * linear(x, 4) + linear(x, 4)"},
+        ),
+        (
+            {"update": "linear(x + m, 4) + linear(x * m, 4)"},
+            {"update": "linear(m * x, n=2 * 2) + linear(m + x, 4)"},
+        ),
+        ({"update": "param(4) * x + param(4) * m"}, {"update": "param(4) * m + param(4) * x"}),
+        ({"update": "mlp(x, 8, 4) - mlp(m, 8, 4)"}, {"update": "-mlp(m, 8, 4) + mlp(x, 8, 4)"}),
+        (
             {"update": "tanh(linear(m, 4)) * relu(linear(m, 4))"},
             {"update": "relu(linear(m, 4)) * tanh(linear(m, 4))"},
         ),
@@ -129,7 +139,7 @@ SUM = {"message": "x_j", "aggregate": "sum"}
 def test_a_checkpoint_is_refused_once_calls_have_changed_places(before, after):
     state, model = saved([SUM | before]), nn.Sequential(blueprint.build(spec([SUM | after])))
     untouched = copy.deepcopy(model.state_dict())
-    with pytest.raises(RuntimeError, match=r"0.linear1 belongs to .* now 0.linear2.*name=linear1"):
+    with pytest.raises(RuntimeError, match=r"0\.(\w+)1 belongs to .* now 0\.(\1)2.*name=(\1)1"):
         model.load_state_dict(state, strict=False)
     torch.testing.assert_close(model.state_dict(), untouched)
     model.load_state_dict(dict(state))

@@ -1,0 +1,69 @@
+"""Marks by which a checkpoint knows a call that has no name, wherever an edit has moved it.
+
+They follow the checked IR, so spaces, keywords, params and the order of a sum's terms don't count.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value, users
+from blueprint.ir.program import Program
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
+
+
+def _weights_of(x: Value) -> Value | None:
+    x = x.args[0] if x.op is p.WEIGHT else x
+    return x if x.op is p.MODULE else None
+
+
+class _Marks:
+    def __init__(self, program: Program) -> None:
+        self.labels, self.readers = program.labels, users(program.values)
+        self.formulas: dict[Value, str] = {}  # back to the nearest names
+        for x in program.values:
+            attrs = [x.attrs.get(name) for name in ("end", "how", "start")]
+            formula = _digest(x.op.name, attrs, self._operands(x, x.args))
+            self.formulas[x] = self.labels.get(x, formula)
+
+    def _operands(self, x: Value, args: Iterable[Value | None]) -> list[str]:
+        parts = [self.formulas[arg] if arg else "" for arg in args if not arg or arg.width]
+        return sorted(parts) if x.op in (pw.ADD, pw.MUL) else parts
+
+    def of(self, steps: list[Value]) -> tuple[str, str, str]:
+        """What a call reads; with what reads it; and with all that follows, up to a name."""
+        first, x = steps[0], steps[-1]
+        marks = [_digest(first.op.name, self._operands(first, first.args))]
+        while x not in self.labels and self.readers[x]:
+            reader = self.readers[x][0]
+            others = (None if arg is x else arg for arg in reader.args)
+            marks.append(_digest(marks[-1], reader.op.name, self._operands(reader, others)))
+            x = reader
+        return marks[0], marks[min(1, len(marks) - 1)], _digest(marks[-1], self.labels.get(x))
+
+
+def owners(program: Program) -> dict[str, tuple[str, ...]]:
+    """For each numbered name, its call as written, and its marks from coarse to fine."""
+    steps: dict[str, list[Value]] = {}
+    for x in program.values:
+        is_constant = x.op is p.WEIGHT and x.args[0]["module"].role == "constant"
+        used = [x] if is_constant else x.args if x.op is not p.WEIGHT else ()
+        for module in filter(None, map(_weights_of, used)):
+            is_own = is_constant or module["module"].role != "constant"
+            if is_own and (name := module["path"][0]) in program.unnamed:
+                steps.setdefault(name, []).append(x)
+    if len(steps) < 2:
+        return {}
+    marks = _Marks(program)
+    found: dict[str, tuple[str, ...]] = {}
+    for name in filter(steps.__contains__, program.unnamed):
+        first = steps[name][0].origin
+        round_one = [x for x in steps[name] if first and x.origin and x.origin.stage == first.stage]
+        found[name] = (program.unnamed[name], *marks.of(round_one or steps[name]))
+    return found
