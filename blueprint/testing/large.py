@@ -25,7 +25,8 @@ _SMALLEST = 16
 # Work is counted in numbers written, and not in seconds, so that a seed replays on any machine.
 _WORK_OF_A_CALL = 2e8
 _WORK_OF_A_BATCH_OF_CUTS = 2e7
-_WORK_OF_ALL_CUTS = {"proved": 2e8, "foreign": 4e9}
+_WORK_OF_ALL_CUTS = 8e9
+_WORK_OF_PROVED_CUTS = 2e8  # where the checker has the claim, and this is a second opinion
 _MOST_CUTS_AT_ONCE = 50
 
 
@@ -105,8 +106,8 @@ class LargeSearch:
 
     def _blocks(self, steps: int, nodes: int) -> Iterator[range]:
         """Batches of cuts, each given by the number of steps that it keeps."""
-        start = 1
-        left = _WORK_OF_ALL_CUTS["proved" if self.search.bench.subject.report else "foreign"]
+        start, report = 1, self.search.bench.subject.report
+        left = _WORK_OF_PROVED_CUTS if report and report.ok else _WORK_OF_ALL_CUTS
         while start < steps:
             size = min((n for n in self.work if n >= start), default=nodes)
             each = self.work[size] * (1 if self.search.bench.world.fixed_count else start / size)

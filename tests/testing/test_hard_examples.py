@@ -7,6 +7,7 @@ from torch import nn
 from torch_geometric import nn as gnn
 
 import blueprint
+from blueprint import compiler
 from blueprint.testing import assert_symmetric, verification
 from blueprint.testing.styles import ORDINARY
 from tests.support import spec
@@ -279,3 +280,20 @@ def test_an_example_is_no_larger_than_the_model_affords():
 
     result = blueprint.verify(RIGID, model)
     assert max(sizes) <= 256 and f"about {max(sizes)} nodes" in result.notes[0]
+
+
+def test_every_cut_is_tried_up_to_the_longest_length():
+    def model(x):
+        assert x.shape[1] <= 200
+        return leak_at(190)(x)
+
+    assert "follows step 190 " in str(blueprint.verify(CAUSAL, model).counterexample.element)
+
+
+def test_a_condition_on_cancelling_sums_excuses_no_symmetric_shape(monkeypatch):
+    layers = [{"update": "unit(sum(pos_j - pos_i))"}]
+    pulls = spec(layers, POSITIONS, {"h": "vector"}, "set", "E(3)")
+    assert blueprint.check(pulls).guarantees[0].status == "conditional"
+    assert blueprint.verify(pulls).ok
+    monkeypatch.setattr(compiler, "with_residues_zeroed", lambda program, found: program)
+    assert "magnified" in blueprint.verify(pulls).counterexample.reason
