@@ -93,24 +93,22 @@ def _keeps_channels(x: Value, taken: _Taken) -> bool:
     return fits and x.op in (p.CONCAT, p.DROPOUT)
 
 
+def _tests_for_nan(x: Value) -> bool:
+    return x.op in pw.COMPARISONS and x.args[0] is x.args[1]
+
+
 def _read_only_in_branches(program: Program) -> set[Value]:
-    """The values whose gradient comes through branches of `where`, and in no other way."""
     always = set(program.outputs.values())
     for x in reversed(program.values):
-        if x in always and x.op not in pw.COMPARISONS:
+        if x in always and not _tests_for_nan(x):
             always.update(x.args[:1] if x.op is pw.WHERE else x.args)
     return set(program.values) - always
 
 
 class _Guard:
     def __init__(self, program: Program) -> None:
-        # `x == x` asks whether x is NaN, and needs no more of it than the branch does.
-        self.readers = Counter(
-            arg
-            for x in program.values
-            if x.op not in pw.COMPARISONS or x.args[0] is not x.args[1]
-            for arg in set(x.args)
-        )
+        reading = (x for x in program.values if not _tests_for_nan(x))
+        self.readers = Counter(arg for x in reading for arg in set(x.args))
         self.optional = _read_only_in_branches(program)
         # A gradient by a field must see every path from it, so nothing may go around one.
         self.fields = {x.args[1] for x in program.values if x.op.differentiates}

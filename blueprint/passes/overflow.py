@@ -21,8 +21,9 @@ from blueprint.ir.rewrite import rebuilt, remapped, remapped_body
 WIDEN = Primitive("wide", "widened({0})", rowwise=True)
 NARROW = Primitive("narrow", "{0}.to(like.dtype)", rowwise=True)
 
-_SHRINKING = (pw.ROOT, pw.SQRT, pw.INV_SQRT, pw.LOG)
+_SHRINKING = (pw.ROOT, pw.SQRT, pw.INV_SQRT, pw.LOG, p.GROUP_SOFTMAX)
 _PRODUCTS = (pw.MUL, pw.POW, p.INNER, p.CROSS)
+_CHANNEL_SUMS = (p.SUM_BLOCKS, p.SUM_TILES, p.INNER)
 _PASSING = (
     *(pw.ADD, pw.SUB, pw.NEG, pw.ABS, pw.MAXIMUM, pw.MINIMUM, pw.WHERE, pw.DIV),
     *(p.SUM_BLOCKS, p.SUM_TILES, p.CONCAT, p.AGGREGATE, p.POOL, p.EXTEND, p.PICK),
@@ -50,7 +51,7 @@ def _loop_body(x: Value) -> list[Value]:
 
 def _shrinks(x: Value) -> bool:
     if x.op is pw.DIV:
-        return x.args[1].op is not p.LITERAL
+        return x.args[1].op is not p.LITERAL or x.args[0].op in _CHANNEL_SUMS or x.args[0].op.sums
     if x.op is pw.POW:
         return x.args[1].op is p.LITERAL and x.args[1]["number"] < 1
     if x.op is pw.MUL:
@@ -64,8 +65,8 @@ def _find_large(values: Sequence[Value]) -> set[Value]:
     """The values that may be out of range although their inputs are not."""
     large: set[Value] = set()
     for x in values:
-        adds_rows = x.attrs.get("how") == "sum" or x.op.sums
-        grows = x.op.whole or x.op in (pw.EXP, pw.INV_LENGTH) or adds_rows or _is_product(x)
+        adds = x.attrs.get("how") == "sum" or x.op.sums or x.op in _CHANNEL_SUMS
+        grows = x.op.whole or x.op in (pw.EXP, pw.INV_LENGTH) or adds or _is_product(x)
         if grows or "twin" in x.attrs or (_passes_on(x) and not large.isdisjoint(_numbers(x))):
             large.add(x)
     return large

@@ -12,12 +12,13 @@ from dataclasses import replace
 from blueprint.ir import build, reps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, users, walk
+from blueprint.ir.graph import Value, users
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 from blueprint.proofs.residues import Residues, adds_rows, is_deviation, is_signed
 
-# Positions and scalars may share an offset that dwarfs their differences, so the margins are slim.
+# The terms of a difference may share an offset that dwarfs it, so its margin is slim. What comes
+# from positions needs more, as it brings the rounding of coordinates that may be far larger.
 _DIFFERENCE_EPSILONS = 4
 _DEVIATION_EPSILONS = 64
 _DEEPEST = 8
@@ -27,8 +28,15 @@ def _is_sum(x: Value) -> bool:
     return x.op in (pw.ADD, pw.SUB) or adds_rows(x)
 
 
-def _has_offset(total: Value) -> bool:
-    return not is_signed(total) or (total.op is pw.SUB and total.args[0].rep.affine)
+def _margin(total: Value, from_positions: bool) -> int | None:
+    """In machine epsilons, or None for the usual one of a sum."""
+    if is_deviation(total):
+        return None if from_positions else _DEVIATION_EPSILONS
+    if total.op.cancels or (
+        total.op is pw.SUB and (total.args[0].rep.affine or not from_positions)
+    ):
+        return _DIFFERENCE_EPSILONS
+    return None if is_signed(total) else _DEVIATION_EPSILONS
 
 
 class _Lengths:
@@ -71,29 +79,26 @@ class _Lengths:
         return replace(total, args=(first, *total.args[1:]), rep=first.rep, attrs=attrs)
 
 
-def _zeroed(old: Value, total: Value, terms: Value) -> Value:
-    terms = build.to_site(terms, total.site)
-    if not is_deviation(old):
-        zeroed = build.like(total, p.WITHOUT_RESIDUE, terms)
-        return (
-            replace(zeroed, attrs={"epsilons": _DIFFERENCE_EPSILONS})
-            if _has_offset(old)
-            else zeroed
-        )
-    is_real = build.like(total, p.IS_MORE_THAN_RESIDUE, terms)
-    # Distances bring the rounding of the coordinates, which may be far larger, and need the room.
-    if not any(x.rep.turns for x in walk([old], stop=lambda x: bool(x.op.makes))):
-        is_real = replace(is_real, attrs={"epsilons": _DEVIATION_EPSILONS})
-    return build.mul(total, is_real)  # at 0 a deviation has a corner, and the slope 0
+def _zeroed(total: Value, terms: Value, margin: int | None) -> Value:
+    op = p.IS_MORE_THAN_RESIDUE if is_deviation(total) else p.WITHOUT_RESIDUE
+    result = build.like(total, op, build.to_site(terms, total.site))
+    if margin:
+        result = replace(result, attrs={"epsilons": margin})
+    # At 0 a deviation has a corner, and the slope 0.
+    return build.mul(total, result) if is_deviation(total) else result
 
 
 def with_residues_zeroed(program: Program, found: Residues) -> Program:
     if not found.sums:
         return program
     readers, lengths = users(program.values), _Lengths()
+    from_positions: set[Value] = set()
+    for x in program.values:
+        if x.width and (x.rep.affine or not from_positions.isdisjoint(x.args)):
+            from_positions.add(x)
 
     def is_part_of_a_longer_sum(x: Value) -> bool:
-        if not _is_sum(x) or _has_offset(x) or len(readers[x]) > 1:
+        if not _is_sum(x) or _margin(x, x in from_positions) or len(readers[x]) > 1:
             return False
         return readers[x][0] in found.sums and _is_sum(readers[x][0])
 
@@ -108,6 +113,6 @@ def with_residues_zeroed(program: Program, found: Residues) -> Program:
         if is_part_of_a_longer_sum(old):
             lengths.known[value] = lengths.of_terms(value)
             return value
-        return _zeroed(old, value, lengths.of_terms(value))
+        return _zeroed(value, lengths.of_terms(value), _margin(old, old in from_positions))
 
     return transform(program, change)

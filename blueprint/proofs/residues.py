@@ -20,6 +20,7 @@ from blueprint.ir.reverse import between
 from blueprint.proofs.ties import steady_values
 
 _RECIPROCALS = (pw.INV_LENGTH, pw.INV_SQRT)
+_ROOTS = (pw.SQRT, pw.INV_SQRT)
 
 # Scalars over a spread that is kept above this are an ordinary normalisation, as in nn.LayerNorm.
 _NORM_FLOOR = 1e-3
@@ -156,7 +157,7 @@ class Residues:
                 self._reach_unless_difference(arg)
             return
         is_padded = residue.floor >= _NORM_FLOOR**residue.order
-        if residue.is_difference and (is_padded or not residue.is_length):
+        if residue.is_difference and (is_padded or not (residue.is_length or x.op in _ROOTS)):
             return
         power = _exponent(x)
         inverts = x.op in (*_RECIPROCALS, pw.DIV) or (x.op is pw.POW and (power or -1) < 0)

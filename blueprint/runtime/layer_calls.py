@@ -43,9 +43,10 @@ def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
 def are_plain(model: Any, *names: str) -> bool:
     """Whether these layers are as they were built, so that their weights say all that they do."""
     for name in names:
-        layer, built = model, model._layouts[name]
-        for part in name.split("."):
-            layer = layer._modules[part]
+        first, *numbers = name.split(".")
+        layer, built = model._modules[first], model._layouts[name]
+        for number in numbers:
+            layer = layer[int(number)]
         if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
             return False
     return True

@@ -20,8 +20,11 @@ def lengths(x: Tensor) -> Tensor:
 
 
 def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
-    """`terms` is the sum of the terms' lengths. Half precision has too few digits for a margin."""
-    share = torch.finfo(total.dtype).eps * (epsilons if total.dtype.itemsize > 2 else 1)
+    """`terms` is the sum of the terms' lengths."""
+    margin: float = epsilons
+    if total.dtype.itemsize == 2:
+        margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare
+    share = margin * torch.finfo(total.dtype).eps
     is_residue = (lengths(total) < share * terms) & (terms < torch.inf)
     return is_residue.unsqueeze(1) if total.dim() > 2 else is_residue
 

@@ -89,3 +89,16 @@ def test_a_norm_under_autocast(backend):
     model.load_state_dict({"w.weight": torch.ones(1, 1)})
     with torch.autocast("cpu", torch.float16):
         assert model(torch.tensor([[300.0, 0, 0]])) == 300
+
+
+@every_backend
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"update": "concat(mean_heads(x * 200, 4), x[1:]) * (degree > 0)"},
+        {"attention": "dot(x_j, x_i) / 100", "message": "x_j", "aggregate": "sum"},
+    ],
+)
+def test_a_sum_across_channels_that_a_number_divides(backend, layer):
+    x = torch.full((3, 4), 300.0)
+    assert_as_in_float64(spec([layer]), backend, x=x, edge_index=complete_graph(3))

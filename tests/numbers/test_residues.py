@@ -73,6 +73,7 @@ MAGNIFIED = [
     ("inv_sqrt(dot(sum(r), sum(r)))", "scalar"),
     ("sqrt(norm(linear(sum(r), 1)))", "scalar"),
     ("inv_sqrt(std(norm(r)))", "scalar"),
+    ("inv_sqrt(max(norm(r)) - min(norm(r)))", "scalar"),
     ("sum(unit(cross(r, 3 * r)))", "pseudovector"),
 ]
 
@@ -213,3 +214,12 @@ def test_a_true_spread_beside_a_large_offset_is_kept(backend):
     model, x = redraw(blueprint.build(spec(layers), backend=backend)), 3e3 + torch.randn(50, 4)
     found = model(x)
     torch.testing.assert_close(found.double(), model.double()(x.double()), rtol=0, atol=1e-2)
+
+
+@every_backend
+def test_velocities_that_share_a_large_drift_keep_their_differences(backend):
+    layer = {"neighbors": "all", "update": "unit(mean(v_j) - v)"}
+    model = blueprint.build(spec([layer], {"v": "vector"}, {"h": "vector"}), backend=backend)
+    v = 1000 + torch.randn(500, 3)
+    expected = torch.nn.functional.normalize(v.double().mean(0) - v.double())
+    torch.testing.assert_close(model(v).double(), expected, rtol=0, atol=5e-3)
