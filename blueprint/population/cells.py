@@ -14,12 +14,14 @@ import pandas as pd
 Missing = Collection[Any]
 
 MISSING = (-9999,)
+# Zero-width spaces, direction marks and a byte order mark, which come along with pasted text.
+_INVISIBLE = dict.fromkeys([0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 
 
 def key(cell: Any) -> str:
     """One spelling for 7, 7.0, "7" and " 007"; empty for an empty cell."""
-    text = "" if pd.isna(cell) else normalize("NFKC", str(cell)).strip()
+    text = "" if pd.isna(cell) else normalize("NFKC", str(cell)).translate(_INVISIBLE).strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + whole[2] if whole else text
 
