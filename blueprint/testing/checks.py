@@ -18,6 +18,7 @@ class Check:
     draw: Callable[[Choices], Case]
     within: float | None = None  # the tolerance of an approximate claim
     needs: str | None = None  # an argument without which a model can't be held to it
+    is_claim: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _with_padding(world: World, choices: Choices) -> Case:
 
 def checks_of(world: World) -> Iterator[Check]:
     for claim in world.signature.domain.claims:
-        yield Check(str(claim), partial(world.case, claim=claim), claim.tolerance)
+        yield Check(str(claim), partial(world.case, claim=claim), claim.tolerance, is_claim=True)
     yield Check("batch mates", partial(_with_mates, world), needs=world.batch_argument)
     if world.pads:
         yield Check("padding", partial(_with_padding, world), needs="mask")

@@ -77,6 +77,9 @@ def affordable_sizes(world: World, subject: Subject, style: Style) -> dict[int, 
                 return work
         elif nodes == style.nodes or _forecast(work, nodes) > _WORK_OF_A_CALL:
             return work
+        elif subject.report and 2 * nodes >= style.nodes:
+            # A spec's own model takes any size within its bounds, so the costliest call is spared.
+            return work | {style.nodes: max(1, _forecast(work, nodes))}
         else:
             nodes = min(2 * nodes, style.nodes)
 

@@ -26,7 +26,7 @@ ORDINARY = Style()
 # The first failure is the one reported, so the most readable come first.
 STYLES = (
     ORDINARY,
-    Style(share=1.6, ties=True),
+    Style(share=1.2, ties=True),
     Style(share=0.4, scale=10),
     Style(share=0.3, scale=100),
     Style(share=0.8, scale=1000),

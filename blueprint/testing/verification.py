@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -72,9 +73,16 @@ class _Examiner:
 
     def plan(self, world: World, check: Check) -> dict[Style, int]:
         """How many examples of each style. An approximation is measured on ordinary ones."""
-        styles = [ORDINARY] if check.within else filter(world.draws, STYLES)
-        counts = {style: round(style.share * self.examples) for style in styles}
-        return {style: count for style, count in counts.items() if count}
+        is_proved = self.subject.report is not None and self.subject.report.ok
+        counts = {ORDINARY: self.examples}
+        for style in () if check.within else filter(world.draws, STYLES):
+            count = round(style.share * self.examples)
+            # Time is saved where faults are rare. Ties and their rounding are what a proof misses.
+            if not check.is_claim or (is_proved and not style.ties):
+                count = math.ceil(count / 2)
+            if count and style != ORDINARY:
+                counts[style] = count
+        return counts
 
     def searches(self, world: World, check: Check, redraws: bool, shrinks: bool) -> list[Search]:
         """Up to the first that fails."""

@@ -8,6 +8,10 @@ LINEAR = [
     *["({0} + {1})", "({0} - {1})", "(-{0})", "({0} / 3)", "({0} * w_j)", "{0}[0]"],
 ]
 DIFFERENCES = ["(x_j - x_i)", "(x_i - x_j)", "(-x_i + x_j)", "(x_j - centre)"]
+RESCALINGS = [
+    *["unit({0})", "layer_norm({0})", "batch_norm({0})", "{0} / (norm({0}) + 0.01)"],
+    *["{0} * inv_sqrt(dot({0}, {0}))", "{0} * tanh(norm({0}))", "{0} / sqrt(dot({0}, {0}) + 1e-8)"],
+]
 
 
 def _linear_formula(random, depth):
@@ -44,12 +48,20 @@ def random_shape_spec(random, domain):
         arrow = random.choice(arrows)
         weight = random.choice(["1", "tanh(linear(x_j, 2))", f"exp(-norm({arrow}))"])
         layer = {"message": f"{arrow} * {weight}", "aggregate": random.choice(["sum", "mean"])}
+        layers = [layer | {"update": {"v": "m"}}]
+        if random.random() < 0.6:
+            # A mild magnifier does its harm when it is repeated.
+            rescaled = random.choice(RESCALINGS).format("v")
+            layers.append({"repeat": random.randint(1, 4), "update": {"v": rescaled}})
         spec = {
             "domain": domain if domain in ("set", "mesh") else "graph",
             "symmetry": ["permutation", "gauge" if arrow == "direction" else "E(3)"],
             "params": PARAMS,
             "inputs": {"x": "scalar(2)"} if on_mesh else {"x": "scalar(2)", "pos": "position"},
-            "layers": [layer | {"update": {"v": "m"}}],
+            "layers": layers,
         }
-        if is_accepted(spec := extended(random, spec, most=3)):
+        if (state := lowered(spec)) is None:
+            continue
+        spec = extended(random, spec, 3) if random.random() < 0.6 else closed(random, spec, state)
+        if is_accepted(spec):
             return spec

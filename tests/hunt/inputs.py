@@ -11,14 +11,20 @@ def world_of(spec):
     return world_for(*read_loosely(spec, None), strict=True)
 
 
-def drawn(spec, random, style=ORDINARY):
+def drawn(spec, random, style=ORDINARY, samples=None):
     """A lone sample, or a batch, which is padded where the domain pads."""
     signature, report = read_loosely(spec, None)
     world = world_for(signature, report, strict=True)
     choices = Choices(random.randint, 0, style, real_inputs(signature, edges_only=True))
-    samples = random.choice([1, 2, 2])
+    samples = samples or random.choice([1, 2, 2])
     batch = world.batch(choices, samples, padded=samples > 1)
     return accepted(signature, report, batch.arguments)
+
+
+def completely_joined(arguments):
+    """Every node of a lone graph sends to every node."""
+    nodes = torch.arange(len(arguments["x"]))
+    return arguments | {"edge_index": torch.cartesian_prod(nodes, nodes).T}
 
 
 def _lazily_negated(x):

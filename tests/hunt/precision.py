@@ -15,7 +15,7 @@ from blueprint.testing.trials import largest
 from blueprint.testing.worlds.base import with_reals
 from tests.hunt.agreement import outputs_of
 from tests.hunt.fault import Fault
-from tests.hunt.inputs import drawn
+from tests.hunt.inputs import completely_joined, drawn
 from tests.support import as_tuple, built
 
 WORSE = 30  # how many times the error of its yardstick a back end may have
@@ -139,8 +139,8 @@ def float16(spec, backends, random):
     styles = [Style(), Style(scale=300), Style(scale=300), Style(nodes=1000)]
     if spec["domain"] == "mesh":
         styles = styles[:1]  # the vertices of the others can't be told apart in float16
-    judged = [
-        _is_accurate(spec, backends, drawn(spec, random, style), torch.float16, "in float16")
-        for style in styles
-    ]
+    inputs = [drawn(spec, random, style) for style in styles]
+    if "edge_index" in inputs[0]:
+        inputs.append(completely_joined(drawn(spec, random, Style(nodes=300), samples=1)))
+    judged = [_is_accurate(spec, backends, x, torch.float16, "in float16") for x in inputs]
     return any(judged)
