@@ -33,6 +33,8 @@ from blueprint.testing.trials import Bench
 from blueprint.testing.weights import Checkpoint, Weights, load_checkpoint
 from blueprint.testing.worlds.base import World
 
+_LONG_PROGRAM = 150  # operations. A proved model with more gets fewer hard examples
+
 
 @contextmanager
 def _own_randomness(seed: int) -> Iterator[None]:
@@ -73,15 +75,19 @@ class _Examiner:
 
     def plan(self, world: World, check: Check) -> dict[Style, int]:
         """How many examples of each style. An approximation is measured on ordinary ones."""
-        is_proved = self.subject.report is not None and self.subject.report.ok
+        report = self.subject.report
+        is_proved = report is not None and report.ok
+        effort = min(1, _LONG_PROGRAM / len(report.program.values)) if report and is_proved else 1
         counts = {ORDINARY: self.examples}
         for style in () if check.within else filter(world.draws, STYLES):
-            count = round(style.share * self.examples)
+            count = round(style.share * self.examples) * effort
             # Time is saved where faults are rare. Ties and their rounding are what a proof misses.
             if not check.is_claim or (is_proved and not style.ties):
-                count = math.ceil(count / 2)
+                count /= 2
+            if style.nodes and is_proved and not check.is_claim and world.signature.domain.claims:
+                continue
             if count and style != ORDINARY:
-                counts[style] = count
+                counts[style] = math.ceil(count)
         return counts
 
     def searches(self, world: World, check: Check, redraws: bool, shrinks: bool) -> list[Search]:
