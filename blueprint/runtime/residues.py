@@ -25,8 +25,9 @@ def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) ->
     if total.dtype.itemsize == 2:
         margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare
     share = margin * torch.finfo(total.dtype).eps
-    is_residue = (lengths(total) < share * terms) & (terms < torch.inf)
-    return is_residue.unsqueeze(1) if total.dim() > 2 else is_residue
+    if terms.dim() == total.dim():  # scalars, or a regular field's, each judged alone
+        return (widened(total.detach()).abs() < share * terms) & (terms < torch.inf)
+    return ((lengths(total) < share * terms) & (terms < torch.inf)).unsqueeze(1)
 
 
 def without_residue(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:

@@ -15,7 +15,7 @@ OPTIONS = {
         f"({d}, boundary={b})" for d in (1, 1, 2, 2, 2) for b in ("periodic", "periodic", "zeros")
     ]
     + ["(3, boundary=periodic)"],
-    "sphere": ["(bandwidth=3)", "(bandwidth=4)"],
+    "sphere": ["(bandwidth=3)", "(bandwidth=4, rows=gauss)", "(bandwidth=3, rows=poles)"],
 }
 AGGREGATORS = ["sum", "sum", "mean", "mean", "max", "min", "std", "first", "last"]
 SITES = ["", "", "", "", " per edge", " per sample"]
