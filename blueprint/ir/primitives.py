@@ -163,11 +163,12 @@ def _by_groups(helper: str) -> Callable[[Value], str]:
     return form
 
 
-# For sums that a symmetry makes 0: two of (sum, its terms' lengths), and two of (rows, groups).
+# For sums that cancel: two of (sum, its terms' lengths), and last two of (rows, groups).
 WITHOUT_RESIDUE = Primitive("cleaned", _with_margin("without_residue(...)"), **_ROW)
 IS_MORE_THAN_RESIDUE = Primitive(
     "real", _with_margin("(~has_cancelled(...)).to(like.dtype)"), **_ROW
 )
+LENGTHS = Primitive("lengths", "lengths({0})", **_ROW)  # with no derivative
 CLEAN_GRADIENT = Primitive("copies", _by_groups("with_clean_gradient"))
 WITHOUT_CANCELLING = Primitive("terms", _by_groups("without_cancelling"))
 

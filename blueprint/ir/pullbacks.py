@@ -190,6 +190,7 @@ _PULLBACKS: dict[Primitive, Callable[[Value, Value, int], Value | None]] = {
     SUM_AT_SENDER: lambda value, g, _: build.gather(g, value.args[1], "j"),
     SHARE_OF_MAX: lambda value, g, _: None,
     p.WITHOUT_RESIDUE: lambda value, g, number: None if number else g,
+    p.LENGTHS: lambda value, g, _: None,
     p.IS_MORE_THAN_RESIDUE: lambda value, g, _: None,
     p.CLEAN_GRADIENT: lambda value, g, _: build.like(
         g, p.WITHOUT_CANCELLING, value.args[1], **value.attrs

@@ -26,4 +26,4 @@ def simplify(program: Program, domain_rules: Sequence[Rule]) -> tuple[Program, l
 
 def specialise(program: Program) -> tuple[Program, list[Firing]]:
     """Picks torch's best calls for the work on edges that no kernel has taken."""
-    return rewrite(program, recognise.UNFUSED_RULES)
+    return rewrite(program, (*recognise.UNFUSED_RULES, *split.UNFUSED_RULES))

@@ -51,6 +51,8 @@ class _Lengths:
         return self.known[x]
 
     def _measured(self, x: Value) -> Value:
+        if x.rep.turns and x.place in ("node", "sample"):
+            return build.like(x, p.LENGTHS, rep=reps.SCALAR)
         x = build.like(x, pw.DETACH, rep=replace(x.rep, affine=False)) if x.args else x
         if x.rep.turns:
             return build.pointwise(pw.ROOT, build.inner(x, x))
@@ -76,7 +78,11 @@ class _Lengths:
         if total.op in (p.CROSS, p.INNER):
             return build.mul(first, self.of(total.args[1]))
         attrs = {"how": "mean"} if is_deviation(total) else total.attrs
-        return replace(total, args=(first, *total.args[1:]), rep=first.rep, attrs=attrs)
+        # Channels that share a bound are summed once.
+        shared = first.args[0] if first.op is p.TILE else first
+        args = (shared, *total.args[1:])
+        summed = replace(total, args=args, width=shared.width, rep=first.rep, attrs=attrs)
+        return build.tile(summed, first.width // shared.width)
 
 
 def _zeroed(total: Value, terms: Value, margin: int | None) -> Value:

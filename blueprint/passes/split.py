@@ -18,6 +18,7 @@ _COPIES = (p.GATHER, p.SPREAD, p.BROADCAST)
 _NARROW = 3
 
 ENDS_CANCEL = Primitive("cancels", lambda value: f"ends_cancel({p.operands(value)})")
+JOINED_IF = Primitive("joined", "{0} {sign} {1} if {2} else {0}")
 UNLESS = Primitive("columns", "unless({0}, {1})")
 PRODUCT_ON_EDGES = Primitive("on_edges", lambda value: f"product_on_edges({p.operands(value)})")
 
@@ -125,4 +126,15 @@ def _split(value: Value, shared: Shared) -> Value | None:
     return build.pointwise(pw.NEG, total) if negative else total
 
 
+def _skip_zeros(value: Value, shared: Shared) -> Value | None:
+    if value.op not in (pw.ADD, pw.SUB) or value.args[1].op is not PRODUCT_ON_EDGES:
+        return None
+    rest, product = value.args
+    if (rest.site, rest.width, rest.rep.size) != (value.site, value.width, value.rep.size):
+        return None
+    attrs = {"sign": "+" if value.op is pw.ADD else "-"}
+    return replace(value, op=JOINED_IF, args=(rest, product, product.args[0]), attrs=attrs)
+
+
+UNFUSED_RULES = (Rule("split", "x + 0 = x, where no edge's ends cancel", _skip_zeros),)
 RULES = (Rule("split", "W [a_i, b_j, e] = (W1 a)_i + (W2 b)_j + W3 e", _split),)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.checks import as_size, can_remember, require
 from blueprint.runtime.functions import root
-from blueprint.runtime.runs import RUN_LENGTH, Runs, doubled
+from blueprint.runtime.runs import LONG_SUM, RUNS_FROM, Runs, doubled
 
 
 def per_row(values: Tensor, x: Tensor) -> Tensor:
@@ -60,24 +60,34 @@ class Groups:
 
         return self.remember("rank", count_earlier)
 
+    def is_long(self) -> bool:
+        """Whether a group may have too many rows for float32 to add one by one."""
+        if not can_remember():
+            return True
+        return self.rows > LONG_SUM and not self.index.is_meta and self.longest() > LONG_SUM
+
     def runs(self) -> Runs | None:
-        """None if no group is long enough to need them."""
-        if self.rows <= RUN_LENGTH or self.index.is_meta or self.longest() <= RUN_LENGTH:
+        if not (can_remember() and self.is_long()):
             return None
         return self.remember("runs", lambda: Runs(self.index, self.counts()))
+
+    def for_adding(self, x: Tensor) -> tuple[Tensor, Runs | None]:
+        """x in a dtype, and the rows in runs if need be, that keep their sums accurate."""
+        if not self.is_long():
+            return widened(x), None
+        if can_remember() and self.rows * x.shape[1:].numel() >= RUNS_FROM:
+            return widened(x), self.runs()
+        return doubled(x), None
 
     def spread(self, x: Tensor) -> Tensor:
         """Each group's value, on each of its rows."""
         if not (x.requires_grad and torch.is_grad_enabled()) or torch.compiler.is_exporting():
             return x.index_select(0, self.index)
-        if not can_remember():
-            return doubled(x).index_select(0, self.index).to(x.dtype)
-        runs, wide = self.runs(), widened(x)
+        wide, runs = self.for_adding(x)
         return (runs.spread(wide) if runs else wide.index_select(0, self.index)).to(x.dtype)
 
     def sum(self, x: Tensor) -> Tensor:
-        # A traced model can't see how long its groups are.
-        terms, runs = (widened(x), self.runs()) if can_remember() else (doubled(x), None)
+        terms, runs = self.for_adding(x)
         index, slots = (runs.index, runs.slots) if runs else (self.index, self.size)
         sums = terms.new_zeros(slots, *x.shape[1:])
         sums = sums.scatter_add(0, per_row(index, x).expand_as(x), terms)

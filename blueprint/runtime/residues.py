@@ -1,11 +1,12 @@
 """Zeroing what rounding leaves of a sum that cancels."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from blueprint.runtime.checks import tracing
+from blueprint.runtime.checks import can_remember, tracing
 from blueprint.runtime.groups import Groups, widened
 from blueprint.runtime.twins import transformed
 
@@ -16,7 +17,10 @@ SUM_EPSILONS = 1000
 def lengths(x: Tensor) -> Tensor:
     """Of each channel of rows."""
     x = widened(x.detach())
-    return x.square().sum(1).sqrt() if x.dim() > 2 else x.abs()
+    if x.dim() == 2:
+        return x.abs()
+    # Torch is slow to reduce so short an axis.
+    return functools.reduce(torch.add, x.square().unbind(1)).sqrt()
 
 
 def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
@@ -25,14 +29,18 @@ def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) ->
     if total.dtype.itemsize == 2:
         margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare
     share = margin * torch.finfo(total.dtype).eps
+    limit = (share * terms.detach()).nan_to_num(posinf=0.0)
     if terms.dim() == total.dim():  # scalars, or a regular field's, each judged alone
-        return (widened(total.detach()).abs() < share * terms) & (terms < torch.inf)
-    return ((lengths(total) < share * terms) & (terms < torch.inf)).unsqueeze(1)
+        return total.detach().abs() < limit
+    return (lengths(total) < limit).unsqueeze(1)
 
 
 def without_residue(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
     """Exactly 0 where the sum has cancelled. Its derivatives stay, as they are not 0 there."""
-    return total - total.detach().masked_fill(~has_cancelled(total, terms, epsilons), 0)
+    cancelled = has_cancelled(total, terms, epsilons)
+    if total.is_cpu and can_remember() and not cancelled.any():
+        return total
+    return total - total.detach().masked_fill(~cancelled, 0)
 
 
 def without_cancelling(terms: Tensor, groups: Groups) -> Tensor:

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+LONG_SUM = 256  # so many equal terms come out right to 3e-6
 RUN_LENGTH = 64
+RUNS_FROM = 2**20  # fewer numbers than this are added sooner in float64
 
 
 def doubled(x: Tensor) -> Tensor:
