@@ -33,7 +33,7 @@ def random_difference_spec(random, domain):
         spec = {
             "domain": domain + random.choice(OPTIONS.get(domain, [""])),
             "symmetry": "none",
-            "inputs": {"x": "scalar(2)", "w": "scalar(1)"},
+            "inputs": {"x": f"scalar({random.choice([2, 6])})", "w": "scalar(1)"},
             "layers": [{"pool": {"centre": "max(x)"}}, layer],
         }
         if (state := lowered(spec)) and is_accepted(spec := closed(random, spec, state)):
