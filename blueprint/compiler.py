@@ -38,15 +38,19 @@ def _made_safe(program: Program) -> Program:
     return with_exact_counts(with_guarded_branches(program))
 
 
+def _differentiated(program: Program) -> Program:
+    if not any(x.op.differentiates for x in program.values):
+        return program
+    magnifies_a_gradient = any(x.op.differentiates for x in Residues(program).sums)
+    program = with_gradients_written_out(program)
+    # The sums inside a gradient exist only now that it is written out.
+    return with_residues_zeroed(program, Residues(program)) if magnifies_a_gradient else program
+
+
 def _compiled(program: Program, domain: Domain, backend: Backend) -> Compiled:
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
-    # The sums inside a gradient exist only once it is written out.
-    magnifies_a_gradient = any(x.op.differentiates for x in Residues(program).sums)
-    program = with_gradients_written_out(program)
-    if magnifies_a_gradient:
-        program = with_residues_zeroed(program, Residues(program))
-    program = domain.finish(program)
+    program = domain.finish(_differentiated(program))
     firings: list[Firing] = []
     fusions: list[native.Fusion] = []
     if backend != "reference":

@@ -97,8 +97,6 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
 
 def with_gradients_written_out(program: Program) -> Program:
     crossed = {y for x in program.values if x.op in GRADS for y in between(*x.args[::-1])[1:]}
-    if not any(x.op in GRADS for x in program.values):
-        return program
 
     def write_out(old: Value, value: Value) -> Value:
         if value.op is p.DROPOUT and old in crossed:
