@@ -15,7 +15,7 @@ from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.patterns import is_bias_layer
 from blueprint.ir.program import Program
-from blueprint.ir.reverse import between, gradient
+from blueprint.ir.reverse import between, differentiated, gradient
 from blueprint.ir.rewrite import transform
 from blueprint.ops.table import Call, Table
 
@@ -96,7 +96,7 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
 
 
 def with_gradients_written_out(program: Program) -> Program:
-    crossed = {y for x in program.values if x.op in GRADS for y in between(*x.args[::-1])[1:]}
+    crossed = differentiated(program.values)
 
     def write_out(old: Value, value: Value) -> Value:
         if value.op is p.DROPOUT and old in crossed:

@@ -7,6 +7,7 @@ like the rest, and traces.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import reduce
 
 from blueprint.ir import build
@@ -43,6 +44,12 @@ def between(x: Value, y: Value) -> list[Value]:
         if not moved.keys().isdisjoint(value.args):
             moved[value] = None
     return list(moved) if y in moved else []
+
+
+def differentiated(values: Iterable[Value]) -> set[Value]:
+    """All that lies between a field and its energy, for each `grad` among these values."""
+    operands = (value.args for value in values if value.op.differentiates)
+    return {step for energy, field in operands for step in between(field, energy)[1:]}
 
 
 def gradient(y: Value, x: Value) -> Value:

@@ -36,9 +36,12 @@ _MOST_REPEATED = 32
 _DEEPEST = 150
 
 
+def _has_slope(x: Value) -> bool:
+    return isinstance(x.op, pw.Pointwise) and not x.op.jumps
+
+
 def _is_singular(x: Value) -> bool:
-    is_formula = isinstance(x.op, pw.Pointwise) and not x.op.jumps
-    return is_formula and not is_total(x) and x.op is not pw.INV_LENGTH
+    return _has_slope(x) and not is_total(x) and x.op is not pw.INV_LENGTH
 
 
 def _is_affine(x: Value) -> bool:
@@ -129,8 +132,7 @@ class _Guard:
         self.steps[x] = 0
         if x.op is p.INPUT and not x.rep.categories:
             self.given.add(x)
-        is_formula = isinstance(x.op, pw.Pointwise) and not x.op.jumps
-        if not (is_formula or x.op in _ACROSS_CHANNELS + _ROUTES + _ONLY_ONCE):
+        if not (_has_slope(x) or x.op in _ACROSS_CHANNELS + _ROUTES + _ONLY_ONCE):
             return
         if _is_singular(x) or not self.singular.isdisjoint(x.args):
             self.singular.add(x)

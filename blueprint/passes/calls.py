@@ -14,7 +14,7 @@ from blueprint.ir.graph import Primitive, Value, originating, users, walk
 from blueprint.ir.patterns import is_bias_layer
 from blueprint.ir.program import Program
 from blueprint.ir.pullbacks import RECORDED_RESULT
-from blueprint.ir.reverse import between
+from blueprint.ir.reverse import differentiated
 from blueprint.ir.rewrite import rebuilt, remapped, remapped_body, transform
 
 # From a value that reads a layer, and whether the call may be slower, to that call.
@@ -108,9 +108,8 @@ def with_every_call(program: Program, as_call: AsCall) -> Program:
 
 def _with_recordings(program: Program) -> Program:
     """A layer that isn't plain has no known derivative, so `grad` gets it from autograd."""
-    gradients = [x for x in program.values if x.op.differentiates]
-    crossed = {y for x in gradients for y in between(x.args[1], x.args[0])[1:]}
-    is_nested = not crossed.isdisjoint(gradients)
+    crossed = differentiated(program.values)
+    is_nested = any(x.op.differentiates for x in crossed)
 
     def record(old: Value, value: Value) -> Value:
         if old not in crossed or not value.op.calls or value.op is p.RECUR:

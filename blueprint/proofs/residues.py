@@ -16,7 +16,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
-from blueprint.ir.reverse import between
+from blueprint.ir.reverse import differentiated
 from blueprint.proofs.ties import steady_values
 
 _RECIPROCALS = (pw.INV_LENGTH, pw.INV_SQRT)
@@ -75,8 +75,7 @@ class Residues:
 
     def __init__(self, program: Program) -> None:
         self._steady = steady_values(program)
-        gradients = [x for x in program.values if x.op.differentiates]
-        self._differentiated = {y for x in gradients for y in between(x.args[1], x.args[0])[1:]}
+        self._differentiated = differentiated(program.values)
         self._residues: dict[Value, Residue] = {}
         self._large: dict[Value, bool] = {}  # true if it is large even at an exact 0
         self._nearest: dict[Value, Value] = {}

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.runtime.checks import tracing
+from blueprint.runtime.modules import draw_as_linear
 from blueprint.runtime.sequence import delayed
 from blueprint.runtime.sequence_loop import any_length, run_steps
 
@@ -84,7 +85,7 @@ class WarpRecurrent(Recurrent):
     def reset_parameters(self) -> None:
         super().reset_parameters()
         if hasattr(self, "weight_warp"):  # not yet, while the base class is made
-            nn.init.uniform_(self.weight_warp, -(self.input_size**-0.5), self.input_size**-0.5)
+            draw_as_linear(self.input_size, self.weight_warp, None)
 
     def moved(self, *row: Tensor) -> list[Tensor]:
         *states, from_x, fraction = row
