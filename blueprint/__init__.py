@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from blueprint.api import build, check, emit
 from blueprint.checker.report import Guarantee, Report
-from blueprint.diagnostics import Diagnostic, SpecError
-from blueprint.spec import Layer, Spec
+from blueprint.frontend.diagnostics import Diagnostic, SpecError
+from blueprint.frontend.spec import Layer, Spec
 
 if TYPE_CHECKING:
     from blueprint.meshes import read_mesh

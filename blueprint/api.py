@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from blueprint.checker.judge import judge
 from blueprint.checker.report import Report
 from blueprint.checker.signature import Overrides
-from blueprint.spec import SpecLike
+from blueprint.frontend.spec import SpecLike
 
 if TYPE_CHECKING:
     from torch import nn

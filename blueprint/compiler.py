@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from blueprint import native
+from blueprint.backends import c as native
+from blueprint.backends.torch.module import write_module
 from blueprint.checker.report import Report
-from blueprint.codegen.module import write_module
 from blueprint.domains.base import Domain
-from blueprint.domains.forces import with_gradients_written_out
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Firing, rewrite
+from blueprint.library.gradients import with_gradients_written_out
 from blueprint.passes import simplify, specialise
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.calls import with_every_call, with_free_calls

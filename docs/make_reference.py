@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from blueprint.domains import DOMAIN_NAMES, domain_class
-from blueprint.ops import FUNCTIONS
+from blueprint.library import FUNCTIONS
 
 PAGE = Path(__file__).with_name("functions.md")
 INTRODUCTION = """\

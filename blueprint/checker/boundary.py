@@ -9,9 +9,9 @@ from blueprint.checker.neighbors import without_loops
 from blueprint.checker.signature import Signature
 from blueprint.checker.stand_ins import names_in_data
 from blueprint.checker.state import Note, State
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Domain
 from blueprint.domains.layout import argument
+from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Origin, Value, originating

@@ -11,15 +11,15 @@ from blueprint.checker.names import check_weights_name
 from blueprint.checker.signature import read_type
 from blueprint.checker.state import Note
 from blueprint.checker.weights import ModulePath
-from blueprint.diagnostics import Refusal, Span, suggest
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
+from blueprint.frontend.diagnostics import Refusal, Span, suggest
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
 from blueprint.ir import reps
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
-from blueprint.ops import FUNCTIONS
-from blueprint.ops.table import Function, Table
-from blueprint.syntax.tree import Apply, Expr, Name, as_call
+from blueprint.library import FUNCTIONS
+from blueprint.library.table import Function, Table
 
 if TYPE_CHECKING:
     from blueprint.checker.scope import Scope

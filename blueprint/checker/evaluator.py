@@ -10,14 +10,14 @@ from typing import Any
 from blueprint import limits
 from blueprint.checker import hints
 from blueprint.checker.faults import AlreadyReported, placed
-from blueprint.diagnostics import Refusal, Span, suggest
+from blueprint.frontend.diagnostics import Refusal, Span, suggest
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, Numeral, Operation, Slice
 from blueprint.ir import build, reps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Origin, Value, originating
-from blueprint.ops import FUNCTIONS
-from blueprint.ops.table import Parameter, usage
-from blueprint.syntax.tree import Apply, Expr, Name, Numeral, Operation, Slice
+from blueprint.library import FUNCTIONS
+from blueprint.library.table import Parameter, usage
 
 Constant = float | bool | str
 

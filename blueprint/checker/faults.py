@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from blueprint.diagnostics import Diagnostic, Refusal, Span, SpecError
+from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span, SpecError
 
 
 class AlreadyReported(Exception):

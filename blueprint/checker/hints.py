@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from blueprint.diagnostics import suggest
+from blueprint.frontend.diagnostics import suggest
 
 SPELLINGS = {
     "cat": "concat",

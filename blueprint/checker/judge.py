@@ -11,14 +11,14 @@ from blueprint.checker.layers import run_layers
 from blueprint.checker.report import Guarantee, Report, Status
 from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.checker.state import State
-from blueprint.diagnostics import Diagnostic, Refusal, SpecError
+from blueprint.frontend.diagnostics import Diagnostic, Refusal, SpecError
+from blueprint.frontend.spec import SpecLike
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Claim, Program
 from blueprint.proofs.findings import Break, Condition, Finding
 from blueprint.proofs.residues import near_cancellations
 from blueprint.proofs.ties import near_ties
-from blueprint.spec import SpecLike
 
 
 def lower(signature: Signature) -> tuple[State, Program]:

@@ -12,11 +12,11 @@ from blueprint.checker.pooling import PoolScope, run_pool, run_unpool
 from blueprint.checker.recurrence import StepScope, run_recurrence
 from blueprint.checker.scope import Scope
 from blueprint.checker.state import State
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.spec import Layer
+from blueprint.frontend.spec.reader import KeyPath
+from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.ir.program import Stage
-from blueprint.spec import Layer
-from blueprint.spec.reader import KeyPath
-from blueprint.syntax.parser import parse_formula
 
 _NEEDS = {
     "aggregate": "message",

@@ -10,15 +10,15 @@ from blueprint.checker import hints
 from blueprint.checker.calls import run
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.syntax.tree import Expr, as_call
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.ops import FUNCTIONS
-from blueprint.ops.channels import require_divisible
-from blueprint.ops.learned import dropped
-from blueprint.syntax.tree import Expr, as_call
+from blueprint.library import FUNCTIONS
+from blueprint.library.channels import require_divisible
+from blueprint.library.learned import dropped
 
 AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last", "lstm", "gru")
 

@@ -7,7 +7,7 @@ import keyword
 import re
 from pathlib import PurePath
 
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LONGEST = 100

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from blueprint.checker.calls import run_from
 from blueprint.checker.faults import placed
-from blueprint.diagnostics import Refusal
 from blueprint.domains.base import Domain
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, Operation, as_call
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, originating
-from blueprint.syntax.tree import Apply, Expr, Name, Operation, as_call
 
 if TYPE_CHECKING:
     from blueprint.checker.scope import Scope

@@ -16,13 +16,13 @@ from blueprint.checker.messages import (
 )
 from blueprint.checker.scope import Scope
 from blueprint.checker.state import Fields, Level
-from blueprint.diagnostics import Refusal, Span
 from blueprint.domains.base import Coarsening
+from blueprint.frontend.diagnostics import Refusal, Span
+from blueprint.frontend.spec.reader import KeyPath
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.spec.reader import KeyPath
-from blueprint.syntax.tree import Apply, Expr, Name, names_in
 
 _POOLERS = (*AGGREGATORS, "flatten")
 

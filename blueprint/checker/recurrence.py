@@ -15,12 +15,12 @@ from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_type
 from blueprint.checker.state import Fields
-from blueprint.diagnostics import Refusal, Span
+from blueprint.frontend.diagnostics import Refusal, Span
+from blueprint.frontend.spec.reader import KeyPath
+from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, steps
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.spec.reader import KeyPath
-from blueprint.syntax.tree import Expr
 
 _AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
 

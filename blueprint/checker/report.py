@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from blueprint.checker.signature import Signature
 from blueprint.checker.state import Note
-from blueprint.diagnostics import Diagnostic
 from blueprint.domains.base import Sizes
+from blueprint.frontend.diagnostics import Diagnostic
 from blueprint.ir import primitives as p
 from blueprint.ir.program import Claim, Program
 

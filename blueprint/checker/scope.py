@@ -12,15 +12,15 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.names import check_name
 from blueprint.checker.neighbors import Neighborhood, read_neighbors
 from blueprint.checker.state import Fields, State
-from blueprint.diagnostics import Diagnostic, Refusal, Span
+from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
+from blueprint.frontend.spec import Layer
+from blueprint.frontend.spec.reader import KeyPath
+from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.frontend.syntax.text import Text
+from blueprint.frontend.syntax.tree import Apply, Expr, names_in
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, current_origin
-from blueprint.spec import Layer
-from blueprint.spec.reader import KeyPath
-from blueprint.syntax.parser import parse_formula
-from blueprint.syntax.text import Text
-from blueprint.syntax.tree import Apply, Expr, names_in
 
 
 class Scope(Evaluator):

@@ -11,16 +11,16 @@ from typing import Any
 from blueprint.checker.evaluator import Constant, Evaluator
 from blueprint.checker.faults import Faults, placed
 from blueprint.checker.names import check_name, check_python_name, class_name
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
+from blueprint.frontend.diagnostics import Refusal, suggest
+from blueprint.frontend.spec import Spec, SpecLike, as_spec
+from blueprint.frontend.spec.reader import Document
+from blueprint.frontend.syntax.parser import parse_declaration, parse_formula
+from blueprint.frontend.syntax.text import Text
+from blueprint.frontend.syntax.tree import Apply, Expr, as_call
 from blueprint.ir.program import Claim, Field
-from blueprint.ops.table import parameters_of
-from blueprint.spec import Spec, SpecLike, as_spec
-from blueprint.spec.reader import Document
-from blueprint.syntax.parser import parse_declaration, parse_formula
-from blueprint.syntax.text import Text
-from blueprint.syntax.tree import Apply, Expr, as_call
+from blueprint.library.table import parameters_of
 
 Overrides = Mapping[str, Any] | None
 

@@ -9,8 +9,8 @@ from blueprint import limits
 from blueprint.checker.faults import Faults
 from blueprint.checker.signature import Signature
 from blueprint.checker.weights import Weights
-from blueprint.diagnostics import Refusal, Span
 from blueprint.domains.base import Coarsening
+from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Stage

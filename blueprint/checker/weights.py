@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from blueprint import limits
-from blueprint.diagnostics import Refusal, Span
+from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module

@@ -5,7 +5,7 @@ import typer
 from blueprint import api
 from blueprint.cli.options import REFUSED, Format, FormatOption, Settings, SpecFiles, overrides
 from blueprint.cli.printing import print_diagnostics, styled
-from blueprint.diagnostics import SpecError
+from blueprint.frontend.diagnostics import SpecError
 
 
 def check(specs: SpecFiles, settings: Settings = None, output: FormatOption = Format.text) -> None:

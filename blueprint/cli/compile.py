@@ -24,7 +24,7 @@ def compile_spec(
     force: Force = False,
 ) -> None:
     """Write a spec's model as a Python file that needs only torch."""
-    from blueprint.codegen.module import MARK
+    from blueprint.backends.torch.module import MARK
     from blueprint.compiler import source_of
 
     if check and output is None:

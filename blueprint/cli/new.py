@@ -8,10 +8,10 @@ import typer
 
 from blueprint.cli.files import fail, failing_on
 from blueprint.cli.printing import styled
-from blueprint.diagnostics import suggest
+from blueprint.frontend.diagnostics import suggest
+from blueprint.frontend.spec import Spec
+from blueprint.frontend.spec.schema import json_schema
 from blueprint.resources import shipped_folder
-from blueprint.spec import Spec
-from blueprint.spec.schema import json_schema
 
 SCHEMA_FILE = "blueprint.schema.json"
 

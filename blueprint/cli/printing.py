@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from blueprint.cli.options import REFUSED
-from blueprint.diagnostics import Diagnostic, SpecError
+from blueprint.frontend.diagnostics import Diagnostic, SpecError
 
 
 def styled(text: str, color: str) -> str:

@@ -13,7 +13,7 @@ from blueprint.cli.files import fail
 from blueprint.cli.options import REFUSED, Format, FormatOption, Settings, SpecFiles, overrides
 from blueprint.cli.printing import print_diagnostics, styled
 from blueprint.compiler import Backend
-from blueprint.diagnostics import SpecError
+from blueprint.frontend.diagnostics import SpecError
 
 
 def _model_from(reference: str) -> Callable[..., Any]:

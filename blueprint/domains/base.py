@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.layout import Layout
+from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build, reps
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Argument, Claim, Field, Program
 from blueprint.ir.reps import Rep
 from blueprint.ir.rewrite import Rule
-from blueprint.ops.table import Call, Table
+from blueprint.library.table import Call, Table
 from blueprint.proofs.findings import Finding
 from blueprint.proofs.reasons import common_reason
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Argument, Field

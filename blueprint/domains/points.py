@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
-from blueprint.domains.forces import DERIVATIVES, GRADS
-from blueprint.domains.proximity import SEARCHES, TREE_SEARCH
-from blueprint.domains.sampling import SAMPLING, on_sampled
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
-from blueprint.ops.table import Table
+from blueprint.library.gradients import DERIVATIVES, GRADS
+from blueprint.library.sampling import SAMPLING, on_sampled
+from blueprint.library.searches import SEARCHES, TREE_SEARCH
+from blueprint.library.table import Table
 from blueprint.proofs.findings import Finding
 from blueprint.proofs.order import prove_permutation
 from blueprint.proofs.space import prove_space

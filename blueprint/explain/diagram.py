@@ -6,8 +6,8 @@ import textwrap
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from blueprint.checker.report import Report
-from blueprint.diagnostics import printable
 from blueprint.explain.steps import Step, steps
+from blueprint.frontend.diagnostics import printable
 
 MARK = "<!-- Drawn by Blueprint. -->"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from blueprint.checker.report import Report
 from blueprint.compiler import Compiled
-from blueprint.diagnostics import printable
 from blueprint.explain.steps import Step, steps
+from blueprint.frontend.diagnostics import printable
 from blueprint.ir.graph import Origin
 
 

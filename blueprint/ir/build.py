@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from blueprint import limits
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value

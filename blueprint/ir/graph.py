@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from blueprint.diagnostics import Span
+from blueprint.frontend.diagnostics import Span
 from blueprint.ir.reps import SCALAR, Rep
 
 Place = Literal["constant", "sample", "node", "edge"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from blueprint.diagnostics import Span
+from blueprint.frontend.diagnostics import Span
 from blueprint.ir.graph import Body, Value, walk
 
 

@@ -12,11 +12,11 @@ from torch.utils.data import DataLoader, RandomSampler
 
 from blueprint.checker.judge import judge
 from blueprint.checker.signature import Overrides
+from blueprint.frontend.spec import SpecLike
 from blueprint.minibatch.reach import reach_of
 from blueprint.minibatch.subgraphs import MiniBatch, Subgraphs
 from blueprint.minibatch.whole import WholeGraph
-from blueprint.runtime.checks import below, integers, require_shape
-from blueprint.spec import SpecLike
+from blueprint.runtime.core.checks import below, integers, require_shape
 
 Fanout = int | Sequence[int | None] | None
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from blueprint.checker.report import Report
-from blueprint.diagnostics import Diagnostic, SpecError
 from blueprint.domains.graph import Graph
-from blueprint.domains.sampling import ON_SAMPLED, SAMPLED
+from blueprint.frontend.diagnostics import Diagnostic, SpecError
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
+from blueprint.library.sampling import ON_SAMPLED, SAMPLED
 
 _OVER_GROUPS = (p.AGGREGATE, p.DEGREE, p.GROUP_SOFTMAX, p.RECUR)
 _FROM_LISTED_EDGES = (p.GIVEN_EDGES, p.WITH_LOOPS, SAMPLED)

@@ -7,15 +7,15 @@ from typing import Any
 
 from torch import Tensor
 
-from blueprint.codegen.data import listed_edges, reader, reads_positions
-from blueprint.diagnostics import suggest
+from blueprint.backends.torch.data import listed_edges, reader, reads_positions
+from blueprint.frontend.diagnostics import suggest
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.minibatch.reach import listed_set
-from blueprint.runtime import data
-from blueprint.runtime.checks import below, index_rows, require_tensor
-from blueprint.runtime.nodes import whole_number
+from blueprint.runtime.core import data
+from blueprint.runtime.core.checks import below, index_rows, require_tensor
+from blueprint.runtime.core.nodes import whole_number
 
 
 def _by_name(program: Program, graph: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from blueprint.compiler import Backend
+from blueprint.frontend.spec import SpecLike
 from blueprint.population.cells import MISSING, Missing, keys, listed
 from blueprint.population.graph import (
     Population,
@@ -32,7 +33,6 @@ from blueprint.population.identifiers import refuse_two_spellings
 from blueprint.population.networks import Network, descend, seeded, shipped
 from blueprint.population.selection import UnitLength, named_selector
 from blueprint.population.tables import Labels, Scans, Schema
-from blueprint.spec import SpecLike
 
 
 class PopulationClassifier(ClassifierMixin, BaseEstimator):

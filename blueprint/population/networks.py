@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from blueprint.api import build_report, check
 from blueprint.compiler import Backend
 from blueprint.domains.graph import Graph
+from blueprint.frontend.spec import Spec, SpecLike, as_spec
+from blueprint.frontend.syntax.parser import parse_declaration
+from blueprint.frontend.syntax.tree import Name, as_call
 from blueprint.ir import primitives as p
 from blueprint.ir.program import Field
 from blueprint.resources import shipped_folder
-from blueprint.spec import Spec, SpecLike, as_spec
-from blueprint.syntax.parser import parse_declaration
-from blueprint.syntax.tree import Name, as_call
 
 
 def shipped(name: str) -> Spec:

@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 from torch.nn import functional as F
 
+from blueprint.frontend.spec import SpecLike
 from blueprint.population.graph import require_positive
 from blueprint.population.networks import Network, descend, seeded, shipped
-from blueprint.spec import SpecLike
 
 SELECTORS = ("rfe", "pca", "autoencoder", "mlp")
 

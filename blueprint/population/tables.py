@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blueprint.diagnostics import suggest
+from blueprint.frontend.diagnostics import suggest
 from blueprint.population.cells import Missing, categories, keys, listed, numbers
 from blueprint.population.identifiers import (
     is_saved_index,

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from blueprint.api import build_report
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value, walk
 from blueprint.ir.program import Field, Stage

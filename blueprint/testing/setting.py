@@ -14,8 +14,8 @@ from blueprint.checker.boundary import arguments
 from blueprint.checker.judge import judge
 from blueprint.checker.report import Report
 from blueprint.checker.signature import Overrides, Signature, read_signature
-from blueprint.diagnostics import SpecError
-from blueprint.spec import SpecLike
+from blueprint.frontend.diagnostics import SpecError
+from blueprint.frontend.spec import SpecLike
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds import WORLDS
 from blueprint.testing.worlds.base import Bounds, World, with_reals

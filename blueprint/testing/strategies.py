@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from blueprint.checker.signature import Overrides
-from blueprint.spec import SpecLike
+from blueprint.frontend.spec import SpecLike
 from blueprint.testing.choices import Choices
 from blueprint.testing.search import source_from
 from blueprint.testing.setting import Size, accepted, read_loosely, real_inputs, world_for

@@ -19,7 +19,7 @@ from blueprint.api import build_report
 from blueprint.checker.judge import judge
 from blueprint.checker.signature import Overrides
 from blueprint.compiler import Backend
-from blueprint.spec import SpecLike
+from blueprint.frontend.spec import SpecLike
 from blueprint.testing.checks import Check, checks_of
 from blueprint.testing.choices import Choices
 from blueprint.testing.findings import constant_outputs, doubts_of, outcome_of

@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import get_mesh_laplacian
 
 import blueprint
-from blueprint.runtime import mesh_geometry
+from blueprint.runtime.mesh import geometry as mesh_geometry
 from tests.domains.surfaces import Geometry, as_complex, blob, folded, sheet, tensors
 from tests.support import SPECS, built, spec
 

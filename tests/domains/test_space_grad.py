@@ -5,7 +5,7 @@ import torch
 
 import blueprint
 from blueprint.ir.pointwise import POINTWISE
-from blueprint.ops import FUNCTIONS
+from blueprint.library import FUNCTIONS
 from tests.support import SPECS, assert_backends_agree, built, errors, redraw, spec
 
 INPUTS = {"x": "scalar(4)", "pos": "position"}

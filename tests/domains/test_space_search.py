@@ -5,9 +5,9 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import blueprint
-from blueprint.runtime import search
-from blueprint.runtime.nodes import batched_nodes
-from blueprint.runtime.search_tree import KdTree
+from blueprint.runtime.core.nodes import batched_nodes
+from blueprint.runtime.graph import search
+from blueprint.runtime.native.search_tree import KdTree
 from tests.support import BACKENDS, ROOT, SPECS, built, errors, spec
 
 TREE = KdTree((ROOT / "blueprint/domains/kd_tree.c").read_text())

@@ -9,7 +9,7 @@ from scipy.special import sph_harm_y
 from torch.testing import assert_close
 
 import blueprint
-from blueprint.runtime import sphere
+from blueprint.runtime.sphere import samples as sphere
 from tests.domains.spheres import (
     Signal,
     colatitudes,

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 import blueprint
-from blueprint.runtime.sphere_tables import SPHERE_RINGS
+from blueprint.runtime.sphere.tables import SPHERE_RINGS
 from tests.domains.spheres import Signal, colatitudes, sample_points
 from tests.domains.test_sphere import POINTS, SHARES, L, projected, sphere_spec
 from tests.support import built

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.progress import track
 
 from blueprint.domains import DOMAIN_NAMES
-from blueprint.spec.writer import write_yaml
+from blueprint.frontend.spec.writer import write_yaml
 from tests.hunt.shrink import shrunk
 from tests.hunt.trials import TRIALS, VERDICTS, run_trial, spec_for
 from tests.hunt.worker import Failure, Worker

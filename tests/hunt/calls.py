@@ -1,7 +1,7 @@
 """Random specs of a single call. With nothing between input and output, any overflow is ours."""
 
 from blueprint.domains import domain_class
-from blueprint.ops import FUNCTIONS
+from blueprint.library import FUNCTIONS
 from tests.hunt.formulas import OPERATORS, random_call
 from tests.hunt.specs import AGGREGATORS, OPTIONS, declared, is_well_typed, lowered
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.frontend.syntax.text import Text
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import POINTWISE
 from blueprint.ir.primitives import AS_CATEGORY, INDEX
-from blueprint.ops import FUNCTIONS
-from blueprint.syntax.parser import parse_formula
-from blueprint.syntax.text import Text
+from blueprint.library import FUNCTIONS
 
 OPERATIONS = [
     *["({} + {})", "({} - {})", "({} * {})"] * 4,

@@ -2,10 +2,10 @@
 
 import copy
 
-from blueprint.diagnostics import Refusal, Source, Span
-from blueprint.syntax.parser import parse_formula
-from blueprint.syntax.text import Text
-from blueprint.syntax.tree import Operation, operands_of
+from blueprint.frontend.diagnostics import Refusal, Source, Span
+from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.frontend.syntax.text import Text
+from blueprint.frontend.syntax.tree import Operation, operands_of
 
 
 def _simpler_formulas(text):

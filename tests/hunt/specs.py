@@ -4,8 +4,8 @@ import blueprint
 from blueprint.checker.judge import judge, lower
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_signature
-from blueprint.diagnostics import Refusal
 from blueprint.domains import domain_class
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
 from tests.hunt.formulas import PARAMS, Formulas, finite_call, random_call

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import blueprint
-from blueprint.runtime import native_cache
-from blueprint.runtime.native_cache import kernel_folder, load_c
+from blueprint.runtime.native import cache as native_cache
+from blueprint.runtime.native.cache import kernel_folder, load_c
 from tests.support import ROOT, built, spec
 
 SOURCE = "int answer(void) { return 42; }"

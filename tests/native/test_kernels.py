@@ -8,8 +8,8 @@ import torch
 
 import blueprint
 from blueprint.compiler import compile_program
-from blueprint.runtime.native_cache import load_c
-from blueprint.runtime.native_prelude import C_PRELUDE
+from blueprint.runtime.native.cache import load_c
+from blueprint.runtime.native.prelude import C_PRELUDE
 from tests.support import assert_backends_agree, built, derivatives, spec
 
 pytestmark = pytest.mark.filterwarnings("error:using plain torch")

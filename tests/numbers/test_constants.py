@@ -5,7 +5,7 @@ import torch
 
 import blueprint
 from blueprint.ir import pointwise as pw
-from blueprint.ops import FUNCTIONS
+from blueprint.library import FUNCTIONS
 from tests.support import BACKENDS, built, errors, spec
 
 UNARY = [

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import blueprint
-from blueprint.runtime.differences import ends_cancel
-from blueprint.runtime.edges import Edges
+from blueprint.runtime.graph.differences import ends_cancel
+from blueprint.runtime.graph.edges import Edges
 from tests.support import BACKENDS, assert_backends_agree, redraw, spec
 
 WIDE = {"x": "scalar(16)"}

@@ -9,7 +9,7 @@ import yaml
 
 import blueprint
 from blueprint import Layer, Spec
-from blueprint.spec.schema import json_schema
+from blueprint.frontend.spec.schema import json_schema
 from tests.support import SPECS, errors, from_text, spec
 
 CLEAN = """\

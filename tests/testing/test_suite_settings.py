@@ -2,8 +2,8 @@
 
 import pytest
 
-from blueprint import native
-from blueprint.runtime.native_cache import load_or_warn
+from blueprint.backends import c as native
+from blueprint.runtime.native.cache import load_or_warn
 
 
 def test_a_kernel_that_does_not_compile_fails_its_test():

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.base import Coarsening
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build, reps
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value, walk
-from blueprint.ops.table import Call, Number, Table
+from blueprint.library.table import Call, Number, Table
 from blueprint.proofs.findings import Break, Finding
 
 CLUSTERS = Primitive("clusters", "Clusters({0}, {1})")

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Domain, Sizes
 from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.blocks import COARSENINGS
@@ -18,14 +17,15 @@ from blueprint.domains.grid.reach import grid_sizes, strides
 from blueprint.domains.grid.rules import RULES
 from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, generators_of
 from blueprint.domains.layout import Layout, argument, required_node_input
-from blueprint.domains.proximity import TREE_SEARCH
-from blueprint.domains.sampling import on_sampled
+from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
 from blueprint.ir.rewrite import remapped, substitute
-from blueprint.ops.table import Count, Word
+from blueprint.library.sampling import on_sampled
+from blueprint.library.searches import TREE_SEARCH
+from blueprint.library.table import Count, Word
 from blueprint.proofs.findings import Finding
-from blueprint.runtime.point_groups import Motion, point_group
+from blueprint.runtime.grid.point_groups import Motion, point_group
 
 _BOUNDARIES = ("zeros", "periodic")
 

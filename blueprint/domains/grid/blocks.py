@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Coarsening
 from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.functions import grid_of
+from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.rewrite import substitute
-from blueprint.ops.table import Call, Count, Table, Word
+from blueprint.library.table import Call, Count, Table, Word
 
 MOST_PHASES = 512
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any, cast
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains import base
 from blueprint.domains.grid import primitives as g
-from blueprint.domains.proximity import SEARCHES
-from blueprint.domains.sampling import SAMPLING
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, reps
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
-from blueprint.ops import learned
-from blueprint.ops.channels import require_divisible
-from blueprint.ops.table import Call, Count, Flag, Table
-from blueprint.syntax.tree import Expr
+from blueprint.library import learned
+from blueprint.library.channels import require_divisible
+from blueprint.library.sampling import SAMPLING
+from blueprint.library.searches import SEARCHES
+from blueprint.library.table import Call, Count, Flag, Table
 
 if TYPE_CHECKING:
     from blueprint.domains.grid import Grid

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from blueprint.domains.grid import primitives as g
 from blueprint.domains.grid.reach import receptive_radius, strides
-from blueprint.domains.proximity import KNN, RADIUS
-from blueprint.domains.sampling import ON_SAMPLED, SAMPLED
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.pointwise import Pointwise
 from blueprint.ir.program import Claim, Program
+from blueprint.library.sampling import ON_SAMPLED, SAMPLED
+from blueprint.library.searches import KNN, RADIUS
 from blueprint.proofs.findings import Break, Condition, Finding
 from blueprint.proofs.order import is_ordered
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from blueprint.ir.program import Claim
-from blueprint.runtime.point_groups import Motion
+from blueprint.runtime.grid.point_groups import Motion
 
 # By name, then by the number of axes.
 GENERATORS: dict[str, dict[int, tuple[Motion, ...]]] = {

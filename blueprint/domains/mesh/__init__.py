@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.base import SPACE_CLAIMS, SPACE_KINDS, Coarsening
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout
 from blueprint.domains.mesh.geometry import BUILTINS, MeshLayout, WholeMesh
 from blueprint.domains.mesh.kernels import FUNCTIONS, RULES
 from blueprint.domains.mesh.proof import REASONS, prove_frames_stay, prove_gauge, prove_isometry
 from blueprint.domains.points import Points
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Argument, Claim, Field, Program
 from blueprint.proofs.findings import Finding

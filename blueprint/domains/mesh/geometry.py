@@ -6,17 +6,17 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains import base
 from blueprint.domains.base import Coarsening
 from blueprint.domains.layout import Layout, argument
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build, reps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Field
 from blueprint.ir.reps import Rep
-from blueprint.ops.table import Call, Table
+from blueprint.library.table import Call, Table
 
 BUILTINS = Table(base.BUILTINS)
 

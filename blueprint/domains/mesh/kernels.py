@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.mesh.geometry import along, mesh_of
 from blueprint.domains.points import Points
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, reps
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.patterns import factors, is_additive, sent
 from blueprint.ir.reps import Rep
 from blueprint.ir.rewrite import Rule, Shared
-from blueprint.ops.channels import require_divisible
-from blueprint.ops.learned import warn_of_split_groups
-from blueprint.ops.table import Call, Count, Flag, Table
-from blueprint.syntax.tree import Expr
+from blueprint.library.channels import require_divisible
+from blueprint.library.learned import warn_of_split_groups
+from blueprint.library.table import Call, Count, Flag, Table
 
 FUNCTIONS = Table(Points.functions)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from blueprint.domains.forces import GRADS
 from blueprint.domains.mesh.geometry import AREA_MEAN, DIRECTION, INTRINSIC, NORMAL
 from blueprint.domains.mesh.kernels import FEATURES, ROT90, TRANSPORT
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Claim, Program
+from blueprint.library.gradients import GRADS
 from blueprint.proofs.findings import Break, operand
 from blueprint.proofs.rotation import prove_rotation
 

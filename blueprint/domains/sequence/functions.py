@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from blueprint import ops
-from blueprint.diagnostics import Refusal
+from blueprint import library as ops
 from blueprint.domains import base
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Primitive, Value
 from blueprint.ir.program import Module
-from blueprint.ops.learned import cell_size
-from blueprint.ops.table import Call, Count, Table
+from blueprint.library.learned import cell_size
+from blueprint.library.table import Call, Count, Table
 
 REVERSE = Primitive("reverse", "reverse_steps({0}, {1})", linear=True, copies=True, ordered=True)
 DELAY = Primitive("delay", "previous_step({0}, {1}, {steps})", linear=True, ordered=True)

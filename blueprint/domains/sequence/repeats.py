@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from blueprint.diagnostics import Refusal
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build, steps
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p

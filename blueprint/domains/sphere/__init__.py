@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from blueprint.diagnostics import Refusal, suggest
 from blueprint.domains.base import Coarsening, Domain
 from blueprint.domains.layout import Layout
 from blueprint.domains.sphere import degrees, harmonics
 from blueprint.domains.sphere.functions import FUNCTIONS
 from blueprint.domains.sphere.proof import REASONS, prove_sphere
 from blueprint.domains.sphere.scales import COARSENINGS, SphereLayout, WholeSphere
+from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Field, Program
-from blueprint.ops.table import Call, Count, Table, Word
+from blueprint.library.table import Call, Count, Table, Word
 from blueprint.proofs.findings import Finding
 
 LARGEST_BANDWIDTH = 256

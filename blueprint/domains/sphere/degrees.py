@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 
 from blueprint import limits
-from blueprint.diagnostics import Refusal
 from blueprint.domains.sphere import harmonics as sh
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p

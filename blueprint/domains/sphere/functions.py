@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.sphere import harmonics as sh
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Module
-from blueprint.ops import learned, norms
-from blueprint.ops.channels import require_divisible
-from blueprint.ops.table import Call, Count, Flag, Number, Table
+from blueprint.library import learned, norms
+from blueprint.library.channels import require_divisible
+from blueprint.library.table import Call, Count, Flag, Number, Table
 
 FUNCTIONS = Table()
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.sphere import harmonics as sh
 from blueprint.domains.sphere.degrees import Spectrum, polynomial_degree
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Claim, Program

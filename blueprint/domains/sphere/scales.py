@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from blueprint.diagnostics import Refusal
 from blueprint.domains.base import Coarsening
 from blueprint.domains.layout import Layout, argument, output, required_node_input
 from blueprint.domains.sphere import harmonics as sh
+from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build
 from blueprint.ir import pointwise as pw
 from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Field
 from blueprint.ir.reps import Rep
-from blueprint.ops.table import Call, Count, Table
+from blueprint.library.table import Call, Count, Table
 
 COARSENINGS = Table()
 

@@ -1,0 +1,129 @@
+"""The order of work within a sweep: stages around matrix products, and passes over channels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from blueprint.backends.c import terms as t
+from blueprint.backends.c.terms import Storage, Store, Term
+from blueprint.ir.pointwise import Pointwise
+
+_PRODUCTS = ("product", "outer")
+
+
+@dataclass
+class Stage:
+    """`stores` run for each edge of a tile, and then `products` for the whole tile."""
+
+    stores: list[Store] = field(default_factory=list)
+    products: list[Store] = field(default_factory=list)
+
+
+def staged(stores: Sequence[Store]) -> list[Stage]:
+    """What crosses from one stage to a later one goes through a tile's storage."""
+    order = t.ordered(x.value for x in stores)
+    earliest: dict[Term, int] = {}
+    for x in order:
+        earliest[x] = max((earliest[arg] for arg in x.args), default=0) + (x.op == "product")
+    stages = [Stage() for _ in range(max(earliest.values()) + 1)]
+    when = [
+        len(stages) - 1 if x.target.storage.rows == "state" else earliest[x.value] for x in stores
+    ]
+    latest: dict[Term, int] = {}
+    for store, stage in zip(stores, when, strict=True):
+        latest[store.value] = min(stage, latest.get(store.value, stage))
+    for x in reversed(order):
+        if x.op in _PRODUCTS:
+            latest[x] = earliest[x]
+        stage = latest[x] - (x.op == "product")
+        for arg in x.args:
+            latest[arg] = min(stage, latest.get(arg, stage))
+
+    local: dict[Term, Term] = {}
+    tiles: dict[Term, Term] = {}
+
+    def new_tile(x: Term) -> Term:
+        tiles[x] = t.read(Storage(f"tile{len(tiles)}", "tile", x.width))
+        return tiles[x]
+
+    def in_tile(x: Term) -> Term:
+        if x not in tiles:
+            stages[latest[x]].stores.append(Store(new_tile(x), local[x]))
+        return tiles[x]
+
+    def seen_from(stage: int, x: Term) -> Term:
+        return local[x] if latest[x] == stage or not x.args else in_tile(x)
+
+    for x in order:
+        if x.op == "product":
+            product = t.term(x.op, [in_tile(x.args[0]), x.args[1]], x.width, x.detail)
+            local[x] = new_tile(x)
+            stages[latest[x] - 1].products.append(Store(local[x], product))
+        elif x.op == "outer":
+            local[x] = t.term(x.op, [in_tile(arg) for arg in x.args], x.width)
+        else:
+            local[x] = t.term(x.op, [seen_from(latest[x], y) for y in x.args], x.width, x.detail)
+    for store, stage in zip(stores, when, strict=True):
+        own = stages[stage].products if store.value.op == "outer" else stages[stage].stores
+        own.append(Store(store.target, seen_from(stage, store.value), store.adds))
+    return stages
+
+
+def is_lanewise(x: Term) -> bool:
+    """Whether each channel can be computed by itself, in a pass over the channels."""
+    return isinstance(x.op, Pointwise) or (x.op == "expand" and x.detail[1] == 1)
+
+
+def reads_whole(x: Term, arg: Term) -> bool:
+    """Whether x needs its argument in memory, and not just the channel at hand."""
+    return not is_lanewise(x) or arg.width not in (1, x.width)
+
+
+@dataclass
+class Pass:
+    """Lanewise terms of one width, and the stores that follow them. Or one term of another kind."""
+
+    width: int
+    terms: list[Term] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
+
+
+def passes(stores: Sequence[Store]) -> list[Pass]:
+    """As few as may be, with each term as late as it can be, so that little goes through memory."""
+    order = [x for x in t.ordered(x.value for x in stores) if x.args]
+    phase: dict[Term, int] = {}
+
+    def gap(x: Term, arg: Term) -> int:
+        return is_lanewise(arg) and reads_whole(x, arg)
+
+    for x in order:
+        phase[x] = max(phase.get(arg, 0) + gap(x, arg) for arg in x.args)
+    last = max(phase.values(), default=0)
+    latest = dict.fromkeys(order, last)
+    for x in reversed(order):
+        phase[x] = latest[x] if is_lanewise(x) else phase[x]
+        for arg in (arg for arg in x.args if arg.args):
+            latest[arg] = min(latest[arg], phase[x] - gap(x, arg))
+    found: dict[tuple[int, int, int], Pass] = {}
+    for position, x in enumerate(order):
+        key = (phase[x], 1, x.width) if is_lanewise(x) else (phase[x], 0, position)
+        found.setdefault(key, Pass(x.width)).terms.append(x)
+    for store in stores:
+        # Any pass may read a single number, so those change last.
+        width = store.target.width
+        found.setdefault((last, 1 + (width == 1), width), Pass(width)).stores.append(store)
+    return [found[key] for key in sorted(found)]
+
+
+def demand(stores: Iterable[Store], gradients: Sequence[Storage]) -> dict[Storage, int]:
+    """For each storage, a bit for each of the gradients that depends on it."""
+    flows = [(x.target.storage, {y.storage for y in t.reads_in([x.value])}) for x in stores]
+    bits = {storage: 1 << n for n, storage in enumerate(gradients)}
+    before = None
+    while bits != before:
+        before = dict(bits)
+        for target, sources in reversed(flows):
+            for source in sources:
+                bits[source] = bits.get(source, 0) | bits.get(target, 0)
+    return bits

@@ -1,0 +1,1 @@
+"""From a spec's text to trees that keep their places in it, and the errors that point there."""

@@ -1,0 +1,53 @@
+"""Pydantic's errors, as diagnostics in the spec's own words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from blueprint.frontend.diagnostics import Diagnostic, suggest
+from blueprint.frontend.spec.reader import Document
+
+_EXPECTED = {
+    "model_type": "a mapping of keys to values",
+    "dict_type": "a mapping, with `name: value` on each line",
+    "list_type": "a list, with `-` before each entry",
+    "string_type": "text",
+}
+_OTHER_WORDS = {
+    "aggr": "aggregate",
+    "group": "symmetry",
+    "readout": "pool",
+    "pooling": "pool",
+    "edges": "neighbors",
+}
+
+
+def schema_faults(
+    document: Document, error: ValidationError, spec_keys: Sequence[str], layer_keys: Sequence[str]
+) -> list[Diagnostic]:
+    faults = []
+    for problem in error.errors():
+        path, advice = problem["loc"], ""
+        subject = f"`{path[-1]}`" if path else "a spec"
+        if path and isinstance(path[-1], int):
+            subject, advice = "a layer", "a formula goes under a key: `- update: ...`"
+        span = document.span(path)
+        if problem["type"] == "extra_forbidden":
+            key, keys = str(path[-1]), spec_keys if len(path) == 1 else layer_keys
+            message, span = f"unknown key {subject}", document.key_span(path)
+            advice = suggest(_OTHER_WORDS.get(key, key), keys, f"the keys are {', '.join(keys)}")
+            if len(path) == 1 and key in layer_keys:
+                advice = "it belongs to a layer, under `layers`"
+        elif problem["type"] == "missing":
+            message = f"the key {subject} is missing"
+            advice = "write `symmetry: none` to claim nothing" * (path[-1] == "symmetry")
+        elif problem["type"] == "value_error":
+            message = f"{subject} {problem['ctx']['error']}"
+        else:
+            message = f"{subject} must be {_EXPECTED.get(problem['type'], 'something else')}"
+        if len(path) == 2 and path[0] in ("inputs", "outputs"):
+            advice = "write its type, such as scalar(8) for 8 channels"
+        faults.append(Diagnostic("schema", message, span, help=advice))
+    return faults

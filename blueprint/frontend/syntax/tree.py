@@ -1,0 +1,81 @@
+"""Syntax trees of formulas, types and claims."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from blueprint.frontend.diagnostics import Span
+
+
+@dataclass(frozen=True)
+class Expr:
+    span: Span
+
+
+@dataclass(frozen=True)
+class Numeral(Expr):
+    value: float
+
+
+@dataclass(frozen=True)
+class Name(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class Operation(Expr):
+    """A binary operator, or `-` with one operand."""
+
+    symbol: str
+    symbol_span: Span
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Apply(Expr):
+    function: Name
+    args: tuple[Expr, ...]
+    keywords: tuple[tuple[Name, Expr], ...]
+
+
+@dataclass(frozen=True)
+class Slice(Expr):
+    """`x[start:stop]`, or `x[start]` if `single`."""
+
+    operand: Expr
+    start: Expr | None
+    stop: Expr | None
+    single: bool
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A type with its site (`scalar(4) per edge`), or a claim with its tolerance."""
+
+    subject: Expr
+    per: Name | None = None
+    within: Expr | None = None
+
+
+def as_call(expr: Expr) -> Apply | None:
+    """`scalar` reads as `scalar()`."""
+    if isinstance(expr, Name):
+        return Apply(expr.span, expr, (), ())
+    return expr if isinstance(expr, Apply) else None
+
+
+def operands_of(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case Apply():
+            return expr.args
+        case Operation():
+            return expr.operands
+        case Slice():
+            return (expr.operand,)
+    return ()
+
+
+def names_in(expr: Expr) -> list[str]:
+    if isinstance(expr, Name):
+        return [expr.name]
+    return [name for operand in operands_of(expr) for name in names_in(operand)]

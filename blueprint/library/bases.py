@@ -1,0 +1,45 @@
+"""Fixed expansions of a distance or a time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.ir import build
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.library.table import FUNCTIONS, Call, Count, Number
+
+
+def _require_positive(cutoff: float) -> None:
+    if cutoff <= 0:
+        raise Refusal(f"the cutoff must be above 0, but is {cutoff}")
+
+
+@FUNCTIONS.add("bases")
+def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
+    """Gaussians at `linspace(0, cutoff, n)`, with their spacing as standard deviation."""
+    _require_positive(cutoff)
+    if d.width != 1:
+        raise Refusal(f"rbf takes one distance, not {d.type_name}", "pick a channel: d[0:1]")
+    offset = build.sub(build.mul(d, max(n - 1, 1) / cutoff), call.invoke("range", n))
+    return build.pointwise(pw.EXP, build.mul(-0.5, build.mul(offset, offset)))
+
+
+@FUNCTIONS.add("bases")
+def envelope(call: Call, d: Value, cutoff: Number) -> Value:
+    """`(cos(pi d / cutoff) + 1) / 2`, and 0 beyond the cutoff."""
+    _require_positive(cutoff)
+    # The cosine is flat where it is cut off, so this minimum leaves no corner.
+    clipped = build.pointwise(pw.MINIMUM, d, cutoff)
+    clipped = replace(clipped, attrs={**clipped.attrs, "smooth": True})
+    angle = build.mul(clipped, math.pi / cutoff)
+    return build.mul(0.5, build.add(build.pointwise(pw.COS, angle), 1))
+
+
+@FUNCTIONS.add("bases")
+def sinusoid(call: Call, t: Value, n: Count) -> Value:
+    """The Transformer's position encoding, sine and cosine in turn, summed over t's channels."""
+    return build.like(t, p.SINUSOID, width=n, rep=build.carrier([t]), n=n)

@@ -1,0 +1,60 @@
+"""Functions of each number alone."""
+
+from __future__ import annotations
+
+from blueprint.ir import build
+from blueprint.ir import pointwise as pw
+from blueprint.ir import primitives as p
+from blueprint.ir.graph import Value
+from blueprint.library.table import FUNCTIONS, Call, Number
+
+
+def _unary(op: pw.Pointwise, doc: str) -> None:
+    def lower(call: Call, x: Value) -> Value:
+        return build.pointwise(op, x)
+
+    lower.__doc__ = doc
+    FUNCTIONS.add("pointwise", op.name)(lower)
+
+
+_unary(pw.RELU, "x where it is positive, else 0.")
+_unary(pw.ELU, "x where it is positive, else exp(x) - 1.")
+_unary(pw.GELU, "x times the standard normal distribution function at x.")
+_unary(pw.SILU, "x * sigmoid(x).")
+_unary(pw.SIGMOID, "1 / (1 + exp(-x)).")
+_unary(pw.TANH, "The hyperbolic tangent.")
+_unary(pw.SOFTPLUS, "log(1 + exp(x)).")
+_unary(pw.EXP, "The exponential.")
+_unary(pw.LOG, "The natural logarithm.")
+_unary(pw.SIN, "The sine, of radians.")
+_unary(pw.COS, "The cosine, of radians.")
+_unary(pw.ERF, "The error function.")
+_unary(pw.ABS, "The absolute value.")
+_unary(pw.SQRT, "The square root. Its slope at 0 is infinite: for a length, use `norm`.")
+_unary(pw.INV_SQRT, "1 / sqrt(x), and 0 at 0. A negative argument is an error.")
+
+
+@FUNCTIONS.add("pointwise")
+def leaky_relu(call: Call, x: Value, slope: Number = 0.01) -> Value:
+    """x where it is positive, else slope * x."""
+    return build.pointwise(pw.LEAKY_RELU, x, slope)
+
+
+@FUNCTIONS.add("pointwise")
+def maximum(call: Call, a: Value, b: Value) -> Value:
+    """The larger of a and b."""
+    return build.pointwise(pw.MAXIMUM, a, b)
+
+
+@FUNCTIONS.add("pointwise")
+def minimum(call: Call, a: Value, b: Value) -> Value:
+    """The smaller of a and b."""
+    return build.pointwise(pw.MINIMUM, a, b)
+
+
+@FUNCTIONS.add("pointwise")
+def where(call: Call, condition: Value, a: Value, b: Value) -> Value:
+    """a where the condition is not 0, else b. The other adds nothing to any derivative."""
+    if a is b and condition.op is p.LITERAL:
+        return a
+    return build.pointwise(pw.WHERE, condition, a, b)

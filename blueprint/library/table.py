@@ -1,0 +1,153 @@
+"""What an entry of the language's function table is, and what it may ask of the checker."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from blueprint.frontend.syntax.tree import Expr
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Module
+from blueprint.ir.reps import Rep
+
+if TYPE_CHECKING:
+    from blueprint.domains.base import Domain
+
+# A parameter's annotation tells the checker what to make of the argument.
+# `Value` is a field or a number, and `Expr` is the syntax tree as written.
+Count = int  # a constant, 1 or more
+Number = float  # any constant
+Flag = bool
+Word = str  # a bare name, such as `periodic`
+EdgeSet = Value  # a neighbourhood, such as `edges + self`
+
+
+class Call(Protocol):
+    """One call in a spec. A function refuses it by raising `Refusal`."""
+
+    name: str
+    operands: tuple[str, ...]  # the positional arguments, as written
+
+    @property
+    def domain(self) -> Domain: ...
+
+    @property
+    def nodes(self) -> Value:
+        """The node set at the current scale."""
+
+    def edges(self) -> Value:
+        """The layer's neighbourhood."""
+
+    def edge_set(self, name: str) -> Value:
+        """A named edge set at the current scale, such as `edges`."""
+
+    def site(self, value: Value) -> Value:
+        """This new edge set, or the equal one that an earlier layer made."""
+
+    def module(self, module: Module) -> Value:
+        """The call's weights."""
+
+    def part(self, number: int) -> Call:
+        """The same call, with weights of its own under `name.number`."""
+
+    def invoke(self, name: str, *args: Any, **keywords: Any) -> Value:
+        """Another function of the table, in this domain's form."""
+
+    def apply(self, function: Expr, x: Value) -> Value:
+        """A function that was given as an argument, as in `act=leaky_relu(0.2)`."""
+
+    def constant(self, expr: Expr) -> float | bool | str:
+        """A number, a flag or a bare word."""
+
+    def type(self, expr: Expr) -> tuple[Rep, int]:
+        """A type such as `vector(8)` and its width. A bare count means scalars."""
+
+    def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
+        """x reduced over the layer's neighbours, or in a `pool`, over its nodes."""
+
+    def note(self, form: str) -> None:
+        """Tells the user which form a learned layer took."""
+
+    def warn(self, message: str, help: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: str  # the annotation: Value, Count, Number, Flag, Word, EdgeSet or Expr
+    required: bool
+    default: Any
+    variadic: bool
+    keyword_only: bool
+
+
+def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    return [
+        Parameter(
+            name,
+            str(found.annotation).split(" |")[0],
+            found.default is found.empty,
+            found.default,
+            found.kind is found.VAR_POSITIONAL,
+            found.kind is found.KEYWORD_ONLY,
+        )
+        for name, found in inspect.signature(function).parameters.items()
+        if name != "call"
+    ]
+
+
+@dataclass(frozen=True)
+class Function:
+    """`lower(call, ...)` is the signature, the type rule, the lowering and the doc line."""
+
+    name: str
+    section: str
+    lower: Callable[..., Any]
+
+    @property
+    def learned(self) -> bool:
+        """Learned functions also take `name=`."""
+        return self.section == "learned"
+
+    @property
+    def doc(self) -> str:
+        return " ".join((self.lower.__doc__ or "").split())
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        return parameters_of(self.lower)
+
+    @property
+    def usage(self) -> str:
+        return usage(self.name, self.parameters)
+
+
+def usage(name: str, parameters: list[Parameter]) -> str:
+    def shown(parameter: Parameter) -> str:
+        if parameter.required:
+            return parameter.name + ", ..." * parameter.variadic
+        default = "" if parameter.default is None else str(parameter.default).lower()
+        return f"{parameter.name}={default}"
+
+    return f"{name}({', '.join(map(shown, parameters))})" if parameters else name
+
+
+Lowering = TypeVar("Lowering", bound=Callable[..., Any])
+
+
+class Table(dict[str, Function]):
+    """Functions by name."""
+
+    def add(self, section: str, name: str | None = None) -> Callable[[Lowering], Lowering]:
+        def register(lower: Lowering) -> Lowering:
+            key = name or lower.__name__
+            self[key] = Function(key, section, lower)
+            return lower
+
+        return register
+
+
+FUNCTIONS = Table()

@@ -1,0 +1,1 @@
+"""What a model of any domain may need."""

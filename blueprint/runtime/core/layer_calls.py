@@ -1,0 +1,91 @@
+"""Telling a plain layer from one that a user has changed, and calling the second kind."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.twins import transformed
+
+
+def is_unhooked(layer: nn.Module) -> bool:
+    """Whether a call would run the `forward` of the layer's class, on ordinary weights, alone."""
+    shared = nn.modules.module
+    if (
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+        or shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+        or "forward" in layer.__dict__
+    ):
+        return False
+    ordinary = (Tensor, nn.Parameter, type(None))
+    return tracing() or all(type(x) in ordinary for x in layer._parameters.values())
+
+
+def layout_of(layer: nn.Module) -> list[Any]:
+    """All of a layer but its numbers."""
+    settings = [getattr(layer, name) for name in getattr(type(layer), "__constants__", ())]
+    shapes = {name: x if x is None else x.shape for name, x in layer._parameters.items()}
+    return [type(layer), settings, shapes]
+
+
+def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
+    return {name: layout_of(model.get_submodule(name)) for name in names}
+
+
+def are_plain(model: Any, *names: str) -> bool:
+    """Whether these layers are as they were built, so that their weights say all that they do."""
+    for name in names:
+        first, *numbers = name.split(".")
+        layer, built = model._modules[first], model._layouts[name]
+        for number in numbers:
+            layer = layer[int(number)]
+        if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
+            return False
+    return True
+
+
+def call_in_groups(layer: Any, x: Tensor, groups: int) -> Tensor:
+    """Each group of channels goes through the whole layer, and keeps its own part of the result."""
+    results = layer(x.unflatten(-1, (groups, -1))).unflatten(-1, (groups, -1))
+    return results.diagonal(dim1=-3, dim2=-2).mT.flatten(-2)
+
+
+class Recording:
+    """One call of a layer, kept so that a derivative can go back through that very call."""
+
+    def __init__(self, layer: Any, x: Tensor, call: Callable[..., Tensor] | None = None) -> None:
+        self.layer, self.call = layer, call or (lambda layer, x: layer(x))
+        self.backward: Any = None
+        if tracing() or transformed():
+            self.result, self.backward = torch.func.vjp(lambda x: self.call(layer, x), x)[:2]
+            return
+        is_differentiable = torch.is_grad_enabled()
+        with torch.inference_mode(False), torch.enable_grad():
+            self.input = x.view_as(x) if x.requires_grad else x.clone().requires_grad_()
+            self.output = self.call(layer, self.input)
+        self.result = self.output if is_differentiable else self.output.detach()
+
+    def pull_back(self, gradient: Tensor) -> Tensor:
+        gradient = gradient.to(self.result.dtype)
+        if self.backward is not None:
+            return self.backward(gradient)[0]
+        if callable(getattr(self.layer, "weight", None)):
+            # A quantised layer has no derivative, so take that of the matrix that it rounds to.
+            matrix = self.layer.weight().dequantize()
+            stand_in = Recording(lambda x: x @ matrix.T, self.input, self.call)
+            return stand_in.pull_back(gradient)
+        if not self.output.requires_grad:
+            return torch.zeros_like(self.input)
+        again = torch.is_grad_enabled()
+        with torch.inference_mode(False):
+            return torch.autograd.grad(
+                self.output, self.input, gradient.clone(), True, again, materialize_grads=True
+            )[0]

@@ -1,0 +1,150 @@
+"""Nodes, grouped into samples. Inside a model they are always the rows of a tensor."""
+
+import contextlib
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.core.checks import as_size, below, integers, require_shape, require_tensor
+from blueprint.runtime.core.data import is_data
+from blueprint.runtime.core.groups import Groups
+
+
+class Nodes(Groups):
+    """`index` gives each node's sample. `shape` is the node axes of a padded batch or a grid."""
+
+    shape: tuple[int, ...]
+
+
+class EqualSamples(Nodes):
+    """Samples of `length` nodes each, one after another, so that pooling is a reshape."""
+
+    def __init__(self, size: int, length: int, device: torch.device) -> None:
+        self.size, self.length, self.device = size, length, device
+        self.rows = size * length
+        self.shape = (size, length)
+        self.memo = {}
+
+    @property
+    def index(self) -> Tensor:
+        samples = torch.arange(self.size, device=self.device)
+        return self.remember("index", lambda: samples[:, None].expand(-1, self.length).flatten())
+
+    def counts(self) -> Tensor:
+        return torch.full((self.size,), self.length, device=self.device)
+
+    def rank(self) -> Tensor:
+        return torch.arange(self.length, device=self.device).repeat(self.size)
+
+    def pack(self, x: Tensor) -> Tensor:
+        return x.flatten(0, len(self.shape) - 1)
+
+    def unpack(self, x: Tensor) -> Tensor:
+        return x.reshape(*self.shape, *x.shape[1:])
+
+    def pad(self, x: Tensor) -> Tensor:
+        if self.length == 0:
+            return x.reshape(self.size, 0, *x.shape[1:]).sum(1, keepdim=True)
+        return x.reshape(self.size, self.length, *x.shape[1:])
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded[:, : self.length].flatten(0, 1)
+
+    def filled(self) -> Tensor | None:
+        return None
+
+    def spread(self, x: Tensor) -> Tensor:
+        return x.unsqueeze(1).expand(-1, self.length, *x.shape[1:]).flatten(0, 1)
+
+    def sum(self, x: Tensor) -> Tensor:
+        return self.pad(x).sum(1)
+
+    def mean(self, x: Tensor) -> Tensor:
+        return self.pad(x).mean(1)
+
+    def max(self, x: Tensor) -> Tensor:
+        return self.pad(x).amax(1)
+
+    def first(self, x: Tensor) -> Tensor:
+        return self.pad(x)[:, 0]
+
+    def last(self, x: Tensor) -> Tensor:
+        return self.pad(x)[:, -1]
+
+
+class MaskedSamples(Nodes):
+    """The real nodes of a padded batch. Padding is dropped on entry, so nothing can read it."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        samples, self.places = mask.nonzero().unbind(1)
+        super().__init__(samples, mask.shape[0])
+        self.shape = (mask.shape[0], mask.shape[1])
+
+    def rank(self) -> Tensor:
+        return self.remember("rank", lambda: self.pack(self.mask.long().cumsum(1)) - 1)
+
+    def longest(self) -> int:
+        return self.shape[1] if self.shape[1] > 0 else 1
+
+    def pack(self, x: Tensor) -> Tensor:
+        return x[self.index, self.places]
+
+    def unpack(self, x: Tensor) -> Tensor:
+        return x.new_zeros(*self.shape, *x.shape[1:]).index_put((self.index, self.places), x)
+
+
+def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> Nodes:
+    if is_data(x):
+        raise ValueError(f"{name} must be a padded tensor. For a Data, use `domain: graph`")
+    if require_tensor(x, name).dim() != axes:
+        wanted = f"{axes} axes, starting with [batch, nodes]"
+        raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
+    if mask is None:
+        return EqualSamples(x.shape[0], x.shape[1], x.device)
+    if require_shape(mask, "mask", x.shape[:2]).dtype != torch.bool:
+        raise ValueError(f"mask must be torch.bool, true for real nodes, but is {mask.dtype}")
+    return MaskedSamples(mask)
+
+
+def whole_number(n: Any, name: str) -> Any:
+    if torch.jit.is_tracing() and isinstance(n, Tensor):
+        return n
+    if not isinstance(n, int | torch.SymInt):
+        with contextlib.suppress(TypeError):
+            n = operator.index(n)
+    if isinstance(n, int | torch.SymInt) and n >= 0:
+        return n
+    raise ValueError(f"{name} must be a whole number, but is {n!r}")
+
+
+def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) -> Nodes:
+    """One node for each row of x."""
+    if require_tensor(x, name).dim() != axes:
+        wanted = f"{axes} ax{'is' if axes == 1 else 'es'}, with a row for each node"
+        raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
+    if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2:
+        advice = "if it is edge_index, leave it out: no output of this model depends on `edges`"
+        raise ValueError(f"batch must have one axis, but has shape {list(batch.shape)}; {advice}")
+    if num_samples is not None:
+        num_samples = whole_number(num_samples, "num_samples")
+    if batch is None:
+        if num_samples not in (None, 1):
+            raise ValueError(f"num_samples is {num_samples}, so batch must be given")
+        return EqualSamples(1, x.shape[0], x.device)
+    batch = integers(batch, "batch", x.shape[:1])
+    if num_samples is None:
+        num_samples = as_size(torch.cat([batch, batch.new_zeros(1)]).max()) + 1
+    return Nodes(below(batch, "batch", num_samples), num_samples)
+
+
+def counted_nodes(num_nodes: Any, batch: Any, num_samples: Any, like: Tensor) -> Nodes:
+    """The nodes of a graph that has no node input to count them by."""
+    if num_nodes is not None:
+        rows = like.new_empty(whole_number(num_nodes, "num_nodes"), 0)
+        return batched_nodes(rows, "num_nodes", 2, batch, num_samples)
+    if batch is None:
+        raise ValueError("num_nodes or batch must be given, as the model has no node input")
+    return batched_nodes(batch, "batch", 1, batch, num_samples)

@@ -1,0 +1,1 @@
+"""Edges: listed, searched, sampled and coarsened, and sums along them."""

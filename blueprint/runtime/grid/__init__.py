@@ -1,0 +1,1 @@
+"""Cells, windows, blocks and convolutions."""

@@ -1,0 +1,107 @@
+"""The cells of a batch of grids. As rows, their values are channels-last images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from blueprint.runtime.core.checks import require_tensor
+from blueprint.runtime.core.nodes import EqualSamples
+
+
+class Cells(EqualSamples):
+    """`size` grids of `extent` cells each, in row-major order."""
+
+    def __init__(
+        self, size: int, extent: tuple[int, ...], periodic: bool, device: torch.device
+    ) -> None:
+        super().__init__(size, math.prod(extent), device)
+        self.extent, self.periodic = extent, periodic
+        self.shape = (size, *extent)
+
+    def steps(self, n: int) -> Tensor:
+        return torch.arange(n, device=self.device)
+
+    def rows_at(self, places: Sequence[Tensor]) -> Tensor:
+        """The rows of the sub-grid with these coordinates, [m] or [size, m], along each axis."""
+        rows = self.steps(self.size)[:, None]
+        for n, place in zip(self.extent, places, strict=True):
+            rows = (rows[:, :, None] * n + (place % n).unsqueeze(-2)).flatten(1)
+        return rows.flatten()
+
+    def coordinates(self, like: Tensor) -> Tensor:
+        axes = torch.meshgrid([self.steps(n) for n in self.extent], indexing="ij")
+        return torch.stack(axes, -1).flatten(0, -2).to(like.dtype).repeat(self.size, 1)
+
+    def concatenate(self, x: Tensor, n: int, name: str) -> Tensor:
+        if self.length != n:
+            raise ValueError(f"{name}: flatten({n}) needs {n} cells, but gets {list(self.extent)}")
+        return self.pad(x).movedim(1, -2).flatten(-2)
+
+    def through(self, layer: Any, x: Tensor) -> Tensor:
+        """From rows to rows, by a layer that takes and gives [batch, channels, *extent]."""
+        image = layer(self.unpack(x).movedim(-1, 1))
+        if image.shape[2:] != self.extent:
+            sizes = f"{list(self.extent)} into {list(image.shape[2:])}"
+            raise ValueError(f"a convolution must keep the grid's size, but one turns {sizes}")
+        return self.pack(image.movedim(1, -1))
+
+    def convolve(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: int = 1,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """A centred convolution, from rows to rows."""
+        margin = weight.shape[-1] // 2 * dilation
+        extent = self.extent
+        if self.periodic and margin:
+            # Unlike F.pad, this keeps the channels last, and may wrap around more than once.
+            extent = tuple(n + 2 * margin for n in extent)
+            x = x.index_select(0, self.rows_at([self.steps(n) - margin for n in extent]))
+            margin = 0
+        padding = [margin] * len(extent)
+        if len(extent) == 1:
+            # conv1d would copy its input to put the channels first.
+            extent, weight, padding = (1, *extent), weight.unsqueeze(2), [0, margin]
+        image = x.reshape(self.size, *extent, x.shape[-1]).movedim(-1, 1)
+        conv = F.conv2d if len(extent) == 2 else F.conv3d
+        image = conv(image, weight, bias, stride, padding, dilation, groups)
+        return image.movedim(1, -1).flatten(0, -2)
+
+
+def grid_cells(
+    x: Any,
+    name: str,
+    axes: int,
+    periodic: bool = False,
+    channels: int = 0,
+    blocks: Sequence[tuple[int, str]] = (),
+) -> Cells:
+    """The cells of an input. `blocks` has the stride after each coarsening, and its layer."""
+    shape = require_tensor(x, name).shape
+    leading = [channels] * (channels > 0)
+    fits = len(shape) == 1 + len(leading) + axes and list(shape[1:-axes]) == leading
+    if not fits or any(n == 0 for n in shape[-axes:]):
+        wanted = ["batch", *map(str, leading), *("depth", "height", "width")[-axes:]]
+        raise ValueError(
+            f"{name} must be [{', '.join(wanted)}] with at least one cell, but is {list(shape)}"
+        )
+    extent = tuple(shape[-axes:])
+    for stride, layer in blocks:
+        if any(n % stride != 0 for n in extent):
+            step = math.lcm(*(stride for stride, _ in blocks))
+            below, above = [n - n % step for n in extent], [n + -n % step for n in extent]
+            raise ValueError(
+                f"{name} has size {list(extent)}, which the blocks of {layer} don't divide. "
+                f"Sizes must be multiples of {step}: pad it to {above}"
+                + f", or crop it to {below}"
+                * all(below)
+            )
+    return Cells(shape[0], extent, periodic, x.device)

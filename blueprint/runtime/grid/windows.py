@@ -1,0 +1,48 @@
+"""The edges from the cells around each cell of a grid."""
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.memory import RECENT
+from blueprint.runtime.graph.edges import Edges
+from blueprint.runtime.grid.cells import Cells
+from blueprint.runtime.grid.point_groups import window_offsets
+
+
+class Windows(Edges):
+    """Listed offset by offset, so that a kernel is one product for each offset."""
+
+    def __init__(self, cells: Cells, width: int) -> None:
+        self.offsets = window_offsets(width, len(cells.extent))
+        senders, receivers = [], []
+        for offset in self.offsets:
+            places = [cells.steps(n) for n in cells.extent]
+            if not cells.periodic:
+                places = [x[-o:] if o <= 0 else x[:-o] for x, o in zip(places, offset, strict=True)]
+            receivers.append(cells.rows_at(places))
+            senders.append(cells.rows_at([x + o for x, o in zip(places, offset, strict=True)]))
+        self.lengths = [rows.shape[0] for rows in receivers]
+        super().__init__(torch.cat(senders), torch.cat(receivers), cells.rows)
+
+    def displacements(self, like: Tensor) -> Tensor:
+        offsets = torch.tensor(self.offsets, dtype=like.dtype, device=like.device)
+        return torch.cat([x.expand(n, -1) for x, n in zip(offsets, self.lengths, strict=True)])
+
+    def apply_kernel(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Each edge's row times its offset's matrix, from a convolution's weight."""
+        pairs = zip(x.split(self.lengths), weight.flatten(2).unbind(2), strict=True)
+        return torch.cat([rows @ matrix.T for rows, matrix in pairs])
+
+
+def window_edges(cells: Cells, width: int) -> Windows:
+    if not can_remember():
+        return Windows(cells, width)
+    key = (cells.shape, cells.periodic, cells.device, width, torch.is_inference_mode_enabled())
+    recent = RECENT.get("windows", [])
+    for known, windows in recent:
+        if known == key:
+            return windows
+    windows = Windows(cells, width)
+    RECENT["windows"] = [(key, windows), *recent[:7]]
+    return windows

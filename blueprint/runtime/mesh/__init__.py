@@ -1,0 +1,1 @@
+"""A triangle mesh's topology and geometry."""

@@ -1,0 +1,213 @@
+"""Calling generated C kernels, and their plain-torch twins wherever C can't serve."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blueprint.runtime.core.groups import widened
+from blueprint.runtime.core.twins import transformed
+from blueprint.runtime.native.cache import load_or_warn
+from blueprint.runtime.native.operators import kernel_operator
+from blueprint.runtime.native.prelude import C_PRELUDE
+from blueprint.runtime.native.tensors import (
+    dense_rows,
+    in_cpu_memory,
+    materialised,
+    sorted_edges,
+    unfilled,
+)
+
+
+def settled_when_traced(function: Any) -> Any:
+    """`torch.compiler.assume_constant_result`, without the second that its import takes."""
+    function._dynamo_marked_constant = True
+    return function
+
+
+class FusedKernel:
+    """One loop over the edges or nodes of a `site`, and its derivative.
+
+    A shape is "node", "edge" or "constant", then the sizes of a row. The C `forward` fills `gives`
+    and `notes`. Of these, `backward` reads the ones that `keeps` lists. It visits the edges in the
+    order of `ends`. In `wanted`, bit n says whether argument n needs a gradient.
+    """
+
+    def __init__(
+        self,
+        takes: Sequence[tuple[Any, ...]],
+        gives: Sequence[tuple[Any, ...]],
+        source: str,
+        notes: Sequence[tuple[Any, ...]] = (),
+        keeps: Sequence[int] = (),
+        ends: str = "",
+    ) -> None:
+        self.takes, self.gives, self.notes, self.keeps = takes, gives, notes, keeps
+        self.source, self.ends = source, ends
+        self.libraries: dict[tuple[torch.dtype, int], ctypes.CDLL | None] = {}
+
+    def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
+        outputs = self.computed(twin, site, inputs)
+        dtypes = [x.dtype for x in inputs]
+        halves = [dtype for dtype in dtypes if dtype.itemsize == 2]
+        # Under autocast a float32 input asks for float32. In a half-precision model it is a count.
+        if halves and (halves == dtypes or not torch.is_autocast_enabled(inputs[0].device.type)):
+            return [x.to(halves[0]) for x in outputs]
+        return outputs
+
+    def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        exact = [widened(x) for x in inputs]
+        if not self.suits(site, inputs):
+            return twin(site, *exact)
+        wanted = sum(1 << n for n, x in enumerate(inputs) if x.requires_grad)
+        wanted = wanted if torch.is_grad_enabled() else 0
+        if not self.accepts(site, exact) or not self.is_ready(exact[0].dtype, wanted):
+            return twin(site, *exact)
+        return self.apply(twin, site, wanted, exact)[: len(self.gives)]
+
+    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
+        raise NotImplementedError
+
+    def sizes(self, site: Any) -> dict[str, int]:
+        raise NotImplementedError
+
+    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
+        return [None] * 4
+
+    def accepts(self, site: Any, inputs: Sequence[Tensor]) -> bool:
+        dtype, sizes = inputs[0].dtype, self.sizes(site)
+        if dtype not in (torch.float32, torch.float64):
+            return False
+        if not all(x.is_cpu and x.dtype == dtype for x in inputs):
+            return False
+        if torch.compiler.is_compiling():
+            return True  # the operator looks at the shapes when it runs
+        return sum(sizes.values()) < 2**31 - 64 and all(
+            x.numel() == shape[0] if place == "constant" else x.shape == (sizes[place], *shape)
+            for x, (place, *shape) in zip(inputs, self.takes, strict=True)
+        )
+
+    @settled_when_traced
+    def is_ready(self, dtype: torch.dtype, wanted: int) -> bool:
+        """Compiles the kernel for these arguments, if this machine can."""
+        if (dtype, wanted) not in self.libraries:
+            real = "float" if dtype == torch.float32 else "double"
+            head = f"typedef {real} real;\n#define WANTED {wanted}L\n"
+            self.libraries[dtype, wanted] = load_or_warn(head + C_PRELUDE + self.source)
+        return self.libraries[dtype, wanted] is not None
+
+    def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
+        if wanted:
+            return FusedCall.apply(self, twin, site, wanted, *inputs)
+        return self.forward(site, wanted, inputs)
+
+    def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
+        library = self.libraries[tensors[0].dtype, wanted]
+        assert library is not None
+        tables = self.tables(site, self.ends if name == "backward" else "", library)
+        graph = [torch.get_num_threads(), *self.sizes(site).values()]
+        graph += [0 if x is None else x.data_ptr() for x in tables]
+        slots = [n for x in tensors for n in ((0, 0) if x is None else (x.data_ptr(), x.stride(0)))]
+        function = getattr(library, name)
+        status = function(struct.pack("7q", *graph), struct.pack(f"{len(slots)}q", *slots))
+        if status == 1:
+            raise ValueError("inv_sqrt got a negative argument: is an edge weight negative?")
+        if status:
+            raise MemoryError("there is no memory left for a kernel's scratch space")
+
+    def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [
+            materialised(x).contiguous() if shape[0] == "constant" else dense_rows(x)
+            for x, shape in zip(inputs, self.takes, strict=True)
+        ]
+
+    def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
+        sizes, shapes = self.sizes(site), (*self.gives, *self.notes)
+        results = [unfilled((sizes[place], *shape), inputs[0]) for place, *shape in shapes]
+        self.run("forward", site, wanted, [*self.laid_out(inputs), *results])
+        return results
+
+    def backward(
+        self, site: Any, wanted: int, saved: Sequence[Tensor], seeds: Sequence[Tensor]
+    ) -> list[Tensor | None]:
+        """`saved` is the inputs, and then the results that were kept."""
+        inputs, kept = saved[: len(self.takes)], saved[len(self.takes) :]
+        found = [unfilled(x.shape, x) if wanted >> n & 1 else None for n, x in enumerate(inputs)]
+        given = [*self.laid_out(inputs), *map(dense_rows, [*kept, *seeds])]
+        self.run("backward", site, wanted, [*given, *found])
+        return found
+
+
+class EdgeKernel(FusedKernel):
+    def __init__(self, **description: Any) -> None:
+        super().__init__(**description)
+        self.operator = kernel_operator(self)
+
+    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
+        if torch.compiler.is_compiling():
+            # An exported program must run without this file.
+            return not (torch.compiler.is_exporting() or transformed())
+        return in_cpu_memory([*inputs, site.index])
+
+    def sizes(self, site: Any) -> dict[str, int]:
+        return {"node": site.size, "edge": site.rows}
+
+    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
+        return sorted_edges(site, ends, library)
+
+    def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
+        if torch.compiler.is_compiling():
+            return self.operator(torch.stack([site.sender, site.index]), site.size, wanted, inputs)
+        return super().apply(twin, site, wanted, inputs)
+
+
+def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
+    """Gradients by autograd, which can be batched and differentiated again."""
+    again = torch.is_grad_enabled()
+    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        inputs = [x.view_as(x) for x in saved]  # one may have been computed from another
+        pairs = zip(twin(site, *inputs), seeds, strict=True)
+    live = [(y, seed) for y, seed in pairs if y.requires_grad and seed is not None]
+    if not live:
+        return [None] * len(inputs)
+    outputs, seeds = zip(*live, strict=True)
+    varying = [x for x in inputs if x.requires_grad]
+    found = list(torch.autograd.grad(outputs, varying, seeds, again, again, allow_unused=True))
+    return [found.pop(0) if x.requires_grad else None for x in inputs]
+
+
+class FusedCall(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, kernel: FusedKernel, twin: Any, site: Any, wanted: int, *inputs: Tensor
+    ) -> Any:
+        results = kernel.forward(site, wanted, inputs)
+        ctx.call = kernel, twin, site, wanted
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs, *(results[n] for n in kernel.keeps))
+        return tuple(results[: len(kernel.gives)])
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor | None) -> Any:
+        kernel, twin, site, wanted = ctx.call
+        saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
+        if not torch.is_grad_enabled() and in_cpu_memory(given):
+            sizes = kernel.sizes(site)
+            filled = [
+                saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x
+                for x, (place, *shape) in zip(seeds, kernel.gives, strict=True)
+            ]
+            found = kernel.backward(site, wanted, saved, filled)
+            # An unused result may have an infinite slope, and 0 times that is NaN.
+            if len(given) == len(seeds) or not any(x.sum().isnan() for x in found if x is not None):
+                return None, None, None, None, *found
+        return (
+            None,
+            None,
+            None,
+            None,
+            *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds),
+        )

@@ -1,0 +1,1 @@
+"""Functions and loops along the steps of a sequence."""

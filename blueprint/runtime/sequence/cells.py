@@ -1,0 +1,98 @@
+"""LSTMs and GRUs on [batch, step, channels], with the weights and the start of torch.nn's."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.modules import draw_as_linear
+from blueprint.runtime.sequence.loop import any_length, run_steps
+from blueprint.runtime.sequence.steps import delayed
+
+
+class Recurrent(nn.RNNBase):
+    """A one-layer nn.LSTM or nn.GRU. It runs their kernel, but `torch.compile` can trace it."""
+
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
+    def __init__(self, mode: str, inputs: int, n: int) -> None:
+        super().__init__(mode, inputs, n, batch_first=True)
+
+    def start(self, x: Tensor) -> list[Tensor]:
+        """h, and for an LSTM c."""
+        zeros = self.weight_hh_l0.new_zeros(x.shape[0], self.hidden_size)
+        return [zeros, zeros] if self.mode == "LSTM" else [zeros]
+
+    def project(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight_ih_l0, self.bias_ih_l0)
+
+    def cell(self, *row: Tensor) -> list[Tensor]:
+        """The new states, from the old ones and the projected input."""
+        h, from_x = row[0], row[-1]
+        from_h = F.linear(h, self.weight_hh_l0, self.bias_hh_l0)
+        if self.mode == "LSTM":
+            enter, keep, candidate, show = (from_x + from_h).chunk(4, 1)
+            c = keep.sigmoid() * row[1] + enter.sigmoid() * candidate.tanh()
+            return [show.sigmoid() * c.tanh(), c]
+        (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = from_x.chunk(3, 1), from_h.chunk(3, 1)
+        candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
+        return [candidate + (x_keep + h_keep).sigmoid() * (h - candidate)]
+
+    def as_onnx(self, x: Tensor, weights: list[Tensor]) -> Tensor:
+        """ONNX's own operator, which takes any length and lists the gates in another order."""
+        n, order = self.hidden_size, (0, 3, 1, 2) if self.mode == "LSTM" else (1, 0, 2)
+        w, r, *biases = (torch.cat([x[k * n : (k + 1) * n] for k in order])[None] for x in weights)
+        options = {"hidden_size": n} | ({"linear_before_reset": 1} if self.mode == "GRU" else {})
+        inputs = x.transpose(0, 1), w, r, torch.cat(biases, 1)
+        shape = x.shape[1], 1, x.shape[0], n
+        h = torch.onnx.ops.symbolic(self.mode, inputs, dict(options), dtype=x.dtype, shape=shape)
+        return h[:, 0].transpose(0, 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
+        if any_length(x):
+            if torch.onnx.is_in_onnx_export():
+                return (self.as_onnx(x, weights),)
+            return tuple(run_steps(self.cell, self.start(x), [self.project(x)]))
+        if x.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
+            # Many processors have no half-precision LSTM, and torch does not check under autocast.
+            with torch.autocast("cpu", enabled=False):
+                return self.forward(x.to(self.weight_ih_l0.dtype))
+        if tracing() and not torch.compiler.is_exporting():
+            # For an input that needs no gradient, the compiler picks a kernel that it can't train.
+            x = x + self.bias_ih_l0[:0].sum()
+        start = [zeros.to(x.dtype).unsqueeze(0) for zeros in self.start(x)]
+        # With biases, one layer, no dropout, one direction, and the batch first.
+        options = (True, 1, 0.0, self.training, False, True)
+        if self.mode == "LSTM":
+            return torch.lstm(x, start, weights, *options)
+        return torch.gru(x, start[0], weights, *options)
+
+    def extra_repr(self) -> str:
+        return f"{self.mode}, {self.input_size}, {self.hidden_size}"
+
+
+class WarpRecurrent(Recurrent):
+    """Its state moves toward the cell's result by `1 - exp(-abs(W (x_t - x_{t-1})))`."""
+
+    def __init__(self, mode: str, inputs: int, n: int) -> None:
+        super().__init__(mode, inputs, n)
+        self.weight_warp = nn.Linear(inputs, n, bias=False).weight
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "weight_warp"):  # not yet, while the base class is made
+            draw_as_linear(self.input_size, self.weight_warp, None)
+
+    def moved(self, *row: Tensor) -> list[Tensor]:
+        *states, from_x, fraction = row
+        targets = zip(states, self.cell(*states, from_x), strict=True)
+        return [torch.addcmul(old, fraction, new - old) for old, new in targets]
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        # The difference comes before the product, so that equal steps give exactly 0.
+        fractions = -torch.expm1(-F.linear(x - delayed(x), self.weight_warp).abs())
+        return tuple(run_steps(self.moved, self.start(x), [self.project(x), fractions]))

@@ -1,0 +1,1 @@
+"""Spherical harmonic transforms, and the layers that use them."""
