@@ -10,3 +10,5 @@ OPERATIONS = 200_000  # terms of formulas, with repeats unrolled
 INTEGER = 2**53
 WIDTH = 2**24
 PARAMETERS = 2_000_000_000
+DIMENSION = 10_000  # of space
+GROUP_ORDER = 1_024

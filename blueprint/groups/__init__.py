@@ -1,0 +1,1 @@
+"""Groups, their representations, and the maps that commute with them. Nothing here needs torch."""

@@ -1,0 +1,109 @@
+"""A representation is the matrices by which a group's generators act on one channel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from blueprint.groups import sparse
+from blueprint.groups.sparse import Matrix
+
+
+@dataclass(frozen=True, order=True)
+class Generator:
+    """An element of a group or, if `infinitesimal`, of its Lie algebra."""
+
+    group: str
+    name: str
+    infinitesimal: bool = False
+
+
+@dataclass(frozen=True)
+class Rep:
+    """Generators that are not listed leave the components as they are.
+
+    A value with a `group` has a component axis: its tensor is [rows, size, channels]. Any other is
+    [rows, channels]. The `flips` are generators that also change the sign, as a mirror does that of
+    a pseudoscalar or a pseudovector.
+    """
+
+    plain_name: str
+    group: str | None = None
+    size: int = 1
+    actions: tuple[tuple[Generator, Matrix], ...] = ()
+    flips: frozenset[Generator] = frozenset()
+
+    def __hash__(self) -> int:
+        return hash((self.plain_name, self.size, self.flips))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return f"pseudo{self.plain_name}" if self.flips else self.plain_name
+
+    @property
+    def has_components(self) -> bool:
+        return self.group is not None
+
+    @property
+    def odd(self) -> bool:
+        return bool(self.flips)
+
+    @cached_property
+    def generators(self) -> frozenset[Generator]:
+        return frozenset(generator for generator, _ in self.actions) | self.flips
+
+    @cached_property
+    def turns(self) -> bool:
+        """Whether the group does more to the components than to reorder them."""
+        return any(
+            generator.infinitesimal or any(number != 1 for _, _, number in matrix)
+            for generator, matrix in self.actions
+        )
+
+    @property
+    def permutes(self) -> bool:
+        """Whether the group only reorders the components. This includes plain scalars."""
+        return not (self.turns or self.odd)
+
+    @cached_property
+    def plain(self) -> Rep:
+        """The same components, without the further sign."""
+        return self.with_flips(frozenset())
+
+    def with_flips(self, flips: frozenset[Generator]) -> Rep:
+        return self if flips == self.flips else _with_flips(self, flips)
+
+    def matrix(self, generator: Generator) -> Matrix:
+        matrix = dict(self.actions).get(generator)
+        if matrix is None:
+            matrix = () if generator.infinitesimal else sparse.identity(self.size)
+        if generator in self.flips:
+            return tuple((row, column, -number) for row, column, number in matrix)
+        return matrix
+
+    def signed_permutation(self, generator: Generator) -> tuple[list[int], list[float]] | None:
+        """Where the generator takes each component, and with which sign, if that is all it does."""
+        if generator.infinitesimal:
+            if generator in self.generators:
+                return None
+            return list(range(self.size)), [1] * self.size
+        entries = sparse.transposed(self.matrix(generator))
+        if len(entries) != self.size or any(abs(number) != 1 for _, _, number in entries):
+            return None
+        return [to for _, to, _ in entries], [number for _, _, number in entries]
+
+
+@cache
+def _with_flips(rep: Rep, flips: frozenset[Generator]) -> Rep:
+    return SCALAR if rep.group is None and not flips else replace(rep, flips=flips)
+
+
+SCALAR = Rep("scalar")
+
+
+def generators_of(reps: Iterable[Rep]) -> frozenset[Generator]:
+    return frozenset(generator for rep in reps for generator in rep.generators)
