@@ -16,7 +16,7 @@ import blueprint
 from benchmarks.measure import measure, print_table
 from benchmarks.workloads import cora_workloads, protein_workloads, standard_workloads
 from blueprint.compiler import compile_program
-from blueprint.ir.primitives import LINEAR
+from blueprint.ir import ops
 
 PEER_MODES = ("eager", "compiled", "sparse")
 MODES = ("native", "torch", "floor", *PEER_MODES)
@@ -54,7 +54,7 @@ def dense_products(workload, batches):
     for batch in batches:
         rows = {"node": len(batch["x"]), "edge": batch["edge_index"].shape[1]}
         for value in program.values:
-            if value.op is LINEAR and value["groups"] == 1 and value.place in rows:
+            if value.op == ops.Linear(value.width) and value.place in rows:
                 x, count = value.args[0], rows[value.place]
                 is_data = x.op.name == "input" and not batch["x"].requires_grad
                 # In blocks, so that a product on the edges isn't charged for its memory.

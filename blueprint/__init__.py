@@ -6,9 +6,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from blueprint.api import build, check, emit
-from blueprint.checker.report import Guarantee, Report
+from blueprint.checker.guarantees import Guarantee
 from blueprint.frontend.diagnostics import Diagnostic, SpecError
 from blueprint.frontend.spec import Layer, Spec
+from blueprint.report import Report
 
 if TYPE_CHECKING:
     from blueprint.meshes import read_mesh

@@ -2,100 +2,141 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
-from blueprint.backends import c as native
+from blueprint.backends.c import target as c
+from blueprint.backends.c.products import with_native_products
+from blueprint.backends.c.searches import TREE_SEARCH
 from blueprint.backends.torch.module import write_module
-from blueprint.checker.report import Report
+from blueprint.backends.torch.shortcuts import with_counted_nodes
+from blueprint.checker.analysis import Model
 from blueprint.domains.base import Domain
+from blueprint.ir.account import Firing, Fusion
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import Firing, rewrite
-from blueprint.library.gradients import with_gradients_written_out
-from blueprint.passes import simplify, specialise
+from blueprint.ir.rewrite import rewrite
+from blueprint.kernels.fusion import fuse
+from blueprint.passes.algebra import simplify
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.calls import with_every_call, with_free_calls
 from blueprint.passes.fallbacks import layers_read, with_fallbacks
+from blueprint.passes.gradients import with_gradients_written_out
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
 from blueprint.passes.residues import with_residues_zeroed
+from blueprint.passes.roll import rolled
+from blueprint.passes.unfused import specialise
+from blueprint.passes.zeros import without_zeros
 from blueprint.proofs.residues import Residues
 
 Backend = Literal["auto", "native", "torch", "reference"]
+Observer = Callable[[str, Program], None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Compiled:
+    """A program on its way through the passes, and an account of what they did, for `explain`.
+
+    `observe` sees the program after each pass, by that pass's name.
+    """
+
     program: Program
-    firings: list[Firing]
-    fusions: list[native.Fusion]
+    observe: Observer | None = None
+    firings: list[Firing] = field(default_factory=list)
+    fusions: list[Fusion] = field(default_factory=list)
+
+    def run(self, step: Callable[..., Program | tuple[Program, list[Any]]], *options: Any) -> None:
+        result = step(self.program, *options)
+        self.program, account = result if isinstance(result, tuple) else (result, [])
+        self.firings += (x for x in account if isinstance(x, Firing))
+        self.fusions += (x for x in account if isinstance(x, Fusion))
+        if self.observe:
+            self.observe(step.__name__, self.program)
 
 
-def _made_safe(program: Program) -> Program:
-    """What every back end needs for its numbers to be right."""
-    program = with_residues_zeroed(program, Residues(program))
-    return with_exact_counts(with_guarded_branches(program))
+def _has_grad(program: Program) -> bool:
+    return any(x.op.differentiates for x in program.values)
 
 
-def _differentiated(program: Program) -> Program:
-    if not any(x.op.differentiates for x in program.values):
-        return program
-    magnifies_a_gradient = any(x.op.differentiates for x in Residues(program).sums)
-    program = with_gradients_written_out(program)
-    # The sums inside a gradient exist only now that it is written out.
-    return with_residues_zeroed(program, Residues(program)) if magnifies_a_gradient else program
-
-
-def _compiled(program: Program, domain: Domain, backend: Backend) -> Compiled:
+def _prepared(model: Model, backend: Backend, observe: Observer | None) -> Compiled:
+    """What every back end needs for its numbers to be right, on the rounds as they were proved."""
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
-    program = domain.finish(_differentiated(program))
-    firings: list[Firing] = []
-    fusions: list[native.Fusion] = []
+    compiled = Compiled(model.program, observe)
+    compiled.run(with_residues_zeroed, model.residues)
+    for step in (with_guarded_branches, with_exact_counts, without_zeros):
+        compiled.run(step)
+    compiled.run(model.signature.domain.finish)
+    # Under `grad` the loops come last: a backward kernel computes again what a loop would store.
+    if backend != "reference" and not _has_grad(compiled.program):
+        compiled.run(rolled)
+    return compiled
+
+
+def _differentiate(compiled: Compiled) -> None:
+    magnifies_a_gradient = any(x.op.differentiates for x in Residues(compiled.program).sums)
+    compiled.run(with_gradients_written_out)
+    if magnifies_a_gradient:
+        # The sums inside a gradient exist only now that it is written out.
+        compiled.run(with_residues_zeroed, Residues(compiled.program))
+
+
+def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
+    if _has_grad(compiled.program):
+        _differentiate(compiled)
     if backend != "reference":
-        program, firings = simplify(program, domain.rules)
-        if backend == "native" or (backend == "auto" and native.available()):
-            program, swapped = rewrite(program, domain.native_rules)
-            program, fusions = native.fuse(program)
-            program, products = native.with_native_products(program)
-            firings += swapped + products
-        program, recognised = specialise(program)
-        firings += recognised
-    return Compiled(with_own_outputs(program), firings, fusions)
+        compiled.run(simplify, domain.rules)
+        if backend == "native" or (backend == "auto" and c.available()):
+            compiled.run(rewrite, [TREE_SEARCH])
+            compiled.run(fuse, c.C_TARGET)
+            compiled.run(with_native_products)
+        compiled.run(specialise)
+    compiled.run(with_own_outputs)
 
 
-def compile_program(report: Report, backend: Backend) -> Compiled:
-    """The model as it runs while its layers are plain, before they are spelled as calls."""
-    return _compiled(_made_safe(report.program), report.signature.domain, backend)
+def compile_program(model: Model, backend: Backend, observe: Observer | None = None) -> Compiled:
+    """The model as it runs while its layers are plain, before they are written as calls."""
+    compiled = _prepared(model, backend, observe)
+    _optimise(compiled, model.signature.domain, backend)
+    return compiled
 
 
-def _finished(report: Report, backend: Backend) -> Program:
-    domain = report.signature.domain
+def _finished(model: Model, backend: Backend, observe: Observer | None) -> Program:
+    domain, prepared = model.signature.domain, _prepared(model, backend, observe)
+    if backend != "reference":
+        prepared.run(with_counted_nodes)
+    start = replace(prepared.program, traced={x: x for x in prepared.program.values})
 
     def finish(program: Program) -> Program:
-        program = _compiled(program, domain, backend).program
-        return without_overflow(with_free_calls(program, domain.as_call))
+        compiled = Compiled(program, observe)
+        _optimise(compiled, domain, backend)
+        compiled.run(with_free_calls, domain.as_call)
+        compiled.run(without_overflow)
+        if backend != "reference" and _has_grad(start):
+            compiled.run(rolled)
+        return compiled.program
 
-    safe = _made_safe(report.program)
-    safe = replace(safe, traced={x: x for x in safe.values})
-    fast = finish(safe)
+    fast = finish(start)
     if not layers_read(fast.values):
         return fast
-    return with_fallbacks(fast, finish(with_every_call(safe, domain.as_call)))
+    return with_fallbacks(fast, finish(with_every_call(start, domain.as_call)))
 
 
-def _summary(report: Report) -> str:
-    signature = report.signature
-    lines = [f"Domain: {signature.domain}"]
-    params = ", ".join(f"{name}={x}" for name, x in signature.params.items())
-    lines += [f"Params: {params}"] * bool(params)
-    lines += [f"Input {field.name}: {field}" for field in signature.inputs]
-    lines += [f"Output {field.name}: {field}" for field in signature.outputs]
-    lines += [f"Symmetry {guarantee}" for guarantee in report.guarantees]
-    lines += [f"UNCHECKED: {x.message}" for x in report.diagnostics if x.severity == "error"]
+def _summary(model: Model) -> str:
+    signature = model.signature
+    inputs, outputs = (
+        ", ".join(f"{x.name}: {x}" for x in fields)
+        for fields in (signature.inputs, signature.outputs)
+    )
+    lines = [f"On a {signature.domain}: ({inputs}) -> ({outputs})"]
+    if signature.params:
+        lines.append(f"Params: {', '.join(f'{name}={x}' for name, x in signature.params.items())}")
+    lines += [f"Symmetry {guarantee}" for guarantee in model.guarantees]
+    lines += [f"UNCHECKED: {x.message}" for x in model.diagnostics if x.severity == "error"]
     return "\n".join(lines)
 
 
-def source_of(report: Report, backend: Backend) -> str:
-    return write_module(_finished(report, backend), report.program, _summary(report))
+def source_of(model: Model, backend: Backend, observe: Observer | None = None) -> str:
+    return write_module(_finished(model, backend, observe), model.program, _summary(model))

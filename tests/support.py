@@ -40,9 +40,9 @@ def redraw(model, seed=0, scale=0.5):
     return model
 
 
-def built(spec, backend="torch", **options):
+def built(spec, backend="torch", scale=0.5, **options):
     """In float64 and eval mode, with redrawn weights that are the same on every back end."""
-    return redraw(blueprint.build(spec, backend=backend, **options).double()).eval()
+    return redraw(blueprint.build(spec, backend=backend, **options).double(), scale=scale).eval()
 
 
 def errors(spec, **options):

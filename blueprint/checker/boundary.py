@@ -12,17 +12,17 @@ from blueprint.checker.state import Note, State
 from blueprint.domains.base import Domain
 from blueprint.domains.layout import argument
 from blueprint.frontend.diagnostics import Refusal, suggest
-from blueprint.ir import build
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Origin, Value, originating
-from blueprint.ir.program import Argument, Field
+from blueprint.ir import build, ops
+from blueprint.ir.declarations import Argument, Field
+from blueprint.ir.graph import Originating, Value
+from blueprint.ir.origins import Origin
 
 _BATCHING = 'in a Data, store {0} as {0}_index: a Batch shifts only names with "index" in them'
 
 
 def _site(domain: Domain, field: Field) -> Value:
     layout = domain.layout
-    listed = {name: x for name, x in layout.edge_sets.items() if x.op is p.GIVEN_EDGES}
+    listed = {name: x for name, x in layout.edge_sets.items() if isinstance(x.op, ops.GivenEdges)}
     sites = {"node": layout.nodes, "sample": layout.samples} | listed
     if field.per == "edges" and "edges" not in listed:
         raise Refusal(f"on a {domain.name} the caller lists no edges, so nothing is `per edge`")
@@ -37,16 +37,15 @@ def read_inputs(state: State) -> None:
     domain, layout = state.domain, state.domain.layout
     for field in sorted(state.signature.inputs, key=lambda field: field.kind != "edges"):
         value = None
-        with state.faults.caught(field.span), originating(Origin(field.span, field.name, 0)):
+        with state.faults.caught(field.span), Originating(Origin(field.span, field.name, 0)):
             if field.kind != "edges":
                 value = layout.read(
-                    field, domain.rep(field.kind, field.count), _site(domain, field)
+                    field, domain.type_of(field.kind, field.count), _site(domain, field)
                 )
             elif field.name in ("node", "sample", "edge"):
                 raise Refusal(f"an edge set can't be called `{field.name}`", kind="name")
             else:
-                args, attrs = (argument(field.name), layout.nodes), {"name": field.name}
-                value = Value(p.GIVEN_EDGES, args, layout.nodes, attrs=attrs)
+                value = ops.GivenEdges(field.name)(argument(field.name), layout.nodes)
                 layout.edge_sets[field.name] = value
                 if "index" not in field.name:
                     state.notes[Note(field.span, _BATCHING.format(field.name))] = None
@@ -57,17 +56,15 @@ def read_inputs(state: State) -> None:
 
 def _check_type(domain: Domain, field: Field, x: Value) -> None:
     """Parity, and position against vector, matter only under a claim: `proofs` judge those."""
-    wanted = domain.rep(field.kind, field.count)
-    width = 1 if wanted.categories else field.count or 1
+    wanted = domain.type_of(field.kind, field.count)
     domain.check_output(field, x)
-    if (x.rep.group, x.rep.categories, x.width) != (wanted.group, wanted.categories, width):
-        declared = str(field).partition(" per ")[0]
-        advice = f"declare it as {x.type_name}"
-        if x.rep.group == wanted.group and not (x.rep.categories or wanted.categories):
-            advice += f", or end with linear({field.name}, {width})"
-        elif wanted.group == "space" and not x.rep.has_components:
+    if (x.rep.plain, x.categories, x.width) != (wanted.rep.plain, wanted.categories, wanted.width):
+        advice = f"declare it as {x.tensor}"
+        if x.rep.plain == wanted.rep.plain and not (x.categories or wanted.categories):
+            advice += f", or end with linear({field.name}, {wanted.width})"
+        elif wanted.rep.group == "space" and not x.rep.has_components:
             advice = f"make it from vectors, as in sum(w * (pos_j - pos_i)) or grad; or {advice}"
-        raise Refusal(f"`{field.name}` is {x.type_name}, but is declared {declared}", advice)
+        raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)
 
 
 def _output(state: State, field: Field) -> Value:
@@ -81,27 +78,28 @@ def _output(state: State, field: Field) -> Value:
     state.read_by_refused.append(x)
     _check_type(state.domain, field, x)
     x = without_loops(x) if x.site else build.to_site(x, site)
-    if x.place != site.op.makes:
+    place = field.per if field.per in ("node", "sample") else "edge"
+    if x.place != place:
         advice = f"declare it per {x.place}"
         if x.place == "node" and field.per == "sample":
             advice = "add a layer such as `- pool: mean`, or leave out `per sample`"
         elif x.place == "edge" and field.per == "node":
             advice = f"aggregate it, as in sum(...), or {advice}"
-        message = f"`{field.name}` is per {x.place}, but is declared per {site.op.makes}"
+        message = f"`{field.name}` is per {x.place}, but is declared per {place}"
         raise Refusal(message, advice)
     if x.place == "edge" and x.site is not site:
         raise Refusal(
             f"`{field.name}` is not on the edge set `{field.per}`",
             "an output per edge must be computed under `neighbors` that the caller lists",
         )
-    return state.domain.layout.write(field, x)
+    return state.domain.layout.write(field, state.domain.type_of(field.kind, field.count), x)
 
 
 def write_outputs(state: State) -> dict[str, Value]:
     outputs = {}
     for field in state.signature.outputs:
         origin = Origin(field.span, f"the output {field.name}", len(state.stages) + 1)
-        with state.faults.caught(field.span), originating(origin):
+        with state.faults.caught(field.span), Originating(origin):
             outputs[field.name] = _output(state, field)
             state.labels[outputs[field.name]] = field.name
     return outputs

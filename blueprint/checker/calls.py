@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blueprint.checker import hints
 from blueprint.checker.faults import placed
 from blueprint.checker.names import check_weights_name
-from blueprint.checker.signature import read_type
 from blueprint.checker.state import Note
-from blueprint.checker.weights import ModulePath
+from blueprint.checker.surroundings import Surroundings
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Refusal, Span, suggest
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
-from blueprint.ir import reps
-from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
+from blueprint.groups.representations import Generator, Rep
+from blueprint.ir.declarations import Claim, Module, ModulePath
+from blueprint.ir.graph import Tensor, Value
 from blueprint.library import FUNCTIONS
 from blueprint.library.table import Function, Table
-
-if TYPE_CHECKING:
-    from blueprint.checker.scope import Scope
-
-_LONGEST_FORMULA = 200
 
 
 def find_function(domain: Domain, name: str) -> Function:
@@ -55,7 +50,9 @@ def unknown(domain: Domain, table: str, what: str, name: str, known: list[str]) 
     return Refusal(f"unknown {what} `{name}`", suggest(name, known, listed), "name")
 
 
-def run(scope: Scope, function: Function, expr: Apply, *given: Value, part: ModulePath = ()) -> Any:
+def run(
+    scope: Surroundings, function: Function, expr: Apply, *given: Value, part: ModulePath = ()
+) -> Any:
     """Binds the arguments and lowers the call."""
     names = [value for key, value in expr.keywords if key.name == "name" and function.learned]
     chosen = None
@@ -66,20 +63,19 @@ def run(scope: Scope, function: Function, expr: Apply, *given: Value, part: Modu
             chosen = check_weights_name(names[0].name)
         expr = replace(expr, keywords=tuple(kw for kw in expr.keywords if kw[0].name != "name"))
     args, keywords = scope.bind(function.parameters, expr, given)
-    operands = ("x",) * len(given) + tuple(arg.span.text for arg in expr.args)
-    call = CallSite(
-        scope, function.name, operands, expr.function.span, chosen, part, expr.span.text
-    )
+    call = CallSite(scope, function.name, expr.function.span, expr, len(given), chosen, part)
     return function.lower(call, *args, **keywords)
 
 
-def run_from(scope: Scope, table: Table, title: str, what: str, expr: Expr, *others: str) -> Any:
+def run_from(
+    scope: Surroundings, table: Table, title: str, what: str, expr: Expr, *others: str
+) -> Any:
     """Calls an entry of one of the domain's tables, which `title` names."""
     call = as_call(expr)
     if call is None:
         raise Refusal(f"this is no {what}", f"use {', '.join([*others, *table])}", span=expr.span)
     name = scope.word(call.function)
-    with placed(call.function.span), scope.origin(call.function.span, name, call.args):
+    with scope.origin(call.function.span, name, call.args):
         if name not in table:
             raise unknown(scope.state.domain, title, what, name, [*others, *table])
         return run(scope, table[name], call)
@@ -87,16 +83,27 @@ def run_from(scope: Scope, table: Table, title: str, what: str, expr: Expr, *oth
 
 @dataclass
 class CallSite:
-    """Implements `ops.table.Call`."""
+    """Implements `library.table.Call`."""
 
-    scope: Scope
+    scope: Surroundings
     name: str
-    operands: tuple[str, ...]
     span: Span
+    expr: Apply | None = None
+    implied: int = 0  # how many arguments come before the written ones
     chosen: str | None = None
     parts: ModulePath = ()
-    text: str = ""  # of the whole call
     applied: int = 0
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        written = (arg.span.text for arg in self.expr.args) if self.expr else ()
+        return ("x",) * self.implied + tuple(written)
+
+    def claimed(self, name: str) -> Claim | None:
+        return self.domain.claimed(name)
+
+    def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:
+        return self.domain.generators(reps)
 
     @property
     def domain(self) -> Domain:
@@ -107,7 +114,7 @@ class CallSite:
         return self.scope.level.nodes
 
     def edges(self) -> Value:
-        return self.scope.neighborhood.edges
+        return self.scope.edges
 
     def edge_set(self, name: str) -> Value:
         return self.scope.level.edge_set(name)
@@ -117,7 +124,9 @@ class CallSite:
 
     def module(self, module: Module) -> Value:
         weights, place = self.scope.state.weights, (self.scope.reading, self.span.start)
-        name = self.chosen or weights.automatic_name(self.name, place, self.text[:_LONGEST_FORMULA])
+        name = self.chosen or weights.automatic_name(
+            self.name, place, self.expr.span if self.expr else None
+        )
         path = (name, *self.scope.rounds, *self.parts)
         if first := weights.other_use(path, self.span):
             self.note(f"shares the weights `{name}` with the call on line {first.line}")
@@ -136,7 +145,7 @@ class CallSite:
             raise Refusal("a function is needed here", "write act=gelu, say", span=function.span)
         name = self.scope.word(expr.function)
         self.applied += 1
-        with placed(expr.function.span), self.scope.origin(expr.function.span, name):
+        with self.scope.origin(expr.function.span, name):
             found = find_function(self.domain, name)
             if not found.parameters or found.parameters[0].kind != "Value":
                 raise Refusal(f"{name} can't be applied to a value", "write act=gelu, say")
@@ -145,16 +154,13 @@ class CallSite:
     def constant(self, expr: Expr) -> float | bool | str:
         return self.scope.constant(expr)
 
-    def type(self, expr: Expr) -> tuple[reps.Rep, int]:
+    def type(self, expr: Expr) -> Tensor:
         call = as_call(expr)
         name = call.function.name if call else ""
         is_count = name in self.scope.params or (isinstance(expr, Apply) and name in FUNCTIONS)
         if call is None or is_count:
-            return reps.SCALAR, self.scope.count(expr)
-        kind, count = read_type(self.scope, self.domain, expr)
-        if kind == "edges":
-            raise Refusal("`edges` can only be an input", span=expr.span)
-        return self.domain.rep(kind, count), count or 1
+            return Tensor(None, self.scope.count(expr))
+        return self.scope.type(expr)
 
     def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
         return self.scope.aggregate(self, how, x, n)

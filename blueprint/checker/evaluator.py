@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Any
 
 from blueprint import limits
 from blueprint.checker import hints
-from blueprint.checker.faults import AlreadyReported, placed
+from blueprint.checker.faults import AlreadyReported
 from blueprint.frontend.diagnostics import Refusal, Span, suggest
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, Numeral, Operation, Slice
-from blueprint.ir import build, reps
+from blueprint.ir import build, ops, origins
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Origin, Value, originating
+from blueprint.ir.graph import Originating, Value
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.origins import Origin
 from blueprint.library import FUNCTIONS
 from blueprint.library.table import Parameter, usage
 
@@ -29,43 +30,48 @@ _FLAGS = {"true": True, "false": False, "True": True, "False": False, "TRUE": Tr
 _WITH_TWO_ARGUMENTS = {"max": "maximum(a, b)", "min": "minimum(a, b)", "sum": "a + b"}
 
 
+class AtTerm(Originating):
+    """Values made inside this block come from one term, and refusals are placed at it."""
+
+    def __exit__(self, *raised: object) -> None:
+        super().__exit__()
+        origin, refusal = self.making[0], raised[1]
+        if origin and isinstance(refusal, Refusal):
+            refusal.span = refusal.span or origin.span
+
+
 class Evaluator:
     """On its own it knows only the params. A refused param is None."""
 
     stage = 0
+    calls: tuple[origins.Call, ...] = ()
 
     def __init__(self, params: Mapping[str, Constant | None]) -> None:
         self.params = params
 
-    def origin(
-        self, span: Span, what: str, operands: Iterable[Expr] = ()
-    ) -> AbstractContextManager[None]:
-        return originating(Origin(span, what, self.stage, tuple(x.span.text for x in operands)))
+    def origin(self, span: Span, what: str, operands: Iterable[Expr] = ()) -> AtTerm:
+        return AtTerm(Origin(span, what, self.stage, tuple([x.span for x in operands]), self.calls))
 
     def value(self, expr: Expr) -> Value:
-        match expr:
-            case Numeral():
-                return build.literal(expr.value)
-            case Name():
-                with placed(expr.span), self.origin(expr.span, expr.name):
-                    return self.look_up(expr.name)
-            case Operation():
-                return self._operate(expr)
-            case Slice():
-                return self._slice(expr)
-        assert isinstance(expr, Apply)
-        with (
-            placed(expr.function.span),
-            self.origin(expr.function.span, expr.function.name, expr.args),
-        ):
-            return self.call(expr)
+        if isinstance(expr, Name):
+            with self.origin(expr.span, expr.name):
+                return self.look_up(expr.name)
+        if isinstance(expr, Apply):
+            with self.origin(expr.function.span, expr.function.name, expr.args):
+                return build.within_limit(self.call(expr))
+        if isinstance(expr, Operation):
+            return self._operate(expr)
+        if isinstance(expr, Slice):
+            return self._slice(expr)
+        assert isinstance(expr, Numeral)
+        return build.literal(expr.value)
 
     def known_names(self) -> list[str]:
         return [*self.params, "pi"]
 
     def look_up(self, name: str) -> Value:
         if name in self.params or name in _FLAGS:
-            constant = self._named_constant(name)
+            constant = self._constant_called(name)
             if isinstance(constant, str):
                 advice = suggest(constant, self.params)
                 raise Refusal(f"`{name}` is the word `{constant}`, not a number", advice)
@@ -91,12 +97,9 @@ class Evaluator:
     def _operate(self, expr: Operation) -> Value:
         args = [self.value(operand) for operand in expr.operands]
         op = _OPERATORS[expr.symbol] if len(args) == 2 else pw.NEG
-        with placed(expr.symbol_span), self.origin(expr.symbol_span, expr.symbol, expr.operands):
+        with self.origin(expr.symbol_span, expr.symbol, expr.operands):
             if op in pw.COMPARISONS:
-                args = [
-                    build.like(x, p.AS_NUMBER, rep=reps.SCALAR) if x.rep.categories > 0 else x
-                    for x in args
-                ]
+                args = [ops.AsNumber()(x) if x.categories > 0 else x for x in args]
             return build.pointwise(op, *args)
 
     def _slice(self, expr: Slice) -> Value:
@@ -105,13 +108,16 @@ class Evaluator:
         ends += [x.width if expr.stop is None else self.integer(expr.stop)]
         start, stop = (end + x.width if end < 0 else end for end in ends)
         stop = start + 1 if expr.single else stop
-        with placed(expr.span), self.origin(expr.span, "the slice", [expr.operand]):
+        with self.origin(expr.span, "the slice", [expr.operand]):
             if not 0 <= start < stop <= x.width:
                 advice = f"its channels are [0:{x.width}], and a slice takes at least one"
-                raise Refusal(f"this slice is not within {x.type_name}", advice)
+                raise Refusal(f"this slice is not within {x.tensor}", advice)
             return build.channels(x, start, stop)
 
-    def _named_constant(self, name: str) -> Constant:
+    def named_constant(self, name: Name) -> Constant:
+        return self._constant_called(name.name)
+
+    def _constant_called(self, name: str) -> Constant:
         constant = self.params[name] if name in self.params else _FLAGS[name]
         if constant is None:
             raise AlreadyReported
@@ -123,10 +129,10 @@ class Evaluator:
 
     def constant(self, expr: Expr) -> Constant:
         if isinstance(expr, Name) and (expr.name in self.params or expr.name in _FLAGS):
-            return self._named_constant(expr.name)
+            return self.named_constant(expr)
         if isinstance(expr, Name) and self.is_word(expr.name):
             return expr.name
-        number = build.number_of(self.value(expr))
+        number = number_of(self.value(expr))
         if number is None:
             advice = "use numbers and `params`"
             raise Refusal(f"`{expr.span.text}` must be a constant", advice, span=expr.span)
@@ -177,7 +183,7 @@ class Evaluator:
     def _choice(self, formulas: dict[str, Expr]) -> list[Value]:
         """The arguments of `where`. A constant condition leaves only one branch, in both places."""
         condition = self.value(formulas.pop("condition"))
-        number = build.number_of(condition)
+        number = number_of(condition)
         if number is None:
             values = {name: self.value(expr) for name, expr in formulas.items()}
             return [condition, values["a"], values["b"]]
@@ -203,28 +209,32 @@ class Evaluator:
     ) -> tuple[list[Any], dict[str, Any]]:
         """The call's arguments, after any that are `given`, ready for a Python call."""
         name = expr.function.name
-        form = f"it is called as {usage(name, list(parameters))}"
+
+        def form() -> str:
+            return f"it is called as {usage(name, list(parameters))}"
+
         positional = [x for x in parameters if not x.keyword_only]
         count = len(given) + len(expr.args)
         if count > len(positional) and not any(x.variadic for x in positional):
+            advice = form()
             if name in _WITH_TWO_ARGUMENTS:
-                form = f"{name} aggregates; for two values, write {_WITH_TWO_ARGUMENTS[name]}"
-            raise Refusal(f"too many arguments for {name}", form)
+                advice = f"{name} aggregates; for two values, write {_WITH_TWO_ARGUMENTS[name]}"
+            raise Refusal(f"too many arguments for {name}", advice)
         taken = [positional[min(n, len(positional) - 1)] for n in range(count)]
         by_name = {x.name: x for x in parameters if not x.variadic}
         for key, _ in expr.keywords:
             if key.name not in by_name:
-                advice = hints.KEYWORDS.get(key.name) or suggest(key.name, by_name, form)
+                advice = hints.KEYWORDS.get(key.name) or suggest(key.name, by_name, form())
                 raise Refusal(f"{name} has no argument `{key.name}`", advice, "name", key.span)
             if by_name[key.name] in taken:
-                raise Refusal(f"`{key.name}` is given twice", form, span=key.span)
+                raise Refusal(f"`{key.name}` is given twice", form(), span=key.span)
             taken.append(by_name[key.name])
         for parameter in parameters:
             if parameter.required and parameter not in taken:
                 # As in knn(3): what was left out is the field that comes first.
                 lacks_field = expr.args and isinstance(expr.args[0], Numeral) and not given
                 parameter = taken[0] if lacks_field and taken[0].kind == "Value" else parameter
-                raise Refusal(f"{name} is missing its argument `{parameter.name}`", form)
+                raise Refusal(f"{name} is missing its argument `{parameter.name}`", form())
         written = zip(taken[len(given) :], expr.args, strict=False)
         if self.word(expr.function) == "where" and not given:
             formulas = {parameter.name: arg for parameter, arg in written}

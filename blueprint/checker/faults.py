@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span, SpecError
 
@@ -33,17 +34,26 @@ class Faults:
         if self.errors:
             raise SpecError(self.all)
 
-    @contextmanager
-    def caught(self, span: Span) -> Iterator[None]:
-        """Records a refusal and carries on after the block, unless a limit was passed."""
-        try:
-            yield
-        except AlreadyReported:
-            pass
-        except Refusal as refusal:
-            self.add(refusal.at(span))
-            if refusal.kind == "limit":
-                raise SpecError(self.all) from None
+    def caught(self, span: Span) -> Catching:
+        return Catching(self, span)
+
+
+@dataclass
+class Catching:
+    """Records a refusal and carries on after the block, unless a limit was passed."""
+
+    faults: Faults
+    span: Span
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Refusal):
+            self.faults.add(error.at(self.span))
+            if error.kind == "limit":
+                raise SpecError(self.faults.all) from None
+        return isinstance(error, Refusal | AlreadyReported)
 
 
 @contextmanager

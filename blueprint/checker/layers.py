@@ -16,7 +16,10 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.spec import Layer
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.ir.origins import Call
 from blueprint.ir.program import Stage
+
+Rounds = tuple[tuple[Call, int], ...]
 
 _NEEDS = {
     "aggregate": "message",
@@ -41,6 +44,11 @@ class _Block:
     shared: bool
     blocks: Sequence[_Block]
     size: int  # unrolled
+    formulas: tuple[tuple[str, str], ...]
+
+    @property
+    def name(self) -> str:
+        return "Layer " + ".".join(str(n + 1) for n in self.path if isinstance(n, int))
 
 
 def _is_recurrent(layer: Layer) -> bool:
@@ -84,29 +92,33 @@ def _plan(state: State, layers: Sequence[Layer], path: KeyPath) -> list[_Block]:
             if total > limits.UNROLLED_LAYERS:
                 message = f"a model may have {limits.UNROLLED_LAYERS:,} layers, once unrolled"
                 raise Refusal(f"{message}, and this makes {total:,}", kind="limit")
-            blocks.append(_Block(layer, here, repeat, shared, inner, size))
+            formulas = () if inner else tuple(_formulas(state, here, state.document.data_at(here)))
+            blocks.append(_Block(layer, here, repeat, shared, inner, size, formulas))
     return blocks
 
 
-def _formulas(state: State, path: KeyPath, data: object, prefix: str = "") -> Iterator[str]:
+def _formulas(
+    state: State, path: KeyPath, data: object, prefix: str = ""
+) -> Iterator[tuple[str, str]]:
     if isinstance(data, dict):
         for key, item in data.items():
             if prefix or key not in ("repeat", "shared"):
-                label = f"{prefix.removesuffix(': ')} {key}: ".lstrip()
+                label = f"{prefix} {key}".lstrip()
                 yield from _formulas(state, (*path, key), item, label)
     elif isinstance(data, list) and path[-1] in ("aggregate", "unpool"):
-        yield f"{prefix}[{', '.join(map(str, data))}]"
+        yield prefix, f"[{', '.join(map(str, data))}]"
     elif isinstance(data, list):
         for number, item in enumerate(data):
             yield from _formulas(state, (*path, number), item, prefix)
-    else:
-        yield prefix + " ".join(state.document.values[path].value.split())
+    elif path in state.document.values:
+        yield prefix, " ".join(state.document.values[path].value.split())
 
 
-def _run_layer(state: State, block: _Block, rounds: tuple[int, ...], title: str) -> None:
+def _run_layer(state: State, block: _Block, rounds: Rounds, numbers: tuple[int, ...]) -> None:
+    """`numbers` are the rounds that have weights of their own."""
     layer = block.layer
     scope: Scope | None = None
-    place = (state, layer, block.path, rounds)
+    place = (state, layer, block.path, numbers, tuple(call for call, _ in rounds))
     span = state.document.span(block.path)
     with state.faults.caught(span):
         if layer.pool is not None:
@@ -117,20 +129,22 @@ def _run_layer(state: State, block: _Block, rounds: tuple[int, ...], title: str)
             run_recurrence(scope := StepScope(*place))
         else:
             run_messages(scope := Scope(*place))
-    formulas = tuple(_formulas(state, block.path, state.document.data_at(block.path)))
-    state.stages.append(Stage(title, span, formulas, scope.assigned if scope else {}))
+    assigned = scope.assigned if scope else {}
+    state.stages.append(Stage(block.name, rounds, span, block.formulas, assigned))
 
 
-def _run(state: State, blocks: Sequence[_Block], rounds: tuple[int, ...], suffix: str) -> None:
+def _run(state: State, blocks: Sequence[_Block], rounds: Rounds, numbers: tuple[int, ...]) -> None:
     for block in blocks:
         for number in range(1 if block.repeat is None else block.repeat):
-            inner_rounds = rounds if block.repeat is None or block.shared else (*rounds, number)
-            inner_suffix = suffix + f", round {number + 1} of {block.repeat}" * bool(block.repeat)
+            inner_rounds, inner_numbers = rounds, numbers
+            if block.repeat is not None:
+                call = Call(state.document.span(block.path), number)
+                inner_rounds = (*rounds, (call, block.repeat))
+                inner_numbers = numbers if block.shared else (*numbers, number)
             if block.layer.layers is not None:
-                _run(state, block.blocks, inner_rounds, inner_suffix)
+                _run(state, block.blocks, inner_rounds, inner_numbers)
             else:
-                place = ".".join(str(n + 1) for n in block.path if isinstance(n, int))
-                _run_layer(state, block, inner_rounds, f"Layer {place}{inner_suffix}")
+                _run_layer(state, block, inner_rounds, inner_numbers)
 
 
 def run_layers(state: State, layers: Sequence[Layer]) -> None:
@@ -138,4 +152,4 @@ def run_layers(state: State, layers: Sequence[Layer]) -> None:
     blocks = _plan(state, layers, ())
     if len(state.faults.errors) > known:
         state.faults.stop_on_errors()
-    _run(state, blocks, (), "")
+    _run(state, blocks, (), ())

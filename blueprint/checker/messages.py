@@ -12,10 +12,10 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr, as_call
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
 from blueprint.library import FUNCTIONS
 from blueprint.library.channels import require_divisible
 from blueprint.library.learned import dropped
@@ -40,7 +40,7 @@ def run_aggregator(
 
 def read_attention(scope: Scope, weights: Callable[[Value], Value]) -> Value | None:
     """`alpha`, given the softmax that makes it from the scores."""
-    alpha = scope.read(("attention",), lambda expr: weights(build.numeric(scope.value(expr))))
+    alpha = scope.read(("attention",), lambda expr: weights(numeric(scope.value(expr))))
     if alpha is not None and scope.layer.attention_dropout is not None:
         alpha = scope.read(("attention_dropout",), lambda x: dropped(alpha, scope.number(x)))
     scope.results["alpha"] = alpha
@@ -68,14 +68,11 @@ def warn_of_two_means(scope: Scope, key: str) -> None:
 
 
 def _on_edges(scope: Scope, x: Value) -> Value:
-    return build.to_site(x, scope.neighborhood.edges)
+    return build.to_site(x, scope.edges)
 
 
 def _edge_softmax(scope: Scope, scores: Value) -> Value:
-    scores = _on_edges(scope, scores)
-    return build.like(
-        scores, p.GROUP_SOFTMAX, scope.neighborhood.edges, rep=build.carrier([scores])
-    )
+    return ops.GroupSoftmax()(_on_edges(scope, scores), scope.edges)
 
 
 def _aggregated(scope: Scope) -> Value | None:

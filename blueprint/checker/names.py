@@ -58,8 +58,8 @@ def class_name(name: str | None, file_name: str) -> str:
         words = re.findall(r"[A-Za-z0-9]+", PurePath(file_name).stem if name is None else name)
         name = "".join(word[0].upper() + word[1:] for word in words)[:_LONGEST]
         if not _NAME.fullmatch(name) or (file_name == "<spec>" and name == "Spec"):
-            name = "Model" + name * (name != "Spec")
-        return name + "Model" * (keyword.iskeyword(name) or hasattr(builtins, name))
+            name = "Model" if name == "Spec" else f"Model{name}"
+        return f"{name}Model" if keyword.iskeyword(name) or hasattr(builtins, name) else name
     if keyword.iskeyword(name) or hasattr(builtins, name):
         raise Refusal(f"`{name}` is taken in Python, so no class can have it", "rename it", "name")
     return name

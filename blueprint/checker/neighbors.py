@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 from blueprint.checker.calls import run_from
-from blueprint.checker.faults import placed
+from blueprint.checker.surroundings import Surroundings
 from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, Operation, as_call
-from blueprint.ir import build
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, originating
-
-if TYPE_CHECKING:
-    from blueprint.checker.scope import Scope
+from blueprint.ir import build, ops
+from blueprint.ir.graph import Originating, Value
+from blueprint.ir.ops.constants import number_of
 
 
 def without_loops(x: Value) -> Value:
-    if x.site is None or x.site.op is not p.WITH_LOOPS:
+    if x.site is None or not isinstance(x.site.op, ops.WithLoops):
         return x
-    edges = x.site.args[0]
-    return Value(p.DROP_LOOPS, (x, edges), edges, x.width, x.rep)
+    return ops.DropLoops()(x, x.site.args[0])
 
 
 @dataclass
@@ -40,18 +35,17 @@ class Neighborhood:
     def _onto(self, x: Value, edges: Value, fill: Value | None) -> Value | None:
         if x.site is edges:
             return x
-        if x.site and x.site.op is p.WITH_LOOPS and x.site.args[0] is edges:
+        if x.site and isinstance(x.site.op, ops.WithLoops) and x.site.args[0] is edges:
             return without_loops(x)
         source = edges.args[0]
-        earlier = self._onto(x, source, fill) if source.op.makes == "edge" else None
+        earlier = self._onto(x, source, fill) if source.is_edge_set else None
         if earlier is None:
             return None
-        if edges.op is not p.WITH_LOOPS:
+        if not isinstance(edges.op, ops.WithLoops):
             return self.domain.inherit(earlier, edges)
         fill = fill or build.literal(0)
-        rep = x.rep if x.rep.categories else replace(x.rep, odd=build.merged_rep([x, fill]).odd)
-        with originating(edges.origin if fill.origin is None else fill.origin):
-            return Value(p.EXTEND, (earlier, edges, fill), edges, x.width, rep)
+        with Originating(edges.origin if fill.origin is None else fill.origin):
+            return ops.Extend()(earlier, edges, fill)
 
 
 def _is_self(expr: Expr) -> bool:
@@ -59,9 +53,9 @@ def _is_self(expr: Expr) -> bool:
     return call is not None and call.function.name == "self"
 
 
-def _fill(scope: Scope, key: Name, expr: Expr) -> Value:
+def _fill(scope: Surroundings, key: Name, expr: Expr) -> Value:
     x = scope.level.fields.get(key.name)
-    with placed(key.span), scope.origin(key.span, f"self({key.name}=...)"):
+    with scope.origin(key.span, f"self({key.name}=...)"):
         if key.name in scope.level.fields and x is None:
             return build.literal(0)
         if x is None or x.place != "edge":
@@ -69,14 +63,14 @@ def _fill(scope: Scope, key: Name, expr: Expr) -> Value:
         fill = scope.value(expr)
         if fill.site is not None or fill.width not in (1, x.width):
             raise Refusal(f"a fill is a constant, of width 1 or {x.width}", span=expr.span)
-        if fill.rep.has_components and fill.rep.group != x.rep.group:
-            raise Refusal(f"{fill.type_name} can't fill {x.type_name}", span=expr.span)
-        if x.rep.categories and build.number_of(fill) not in range(x.rep.categories):
-            raise Refusal(f"this is not a label of {x.type_name}", span=expr.span)
-        return build.literal(fill["number"]) if fill.op is p.LITERAL else fill
+        if fill.rep.has_components and fill.rep.plain != x.rep.plain:
+            raise Refusal(f"{fill.tensor} can't fill {x.tensor}", span=expr.span)
+        if x.categories and number_of(fill) not in range(x.categories):
+            raise Refusal(f"this is not a label of {x.tensor}", span=expr.span)
+        return fill.op() if isinstance(fill.op, ops.Literal) else fill
 
 
-def read_neighbors(scope: Scope, expr: Expr, fills: dict[str, Value]) -> Value:
+def read_neighbors(scope: Surroundings, expr: Expr, fills: dict[str, Value]) -> Value:
     """The edge set. Adds to `fills` what `self(...)` gives by name."""
     state = scope.state
     if isinstance(expr, Operation) and expr.symbol == "+":
@@ -87,13 +81,13 @@ def read_neighbors(scope: Scope, expr: Expr, fills: dict[str, Value]) -> Value:
         edges = read_neighbors(scope, base, fills)
         for key, value in loops.keywords if isinstance(loops, Apply) else ():
             fills[key.name] = _fill(scope, key, value)
-        if edges.op.has_loops:
+        if edges.relation.has_loops:
             return edges
         with scope.origin(loops.span, "self"):
-            return state.site(Value(p.WITH_LOOPS, (edges,), edges.site))
+            return state.site(ops.WithLoops()(edges))
     named = state.domain.layout.edge_sets
     if isinstance(expr, Name) and scope.word(expr) in named:
-        with placed(expr.span), scope.origin(expr.span, expr.name):
+        with scope.origin(expr.span, expr.name):
             return scope.level.edge_set(scope.word(expr))
     table = state.domain.neighborhoods
     return state.site(run_from(scope, table, "neighborhoods", "neighbourhood", expr, *named))

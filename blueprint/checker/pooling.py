@@ -20,9 +20,10 @@ from blueprint.domains.base import Coarsening
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
-from blueprint.ir import build
-from blueprint.ir import primitives as p
+from blueprint.ir import build, ops
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
+from blueprint.library.table import Call
 
 _POOLERS = (*AGGREGATORS, "flatten")
 
@@ -69,17 +70,17 @@ class PoolScope(Scope):
             raise Refusal(f"{what} takes a value on nodes, and this one is already pooled")
         return build.to_site(x, self.level.nodes)
 
-    def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
+    def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         if self.key != "pool":
             return super().aggregate(call, how, x, n)
-        x = self.on_nodes(build.numeric(x), "pool")
+        x = self.on_nodes(numeric(x), "pool")
         return self.coarsening.flatten(call, x, n) if n else self.coarsening.pool(call, x, how)
 
     def pooled(self, expr: Expr, x: Value) -> Value:
         """The result of a formula, which must have left the nodes."""
-        if x.op is p.RECUR and x.site is self.level.nodes and self.layer.over is None:
+        if isinstance(x.op, ops.Recur) and x.site is self.level.nodes and self.layer.over is None:
             with self.origin(expr.span, "lstm"):
-                return self.coarsening.pool(CallSite(self, "last", (), expr.span), x, "last")
+                return self.coarsening.pool(CallSite(self, "last", expr.span), x, "last")
         if x.place == "edge" or x.site is self.level.nodes:
             advice = f"put an aggregator around it: mean({expr.span.text})"
             raise Refusal(f"this is still per {x.place}, not pooled", advice)
@@ -118,7 +119,7 @@ def _descend(scope: PoolScope, names: list[str]) -> None:
     pooled = {name: fine.fields[name] for name in names}
     fields = _everywhere(fine.fields)
     for name, x in fine.fields.items():
-        if x and x.rep.categories < 0 and x.site is fine.nodes:
+        if x and x.categories < 0 and x.site is fine.nodes:
             fields[name] = scope.coarsening.carry(name, x)
     fields |= pooled
     fine.fields = scope.on_entry

@@ -8,24 +8,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from blueprint.checker.calls import CallSite, unknown
+from blueprint.checker.calls import unknown
 from blueprint.checker.faults import AlreadyReported, placed
 from blueprint.checker.messages import run_aggregator
 from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.scope import Scope
-from blueprint.checker.signature import read_type
 from blueprint.checker.state import Fields
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir import build, steps
-from blueprint.ir import primitives as p
+from blueprint.ir import build, loops, ops
+from blueprint.ir.cells import AfterScan, NextState, Previous, previous, recurrent
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
+from blueprint.library.table import Call
 
 _AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
 
 
 class StepScope(Scope):
+    step: Value
     carried: Fields  # `s_j`, for each state s
 
     @property
@@ -50,17 +52,17 @@ class StepScope(Scope):
             return super().at_end(name, x, end)
         x = build.to_site(x, self.level.nodes)
         if end == "j":
-            x = steps.previous(x)
+            x = previous(x)
             self.state.labels[x] = f"{name}_j"
         return x
 
     def plain_node_name(self, name: str, x: Value) -> Value:
         return x
 
-    def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
+    def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         if how not in _AGGREGATORS:
             return super().aggregate(call, how, x, n)
-        x = build.to_site(build.numeric(x), self.level.nodes)
+        x = build.to_site(numeric(x), self.level.nodes)
         return build.mul(0, x) if how == "std" else x
 
     def advice_on(self, name: str) -> str:
@@ -80,11 +82,11 @@ def _updates(scope: StepScope) -> list[tuple[str, KeyPath, Span]]:
 
 
 def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
-    kind, count = read_type(scope, scope.state.domain, expr)
-    rep, nodes = scope.state.domain.rep(kind, count), scope.level.nodes
-    if rep.categories or rep.affine:
-        raise Refusal(f"a state starts at 0, and a {kind} has no zero", "use a scalar or a vector")
-    carried = Value(steps.CARRIED, (nodes,), nodes, count or 1, rep, {"name": name})
+    declared = scope.type(expr)
+    if declared.categories or declared.affine:
+        message = f"a state starts at 0, and a {declared.kind} has no zero"
+        raise Refusal(message, "use a scalar or a vector")
+    carried = loops.State(name, declared.width, declared.rep)(scope.step)
     scope.state.labels[carried] = f"{name}_j"
     return carried
 
@@ -105,12 +107,12 @@ def _as_next(scope: StepScope, name: str, x: Value | None, span: Span) -> Value 
     if x is None or carried is None:
         return None
     with scope.state.faults.caught(span), scope.origin(span, f"the new {name}"):
-        if (build.numeric(x).rep.group, x.width) != (carried.rep.group, carried.width):
+        if (numeric(x).rep.plain, x.width) != (carried.rep.plain, carried.width):
             raise Refusal(
-                f"the state `{name}` is {carried.type_name}, but is assigned {x.type_name}",
-                f"declare it as {x.type_name}, or change the formula's width",
+                f"the state `{name}` is {carried.tensor}, but is assigned {x.tensor}",
+                f"declare it as {x.tensor}, or change the formula's width",
             )
-        return build.like(build.to_site(x, carried.site), steps.NEXT, carried)
+        return NextState()(build.to_site(x, carried.site), carried)
     return None
 
 
@@ -132,8 +134,8 @@ def _run_updates(scope: StepScope) -> None:
 
 def _require_stepwise(values: Iterable[Value]) -> None:
     for value in values:
-        one_row = value.op.rowwise and value.op is not p.BATCH_NORM
-        if not one_row and value.op not in (steps.CARRIED, steps.PREVIOUS):
+        one_row = value.op.rowwise and not isinstance(value.op, ops.BatchNorm)
+        if not one_row and not isinstance(value.op, loops.State | Previous):
             assert value.origin is not None
             raise Refusal(
                 f"{value.origin.what} reads all steps at once, so it can't stand in a cell",
@@ -144,17 +146,17 @@ def _require_stepwise(values: Iterable[Value]) -> None:
 
 def _leaving(scope: StepScope, x: Value) -> Value:
     """A field as later layers see it, holding on to every state that it needs."""
-    stop, needed, pending = steps.from_before(scope.stage), {}, [x]
+    scopes, needed, pending = scope.state.scopes, {}, [x]
     while pending:
-        for value in steps.recurrent([pending.pop()], stop):
-            if value.op is steps.CARRIED and value not in needed:
-                new = scope.level.fields[value["name"]]
+        for value in recurrent([pending.pop()], scope.step, scopes):
+            if isinstance(value.op, loops.State) and value not in needed:
+                new = scope.level.fields[value.op.field]
                 if new is None:
                     raise AlreadyReported
                 needed[value] = new
                 pending.append(new)
-    _require_stepwise(steps.recurrent(needed.values(), stop))
-    return build.like(x, steps.LOOP, *needed.values(), stage=scope.stage) if needed else x
+    _require_stepwise(recurrent(needed.values(), scope.step, scopes))
+    return AfterScan()(x, scope.step, *needed.values()) if needed else x
 
 
 def run_recurrence(scope: StepScope) -> None:
@@ -169,7 +171,8 @@ def run_recurrence(scope: StepScope) -> None:
         refusal = Refusal("with one neighbour, attention is always 1", advice)
         state.faults.add(refusal.at(scope.span("attention")))
         scope.results["alpha"] = None
-    scope.carried = {}
+    with scope.origin(span, "previous"):
+        scope.step, scope.carried = loops.Step()(scope.level.nodes), {}
     for name, path, _ in scope.entries("state"):
         assert name is not None
         scope.carried[name] = scope.read(path, partial(_declare, scope, name))

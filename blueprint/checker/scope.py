@@ -7,33 +7,40 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from blueprint.checker.calls import CallSite, find_function, run
-from blueprint.checker.evaluator import Evaluator
+from blueprint.checker.evaluator import Constant
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.names import check_name
 from blueprint.checker.neighbors import Neighborhood, read_neighbors
 from blueprint.checker.state import Fields, State
-from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
+from blueprint.checker.surroundings import Surroundings
+from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec import Layer
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.frontend.syntax.text import Text
-from blueprint.frontend.syntax.tree import Apply, Expr, names_in
-from blueprint.ir import build
-from blueprint.ir import primitives as p
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
+from blueprint.ir import build, ops, origins
 from blueprint.ir.graph import Value, current_origin
+from blueprint.library.table import Call
 
 
-class Scope(Evaluator):
-    def __init__(self, state: State, layer: Layer, path: KeyPath, rounds: tuple[int, ...]) -> None:
-        super().__init__(state.signature.params)
-        self.state, self.layer, self.path, self.rounds = state, layer, path, rounds
+class Scope(Surroundings):
+    def __init__(
+        self,
+        state: State,
+        layer: Layer,
+        path: KeyPath,
+        rounds: tuple[int, ...],
+        calls: tuple[origins.Call, ...] = (),
+    ) -> None:
+        super().__init__(state, rounds)
+        self.layer, self.path, self.calls = layer, path, calls
+        self._is_first_round = not any(call.number for call in calls)
         self.stage = len(state.stages) + 1
-        self.level = state.level
         self.on_entry = dict(self.level.fields)
         self.locals: Fields = {}
         self.results: Fields = {}  # m and alpha, which any name of the user's hides
         self.assigned: dict[str, Value] = {}
-        self.reading: KeyPath = ()  # the formula that is being evaluated
         self._fills: dict[str, Value] = {}
         self._neighborhood: Neighborhood | None = None
         self._in_neighbors = self._neighbors_refused = False
@@ -46,16 +53,13 @@ class Scope(Evaluator):
     def span(self, *path: str | int) -> Span:
         return self.state.document.span((*self.path, *path))
 
-    def warn(self, span: Span, message: str, help: str) -> None:
-        self.state.faults.add(Diagnostic("type", message, span, help=help, severity="warning"))
-
     def read(self, path: KeyPath, meaning: Callable[[Expr], Any] | None = None) -> Any:
         """The meaning (by default, the value) of the formula at this path, or None if refused."""
         text = self.state.document.values[*self.path, *path]
         outer, self.reading = self.reading, (*self.path, *path)
         result = None
         with self.state.faults.caught(text.span), self.origin(text.span, str(path[0])):
-            result = (meaning or self.value)(parse_formula(text))
+            result = (meaning or self.value)(self.state.parsed(self.reading))
         if result is None:
             in_reach = self.results | self.level.fields | self.locals
             names = re.findall(r"(\w+?)(?:_[ij])?\b", text.value)
@@ -66,7 +70,9 @@ class Scope(Evaluator):
     def entries(self, key: str) -> Iterator[tuple[str | None, KeyPath, Span]]:
         """Each formula under a key: the name that it assigns, if any, its path and its place."""
         data = getattr(self.layer, key)
-        items = enumerate(data) if isinstance(data, list) else [(None, data)] * (data is not None)
+        if data is None:
+            return
+        items = enumerate(data) if isinstance(data, list) else [(None, data)]
         for number, item in items:
             path: KeyPath = (key,) if number is None else (key, number)
             if not isinstance(item, dict):
@@ -108,6 +114,10 @@ class Scope(Evaluator):
             raise AlreadyReported
         return self._neighborhood
 
+    @property
+    def edges(self) -> Value:
+        return self.neighborhood.edges
+
     def _read_neighbors(self) -> Value | None:
         if self.layer.neighbors is not None:
             return self.read(("neighbors",), self.edgeset)
@@ -121,7 +131,10 @@ class Scope(Evaluator):
 
     def value(self, expr: Expr) -> Value:
         self.state.count_operation()
-        return super().value(expr)
+        value = super().value(expr)
+        if self._is_first_round:
+            self.state.terms[expr.span] = value
+        return value
 
     def discarded(self, expr: Expr) -> Value | None:
         with self.state.weights.discarding():
@@ -143,7 +156,7 @@ class Scope(Evaluator):
 
     def find(self, name: str) -> Value | None:
         """A field, a local or a built-in value, at its own site."""
-        tables = self._tables() + [self.results] * (name not in self.params)
+        tables = self._tables() if name in self.params else [*self._tables(), self.results]
         for table in tables:
             if name in table:
                 value = table[name]
@@ -154,12 +167,23 @@ class Scope(Evaluator):
         if builtin is None or name in self.params:
             return None
         origin = current_origin()
-        return builtin.lower(CallSite(self, name, (), origin.span if origin else self.span()))
+        return builtin.lower(CallSite(self, name, origin.span if origin else self.span()))
+
+    def _note_use(self, name: str, value: Value | None) -> None:
+        if self._is_first_round and (origin := current_origin()):
+            self.state.note_use(origin.span, name, value)
+
+    def named_constant(self, name: Name) -> Constant:
+        if self._is_first_round:
+            self.state.note_use(name.span, name.name, None)
+        return super().named_constant(name)
 
     def look_up(self, name: str) -> Value:
         if name.endswith(("_i", "_j")) and (x := self.find(name[:-2])):
+            self._note_use(name[:-2], x)
             return self.at_end(name[:-2], x, name[-1])
         x = self.find(name)
+        self._note_use(name, x)
         if x is None:
             if self.state.lost:
                 raise AlreadyReported
@@ -177,20 +201,20 @@ class Scope(Evaluator):
                 f"`{name}` is per {x.place}, so it has no value at one end of an edge",
                 f"write plain `{name}`",
             )
-        edges = self.neighborhood.edges
+        edges = self.edges
         if x.site is None:
             return build.to_site(x, edges)
-        return build.gather(build.to_site(x, edges.site), edges, end)
+        if end == "i":
+            return build.gather(build.to_site(x, edges.relation.target), edges, "i")
+        return build.gather(build.to_site(x, edges.relation.source), edges, "j")
 
     def plain_node_name(self, name: str, x: Value) -> Value:
-        is_listed = x.op is p.INPUT and "edges" in self.state.domain.layout.edge_sets
-        raise Refusal(
-            f"`{name}` is per node, and an edge has two ends",
-            f"write {name}_j for the sender, or {name}_i for the receiver"
-            + "; if it has a row for each edge, declare it `per edge`" * is_listed,
-        )
+        advice = f"write {name}_j for the sender, or {name}_i for the receiver"
+        if isinstance(x.op, ops.Input) and "edges" in self.state.domain.layout.edge_sets:
+            advice += "; if it has a row for each edge, declare it `per edge`"
+        raise Refusal(f"`{name}` is per node, and an edge has two ends", advice)
 
-    def aggregate(self, call: CallSite, how: str, x: Value, n: int | None) -> Value:
+    def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         if how == "flatten":
             raise Refusal("flatten only pools", "write it under `pool`")
         if x.place == "node":
@@ -204,7 +228,7 @@ class Scope(Evaluator):
                 f"{how} runs over neighbours and gives a value per node, but this is on an edge",
                 "across channels, write dot(a, b) or norm(x); or name it under `let`, and add _i",
             )
-        return build.aggregate(x, self.neighborhood.edges, how)
+        return build.reduce(x, self.edges, how)
 
     def is_word(self, name: str) -> bool:
         return super().is_word(name) and not any(name in table for table in self._tables())

@@ -19,7 +19,7 @@ from blueprint.frontend.spec.reader import Document
 from blueprint.frontend.syntax.parser import parse_declaration, parse_formula
 from blueprint.frontend.syntax.text import Text
 from blueprint.frontend.syntax.tree import Apply, Expr, as_call
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.library.table import parameters_of
 
 Overrides = Mapping[str, Any] | None
@@ -56,8 +56,9 @@ def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> tuple[str, in
     call = _call(expr, "scalar(4)")
     kind, count = call.function.name, _only_count(evaluator, call)
     with placed(expr.span):
-        if kind not in domain.kinds:
-            advice = suggest(kind, domain.kinds, f"its types are {', '.join(domain.kinds)}")
+        kinds = (*domain.kinds, *domain.group_types)
+        if kind not in kinds:
+            advice = suggest(kind, kinds, f"its types are {', '.join(kinds)}")
             raise Refusal(f"`{kind}` is not a type on a {domain.name}", advice, "name")
         if kind == "category" and count is None:
             raise Refusal("a category needs its number of labels", "write category(n)")

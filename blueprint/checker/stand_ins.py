@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 
 # Nothing says that the columns of `x` or `edge_attr` turn, or change sign in a mirror.
 _FEATURES = ("scalar", "category")

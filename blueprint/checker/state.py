@@ -11,10 +11,14 @@ from blueprint.checker.signature import Signature
 from blueprint.checker.weights import Weights
 from blueprint.domains.base import Coarsening
 from blueprint.frontend.diagnostics import Refusal, Span
-from blueprint.ir import primitives as p
+from blueprint.frontend.spec.reader import KeyPath
+from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.frontend.syntax.tree import Expr
+from blueprint.ir import ops
 from blueprint.ir.graph import Value
+from blueprint.ir.loops import Scopes
 from blueprint.ir.program import Stage
-from blueprint.ir.rewrite import identity
+from blueprint.ir.rewrite import merging_key
 
 Fields = dict[str, Value | None]  # None: its formula was refused
 
@@ -63,16 +67,36 @@ class State:
         self.definitions: dict[tuple[str, Span], list[Value]] = {}  # one value for each round
         self.read_by_refused: list[Value] = []
         self.switched_off: list[Value] = []  # branches that a constant rules out, and their names
+        self.terms: dict[Span, Value] = {}
+        self.uses: dict[Span, Span] = {}
+        self.scopes = Scopes()
+        self._defined_at: dict[tuple[str, Value | None], Span] = {
+            (name, None): self.document.key_span(("params", name)) for name in signature.params
+        }
+        self._formulas: dict[KeyPath, Expr] = {}
         self._sites: dict[Any, Value] = {}
         self._operations = 0
 
     def define(self, name: str, span: Span, value: Value | None) -> None:
-        if value is not None and value.op is not p.LITERAL:
+        if value is None:
+            return
+        self._defined_at[name, value] = span
+        if not isinstance(value.op, ops.Literal):
             self.labels.setdefault(value, name)
             self.definitions.setdefault((name, span), []).append(value)
 
+    def note_use(self, span: Span, name: str, value: Value | None) -> None:
+        """A param has no value."""
+        if definition := self._defined_at.get((name, value)):
+            self.uses[span] = definition
+
+    def parsed(self, path: KeyPath) -> Expr:
+        if path not in self._formulas:
+            self._formulas[path] = parse_formula(self.document.values[path])
+        return self._formulas[path]
+
     def site(self, value: Value) -> Value:
-        return self._sites.setdefault(identity(value), value)
+        return self._sites.setdefault(merging_key(value), value)
 
     def count_operation(self) -> None:
         self._operations += 1

@@ -6,14 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from blueprint import limits
 from blueprint.frontend.diagnostics import Refusal, Span
-from blueprint.ir import primitives as p
+from blueprint.ir import ops
+from blueprint.ir.declarations import Module, ModulePath
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
+from blueprint.ir.ops.constants import module_of
 
-ModulePath = tuple[str | int, ...]
+_LONGEST_FORMULA = 200
 
 
 class Weights:
@@ -22,6 +24,7 @@ class Weights:
         self._automatic: dict[Hashable, str] = {}
         self._numbers: Counter[str] = Counter()
         self._modules: dict[ModulePath, Value] = {}
+        self.modules: dict[ModulePath, Module] = {}
         self._first_use: dict[ModulePath, Span] = {}
         self.unnamed: dict[str, str] = {}
         self._containers: set[ModulePath] = set()
@@ -38,13 +41,13 @@ class Weights:
         finally:
             self._is_discarding = outer
 
-    def automatic_name(self, function: str, place: Hashable, formula: str) -> str:
+    def automatic_name(self, function: str, place: Hashable, formula: Span | None) -> str:
         """`linear3`, for the third place at which an unnamed `linear` is evaluated."""
         while place not in self._automatic:
             self._numbers[function] += 1
             if (name := f"{function}{self._numbers[function]}") not in self._chosen:
                 self._automatic[place] = name
-                self.unnamed[name] = formula
+                self.unnamed[name] = formula.text[:_LONGEST_FORMULA] if formula else ""
         return self._automatic[place]
 
     def other_use(self, path: ModulePath, span: Span) -> Span | None:
@@ -66,16 +69,16 @@ class Weights:
         name, enclosing = ".".join(map(str, path)), {path[:n] for n in range(1, len(path))}
         if self._is_discarding:
             self._discarded.add(path)
-            return Value(p.MODULE, attrs={"module": module, "path": path})
+            return ops.Submodule(module, path)()
         if known := self._modules.get(path):
-            if known["module"].constructor != module.constructor:
+            if not module_of(known).can_share(module):
+                first, here = (replace(x, settings=()) for x in (module_of(known), module))
                 raise Refusal(
-                    f"the weights `{name}` are shared, but are {known['module'].constructor} "
-                    f"at first and {module.constructor} here",
+                    f"the weights `{name}` are shared, but are {first} at first and {here} here",
                     "give each use the same widths, or weights of its own",
                 )
             return known
-        if path in self._containers or enclosing & self._modules.keys():
+        if path in self._containers or not self._modules.keys().isdisjoint(enclosing):
             raise Refusal(
                 f"the name `{path[0]}` is used for weights of two different layouts",
                 "calls can share a name only inside the same depth of `repeat`",
@@ -85,6 +88,6 @@ class Weights:
         if self._size > limits.PARAMETERS:
             raise Refusal(f"a model may have {limits.PARAMETERS:,} parameters", kind="limit")
         self._containers |= enclosing
-        attrs = {"module": module, "path": path, "number": len(self._modules)}
-        self._modules[path] = Value(p.MODULE, attrs=attrs)
+        self.modules[path] = module
+        self._modules[path] = ops.Submodule(module, path)()
         return self._modules[path]

@@ -3,10 +3,11 @@ from typing import Annotated
 
 import typer
 
-from blueprint.checker.judge import judge
 from blueprint.cli.files import fail, failing_on, write_over_own
 from blueprint.cli.options import REFUSED, BackendChoice, Force, Settings, SpecFile, overrides
 from blueprint.cli.printing import exit_if_refused, print_diagnostics, styled
+from blueprint.compiling import compiling
+from blueprint.report import judge
 
 
 def compile_spec(
@@ -24,6 +25,7 @@ def compile_spec(
     force: Force = False,
 ) -> None:
     """Write a spec's model as a Python file that needs only torch."""
+    from blueprint.backends.torch.formatting import formatted
     from blueprint.backends.torch.module import MARK
     from blueprint.compiler import source_of
 
@@ -31,10 +33,10 @@ def compile_spec(
         fail("--check needs the file to compare with: add -o model.py")
     if output is not None and output.exists() and output.samefile(spec):
         fail(f"{output} is the spec itself")
-    with exit_if_refused():
+    with exit_if_refused(), compiling():
         report = judge(spec, overrides(settings))
         print_diagnostics(report.diagnostics)
-        source = source_of(report, backend.value)
+        source = formatted(source_of(report, backend.value))
     if output is None:
         typer.echo(source.encode(), nl=False)
     elif check:

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from blueprint.checker.judge import judge
 from blueprint.cli.files import fail, write_over_own
 from blueprint.cli.options import BackendChoice, Force, Settings, SpecFile, Unchecked, overrides
 from blueprint.cli.printing import exit_if_refused, print_diagnostics, styled
+from blueprint.report import judge
 
 
 def explain(
@@ -31,7 +31,8 @@ def explain(
         report = judge(spec, overrides(settings), unchecked)
         print_diagnostics(report.diagnostics)
         if output is None:
-            typer.echo(text.as_text(report, compile_program(report, backend.value), backend.value))
+            compiled = compile_program(report, backend.value)
+            typer.echo(text.as_text(report, compiled.firings, compiled.fusions, backend.value))
             return
     write_over_own(output, diagram.as_svg(report), diagram.MARK, force)
     typer.echo(f"{styled('wrote', 'green')} {output}")

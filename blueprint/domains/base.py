@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
+from blueprint import limits
 from blueprint.domains.layout import Layout
 from blueprint.frontend.diagnostics import Refusal, suggest
-from blueprint.ir import build, reps
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
-from blueprint.ir.program import Argument, Claim, Field, Program
-from blueprint.ir.reps import Rep
+from blueprint.groups.finite import FiniteGroup
+from blueprint.groups.orthogonal import (
+    MIRRORS,
+    PSEUDOSCALAR,
+    ROTATIONS,
+    TANGENT,
+    pseudovector,
+    vector,
+)
+from blueprint.groups.representations import SCALAR, Generator, Rep, generators_of
+from blueprint.ir import build, ops
+from blueprint.ir.declarations import Argument, Claim, Field
+from blueprint.ir.graph import Tensor, Value
+from blueprint.ir.patterns import partition_of
+from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Rule
 from blueprint.library.table import Call, Table
+from blueprint.proofs.equivariance import prove_equivariance
 from blueprint.proofs.findings import Finding
+from blueprint.proofs.order import refuse_undeclared
 from blueprint.proofs.reasons import common_reason
+from blueprint.proofs.space import space_generators
 
 SPACE_CLAIMS = ("E(n)", "SE(n)", "O(n)", "SO(n)", "T(n)")
 SPACE_KINDS = ("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector")
@@ -28,25 +42,25 @@ NEIGHBORHOODS = Table()
 @BUILTINS.add("built-in")
 def degree(call: Call) -> Value:
     """How many nodes send to this one in this layer."""
-    return build.degree(call.edges())
+    return ops.Degree()(call.edges())
 
 
 @BUILTINS.add("built-in")
 def index(call: Call) -> Value:
     """The node's number in its sample, from 0."""
-    return Value(p.INDEX, (call.nodes,), call.nodes, 1)
+    return ops.Index()(call.nodes)
 
 
 @NEIGHBORHOODS.add("neighbors", "all")
 def all_nodes(call: Call) -> Value:
     """Every node of the sample."""
-    return build.edge_set(p.ALL, call.nodes)
+    return ops.AllPairs()(call.nodes)
 
 
 @NEIGHBORHOODS.add("neighbors")
 def others(call: Call) -> Value:
     """Every node of the sample but i."""
-    return build.edge_set(p.OTHERS, call.nodes)
+    return ops.AllPairs(with_self=False)(call.nodes)
 
 
 @dataclass(frozen=True)
@@ -62,24 +76,27 @@ class Sizes:
 class Coarsening:
     """A step to a coarser node set, as an `over` function returns it.
 
-    `groups` is a runtime `Groups` of the fine nodes, with one group for each coarse node.
+    `partition` puts each fine node with one coarse node.
     """
 
-    def __init__(self, fine: Value, groups: Value, coarse: Value) -> None:
-        self.fine, self.groups, self.coarse = fine, groups, coarse
+    def __init__(self, fine: Value, partition: Value, coarse: Value) -> None:
+        self.fine, self.partition, self.coarse = fine, partition, coarse
+
+    @property
+    def membership(self) -> Value:
+        return ops.Membership()(self.partition, self.fine, self.coarse)
 
     def pool(self, call: Call, x: Value, how: str) -> Value:
-        return build.pool(x, self.groups, self.coarse, how)
+        return build.reduce(x, self.membership, how)
 
     def flatten(self, call: Call, x: Value, n: int) -> Value:
-        attrs = {"n": n, "name": call.domain.layout.first_input}
-        return replace(
-            build.like(x, p.FLATTEN, self.groups, width=n * x.width), attrs=attrs, site=self.coarse
+        return build.within_limit(
+            ops.Flatten(n, call.domain.layout.first_input)(x, self.membership)
         )
 
     def weights(self, scores: Value) -> Value:
         """The softmax of node scores within each group, for `attention`."""
-        return build.like(scores, p.GROUP_SOFTMAX, self.groups, rep=build.carrier([scores]))
+        return ops.GroupSoftmax()(scores, self.membership)
 
     def settle(self, pooled: Mapping[str, Value]) -> Mapping[str, Value]:
         """A last look at all the pooled fields together. It may change `coarse`."""
@@ -94,7 +111,7 @@ class Coarsening:
         raise Refusal("this edge set does not exist at the coarser scale")
 
     def unpool(self, x: Value) -> Value:
-        return build.spread(x, self.groups, self.fine)
+        return build.gather(x, self.membership, "i")
 
 
 class Domain:
@@ -109,8 +126,9 @@ class Domain:
     neighborhoods: ClassVar[Table] = NEIGHBORHOODS
     coarsenings: ClassVar[Table] = Table()
     functions: ClassVar[Table] = Table()  # beside or in place of the common ones
-    rules: ClassVar[tuple[Rule, ...]] = ()  # rewrites of its own primitives
-    native_rules: ClassVar[tuple[Rule, ...]] = ()  # further ones, where C can be compiled
+    rules: ClassVar[tuple[Rule, ...]] = ()  # rewrites of its own operations
+    # Finite groups that act on the values alone. Each is a claim, and brings its types.
+    groups: ClassVar[Mapping[str, FiniteGroup]] = {}
 
     claims: tuple[Claim, ...] = ()  # set by the checker, from `accept`
     layout: Layout  # set by the checker, from `enter`
@@ -120,14 +138,17 @@ class Domain:
 
     def accept(self, claim: Claim) -> Sequence[Claim]:
         """The claims that a written one stands for."""
-        form = claim.name + "(n)" * (claim.size is not None)
-        if form not in self.claim_forms and str(claim) not in self.claim_forms:
-            listed = f"a {self.name} takes {', '.join(self.claim_forms)}, or none"
+        form = claim.name if claim.size is None else f"{claim.name}(n)"
+        known = (*self.claim_forms, *self.groups)
+        if form not in known and str(claim) not in known:
+            listed = f"a {self.name} takes {', '.join(known)}, or none"
             is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
-            spelling = listed if is_motion else suggest(form, self.claim_forms, listed)
+            spelling = listed if is_motion else suggest(form, known, listed)
             raise Refusal(f"`{claim}` is not a symmetry of a {self.name}", spelling, "name")
         if claim.tolerance is not None:
             raise Refusal(f"{claim} is exact or false on a {self.name}", "leave out `within`")
+        if form in SPACE_CLAIMS and (claim.size or 0) > limits.DIMENSION:
+            raise Refusal(f"space may have {limits.DIMENSION:,} dimensions", kind="limit")
         return [claim]
 
     def claimed(self, name: str) -> Claim | None:
@@ -143,17 +164,26 @@ class Domain:
         """Of the space that positions and vectors lie in."""
         return next((claim.size or 3 for claim in self.space_claims), 3)
 
-    def rep(self, kind: str, count: int | None) -> Rep:
-        return {
-            "scalar": reps.SCALAR,
-            "pseudoscalar": reps.PSEUDOSCALAR,
-            "category": reps.category(count or 1),
-            "cluster": reps.category(-1),
-            "position": reps.position(self.dimension),
-            "vector": reps.vector(self.dimension),
-            "pseudovector": reps.vector(self.dimension, odd=True),
-            "tangent": reps.TANGENT,
-        }[kind]
+    @property
+    def group_types(self) -> dict[str, Rep]:
+        claimed = (group for name, group in self.groups.items() if self.claimed(name))
+        return {kind: rep for group in claimed for kind, rep in group.types.items()}
+
+    def type_of(self, kind: str, count: int | None) -> Tensor:
+        """The type that is written `kind(count)`, on no site yet."""
+        if kind in ("category", "cluster"):
+            return Tensor(categories=(count or 1) if kind == "category" else -1)
+        if kind in ("position", "vector", "pseudovector"):
+            rep = pseudovector(self.dimension) if kind == "pseudovector" else vector(self.dimension)
+        else:
+            fixed = {"scalar": SCALAR, "pseudoscalar": PSEUDOSCALAR, "tangent": TANGENT}
+            rep = (fixed | self.group_types)[kind]
+        return Tensor(None, count or 1, rep, affine=kind == "position")
+
+    def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:
+        """Those that a learned map must commute with. Space counts only as far as it is claimed."""
+        claimed = {x for claim in self.space_claims for x in space_generators(claim)}
+        return generators_of(reps) - ((ROTATIONS | MIRRORS) - claimed)
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
         """The finest node set, and how the caller's tensors map on to its rows."""
@@ -168,7 +198,7 @@ class Domain:
         return None
 
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
-        """A primitive of this domain's that reads a layer's weights, as a call to that layer."""
+        """An operation of this domain's that reads a layer's weights, as a call to that layer."""
         return None
 
     def check_output(self, field: Field, x: Value) -> None:
@@ -176,6 +206,14 @@ class Domain:
 
     def prove(self, program: Program) -> Iterable[Finding]:
         """Whatever stands between the program and the claims. Near ties are found elsewhere."""
+        for claim in self.claims:
+            yield from refuse_undeclared(program, claim)
+            if group := self.groups.get(claim.name):
+                yield from prove_equivariance(program, claim, frozenset(group.generators))
+        yield from self.prove_own(program)
+
+    def prove_own(self, program: Program) -> Iterable[Finding]:
+        """The part of `prove` that is about the claims in `claim_forms`."""
         raise NotImplementedError
 
     def why(self, value: Value) -> str:
@@ -185,12 +223,13 @@ class Domain:
     def sizes(self, program: Program) -> Sizes:
         nodes = most = None
         for value in program.values:
-            if value.op is p.FLATTEN and value.args[1] is self.layout.nodes:
-                nodes = value["n"]
-            if value.op is p.AS_CATEGORY and value.args[0].op is p.INDEX:
-                most = min(value["size"], most or value["size"])
+            op = value.op
+            if isinstance(op, ops.Flatten) and partition_of(value) is self.layout.nodes:
+                nodes = op.count
+            if isinstance(op, ops.AsCategory) and isinstance(value.args[0].op, ops.Index):
+                most = min(op.size, most or op.size)
         return Sizes(nodes, most)
 
     def finish(self, program: Program) -> Program:
-        """The last step before any back end: choices that need the whole program."""
+        """Before any rewrite: choices that need the whole program."""
         return program

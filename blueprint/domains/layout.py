@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Argument, Field
-from blueprint.ir.reps import Rep
-
-PADDED_NODES = Primitive("nodes", "padded_nodes({0}, {name!r}, {axes}, {1})", makes="node")
+from blueprint.ir import ops
+from blueprint.ir.declarations import Argument, Field
+from blueprint.ir.graph import Tensor, Value
 
 BATCH_ARGUMENTS = (
     Argument("batch", optional=True, in_data=("batch",)),
@@ -18,19 +16,30 @@ BATCH_ARGUMENTS = (
 )
 
 
+@dataclass(frozen=True)
+class PaddedNodes(ops.MakesNodes):
+    """(the first input, mask). That input must have so many `axes`."""
+
+    parameter: str
+    axes: int
+
+
 def argument(name: str) -> Value:
-    return Value(p.ARGUMENT, attrs={"name": name})
+    return ops.Argument(name)()
 
 
 def first_node_input(inputs: Sequence[Field]) -> Field | None:
     return next((x for x in inputs if x.per == "node" and x.kind != "edges"), None)
 
 
+def has_channel_axis(field: Field) -> bool:
+    return field.kind != "category" and field.count is not None
+
+
 def channel_axes(field: Field) -> int:
     """How many axes follow the node axes in the caller's tensor."""
-    if field.kind in ("category", "cluster"):
-        return 0
-    return (field.count is not None) + (not field.kind.endswith("scalar"))
+    has_components = field.kind not in ("category", "cluster", "scalar", "pseudoscalar")
+    return [has_channel_axis(field), has_components].count(True)
 
 
 def required_node_input(inputs: Sequence[Field]) -> Field:
@@ -41,62 +50,40 @@ def required_node_input(inputs: Sequence[Field]) -> Field:
 
 
 class Layout:
-    """Node tensors are [N, ...], or if `packed`, have the leading axes of `nodes.shape`."""
+    """`node_axes` says where the nodes lie in the caller's tensors. Other sites are rows."""
 
-    def __init__(self, nodes: Value, first_input: str, packed: bool = False) -> None:
-        self.nodes, self.first_input, self.packed = nodes, first_input, packed
-        self.samples = Value(p.SAMPLES, (nodes,))
+    def __init__(self, nodes: Value, first_input: str, node_axes: ops.Axes = ops.Axes.ROWS) -> None:
+        self.nodes, self.first_input, self.node_axes = nodes, first_input, node_axes
+        self.samples = ops.Samples()(nodes)
         self.edge_sets: dict[str, Value] = {}  # by name; the checker adds `edges` inputs
 
-    def read(self, field: Field, rep: Rep, site: Value) -> Value:
-        packed = self.packed and site is self.nodes
-        axes = ["*{1}.shape" if packed else p.rows_of(site, "{1}")]
-        if not rep.categories:
-            axes += [str(field.count)] * (field.count is not None)
-            axes += [str(rep.size)] * rep.has_components
-        shape = f"({', '.join(axes)},)"
-        if rep.categories:
-            form = f"integers({{0}}, {field.name!r}, {shape})"
-        else:
-            form = f"floats({{0}}, {field.name!r}, {shape}, like)"
-        if packed:
-            form = f"{{1}}.pack({form})"
-        if rep.categories > 0:
-            form = f"below({form}, {field.name!r}, {rep.categories})"
-        elif not rep.categories and field.count is None:
-            form += ".unsqueeze(-1)"
-        elif rep.has_components:
-            form += ".transpose(-1, -2)"
-        width = 1 if rep.categories else field.count or 1
-        return Value(p.INPUT, (argument(field.name), site), site, width, rep, {"form": form})
+    def _axes(self, field: Field, site: Value) -> ops.Axes:
+        if site is self.samples or site.is_edge_set:
+            return ops.Axes.ROWS
+        if self.node_axes is ops.Axes.CHANNELS_FIRST and not has_channel_axis(field):
+            return ops.Axes.PACKED
+        return self.node_axes
 
-    def write(self, field: Field, x: Value) -> Value:
-        """The output, from a value of its type and place."""
+    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
+        op = ops.Input(field.name, declared, has_channel_axis(field), self._axes(field, site))
+        return op(argument(field.name), site)
+
+    def output(self, field: Field, declared: Tensor, x: Value) -> Value:
         assert x.site is not None
+        return ops.Output(field, declared, self._axes(field, x.site))(x, x.site)
+
+    def write(self, field: Field, declared: Tensor, x: Value) -> Value:
+        """The output, from a value of its type and place."""
         if x.place == "node" and x.site is not self.nodes:
             raise Refusal(
                 f"{field.name} is on pooled nodes, which have no order that the caller knows",
                 f"bring it back with `- unpool: {field.name}`, or pool it over the sample",
             )
-        form = "{0}"
-        if not x.rep.categories and field.count is None:
-            form += ".squeeze(-1)"
-        elif x.rep.has_components:
-            form += ".transpose(-1, -2).contiguous()"
-        if self.packed and x.place == "node":
-            form = f"{{1}}.unpack({form})"
-        return output(field, x, form)
-
-
-def output(field: Field, x: Value, form: str) -> Value:
-    """In `form`, `{0}` is the value and `{1}` its site."""
-    assert x.site is not None
-    return Value(p.OUTPUT, (x, x.site), x.site, x.width, x.rep, {"form": form, "field": field})
+        return self.output(field, declared, x)
 
 
 def padded_layout(inputs: Sequence[Field]) -> Layout:
     """[B, N, ...] with a mask."""
     first = required_node_input(inputs)
-    attrs = {"name": first.name, "axes": 2 + channel_axes(first)}
-    nodes = Value(PADDED_NODES, (argument(first.name), argument("mask")), attrs=attrs)
-    return Layout(nodes, first.name, packed=True)
+    nodes = PaddedNodes(first.name, 2 + channel_axes(first))(argument(first.name), argument("mask"))
+    return Layout(nodes, first.name, ops.Axes.PACKED)

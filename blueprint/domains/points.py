@@ -8,9 +8,9 @@ from typing import ClassVar
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
-from blueprint.library.gradients import DERIVATIVES, GRADS
+from blueprint.library.gradients import DERIVATIVES
 from blueprint.library.sampling import SAMPLING, on_sampled
-from blueprint.library.searches import SEARCHES, TREE_SEARCH
+from blueprint.library.searches import SEARCHES
 from blueprint.library.table import Table
 from blueprint.proofs.findings import Finding
 from blueprint.proofs.order import prove_permutation
@@ -21,18 +21,12 @@ class Points(Domain):
     claim_forms: ClassVar[tuple[str, ...]] = ("permutation", *SPACE_CLAIMS)
     neighborhoods = Table(NEIGHBORHOODS | SEARCHES | SAMPLING)
     functions = Table(DERIVATIVES)
-    native_rules = (TREE_SEARCH,)
 
     def inherit(self, x: Value, edges: Value) -> Value | None:
         return on_sampled(x, edges)
 
-    def prove(self, program: Program) -> Iterable[Finding]:
+    def prove_own(self, program: Program) -> Iterable[Finding]:
         if claim := self.claimed("permutation"):
             yield from prove_permutation(program, claim)
         for claim in self.space_claims:
             yield from prove_space(program, claim)
-
-    def why(self, value: Value) -> str:
-        if value.op in GRADS:
-            return "the gradient of an invariant turns as the field that it is taken by"
-        return super().why(value)

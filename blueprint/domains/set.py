@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from blueprint.domains.layout import Layout, padded_layout
 from blueprint.domains.points import Points
-from blueprint.ir.program import Argument, Field
+from blueprint.ir.declarations import Argument, Field
 
 
 class Set(Points):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from blueprint.checker.report import Report
+from blueprint.checker.analysis import Model
 from blueprint.explain.steps import Step, steps
 from blueprint.frontend.diagnostics import printable
 
@@ -35,7 +35,9 @@ def _wrapped(texts: list[str], columns: int, style: dict[str, str]) -> list[Line
 
 def _draw_step(svg: Element, step: Step, top: int, is_end: bool, is_broken: bool) -> int:
     """Gives the box's lower edge."""
-    title = step.title + f"  \N{MIDDLE DOT}  {step.parameters:,} parameters" * bool(step.parameters)
+    title = step.title
+    if step.parameters:
+        title += f"  \N{MIDDLE DOT}  {step.parameters:,} parameters"
     left = _wrapped([title], _LEFT_COLUMNS, {"font-weight": "bold", "fill": _INK})
     left += _wrapped(step.formulas, _LEFT_COLUMNS, {**_CODE, "fill": _INK})
     left += _wrapped(step.fields, _LEFT_COLUMNS, {**_CODE, "fill": _BLUE, "font-weight": "bold"})
@@ -54,7 +56,7 @@ def _draw_step(svg: Element, step: Step, top: int, is_end: bool, is_broken: bool
     return top + height
 
 
-def as_svg(report: Report) -> str:
+def as_svg(report: Model) -> str:
     font = {"font-family": "Helvetica, Arial, sans-serif", "font-size": "13"}
     svg = Element("svg", font, xmlns="http://www.w3.org/2000/svg", width=str(_WIDTH))
     _add(svg, "rect", width="100%", height="100%", fill="white")

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from blueprint.checker.report import Report
-from blueprint.ir import primitives as p
+from blueprint.checker.analysis import Model
+from blueprint.ir import ops
 from blueprint.ir.graph import Value
 
 
@@ -23,16 +23,17 @@ class Step:
 
 
 def type_of(value: Value) -> str:
-    return f"{value.type_name} per {value.place}" if value.site else f"{value.type_name}, constant"
+    return f"{value.tensor} per {value.place}" if value.site else f"{value.tensor}, constant"
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
     return [text for text in dict.fromkeys(texts) if text]
 
 
-def _layer(report: Report, number: int, values: list[Value], claims: str) -> Step:
+def _layer(report: Model, number: int, values: list[Value], claims: str) -> Step:
     stage, domain = report.program.stages[number - 1], report.signature.domain
-    modules = sorted((x for x in values if x.op is p.MODULE), key=lambda x: x["number"])
+    paths = [x.op.path for x in values if isinstance(x.op, ops.Submodule)]
+    modules = {path: x for path, x in report.program.modules.items() if path in paths}
     spans = {x.origin.span for x in values if x.origin}
     reasons = _distinct(domain.why(x) for x in values) if domain.claims else []
     reasons += [note.text for note in report.notes if note.span in spans]
@@ -40,16 +41,16 @@ def _layer(report: Report, number: int, values: list[Value], claims: str) -> Ste
         reasons = ["every row goes through the same function, alone"]
     return Step(
         stage.title,
-        list(stage.formulas),
+        [f"{key}: {text}" for key, text in stage.formulas],
         [f"{name}: {type_of(x)}" for name, x in stage.assigned.items()],
-        [f"{'.'.join(map(str, x['path']))}: {x['module']}" for x in modules],
-        sum(x["module"].size for x in modules),
+        [f"{'.'.join(map(str, path))}: {module}" for path, module in modules.items()],
+        sum(module.size for module in modules.values()),
         claims,
         _distinct(reasons),
     )
 
 
-def steps(report: Report) -> list[Step]:
+def steps(report: Model) -> list[Step]:
     """The inputs, each unrolled layer, and the outputs."""
     signature, by_stage = report.signature, defaultdict(list)
     for value in report.program.values:

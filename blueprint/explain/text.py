@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from blueprint.checker.report import Report
-from blueprint.compiler import Compiled
+from blueprint.checker.analysis import Model
 from blueprint.explain.steps import Step, steps
 from blueprint.frontend.diagnostics import printable
-from blueprint.ir.graph import Origin
+from blueprint.ir.account import Firing, Fusion
+from blueprint.ir.origins import Origin
 
 
 def _step(step: Step) -> Iterator[str]:
-    yield step.title + f", {step.parameters:,} parameters" * bool(step.parameters)
+    yield f"{step.title}, {step.parameters:,} parameters" if step.parameters else step.title
     yield from (f"  | {formula}" for formula in step.formulas)
     sections = {
         "fields": step.fields,
@@ -22,7 +22,7 @@ def _step(step: Step) -> Iterator[str]:
     }
     for label, lines in sections.items():
         for number, line in enumerate(lines):
-            yield f"  {label * (number == 0):<10}{line}"
+            yield f"  {'' if number else label:<10}{line}"
     yield ""
 
 
@@ -30,12 +30,14 @@ def _at(origin: Origin | None) -> str:
     return f"line {origin.span.line}: " if origin else ""
 
 
-def as_text(report: Report, compiled: Compiled, backend: str) -> str:
+def as_text(
+    report: Model, firings: Sequence[Firing], fusions: Sequence[Fusion], backend: str
+) -> str:
     lines = [f"{report.name}, with {report.parameters:,} parameters", ""]
     lines += [line for step in steps(report) for line in _step(step)]
-    rewrites = [f"  {_at(x.origin)}{x.rule.name}: {x.rule.algebra}" for x in compiled.firings]
+    rewrites = [f"  {_at(x.origin)}{x.name}: {x.algebra}" for x in firings]
     lines += ["Rewrites", *dict.fromkeys(rewrites or ["  none fired"]), ""]
-    kernels = [f"  {_at(x.origin)}{x.text}" for x in compiled.fusions]
+    kernels = [f"  {_at(x.origin)}{x.text}" for x in fusions]
     nothing = "no work on edges is left to fuse" if backend == "native" else f"`{backend}` has none"
     lines += ["Fused kernels", *dict.fromkeys(kernels or [f"  {nothing}"])]
     return "\n".join(map(printable, lines))

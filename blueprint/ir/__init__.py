@@ -1,1 +1,1 @@
-"""A small immutable dataflow graph, with a table of primitives."""
+"""The intermediate representation: an immutable dataflow graph of typed operations."""

@@ -1,116 +1,231 @@
-"""Values, the primitives that make them, and walks over them."""
+"""Values, their types, and the operations that make them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from blueprint.frontend.diagnostics import Span
-from blueprint.ir.reps import SCALAR, Rep
+from blueprint.groups.representations import SCALAR, Rep
+from blueprint.ir.origins import Origin
+from blueprint.ir.traits import Traits
 
 Place = Literal["constant", "sample", "node", "edge"]
 
 
-@dataclass(frozen=True)
-class Origin:
-    """The term of the spec that a value came from."""
+class Tensor(NamedTuple):
+    """A row for each element of `site`, or no rows for a constant.
 
-    span: Span
-    what: str  # the function, operator or name
-    stage: int  # the unrolled layer, from 1; 0 for inputs
-    operands: tuple[str, ...] = ()  # as written
-
-
-_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
-
-
-def current_origin() -> Origin | None:
-    return _origin.get()
-
-
-@contextmanager
-def originating(origin: Origin | None) -> Iterator[None]:
-    """Values made inside this block come from `origin`."""
-    token = _origin.set(origin)
-    try:
-        yield
-    finally:
-        _origin.reset(token)
-
-
-@dataclass(frozen=True, eq=False)
-class Primitive:
-    """An operation, and what proofs and rewrites may assume of it. The defaults assume nothing.
-
-    `torch` is a format string, or a function from the value to one. `{0}` is an argument and
-    `{name}` an attribute. It may use `like` (a tensor of the model's dtype and device),
-    `self.training`, `torch`, `F` and anything defined in `runtime`.
+    The shape is [rows, channels], or [rows, components, channels] if the rep has components. A
+    category is [rows] integers.
     """
 
-    name: str
-    torch: str | Callable[[Value], str] = field(repr=False)
-    makes: Place | None = None  # the result is a site: the samples, a node set or an edge set
-    rowwise: bool = False  # in eval, one function of each row alone
-    total: bool = False  # finite for all finite arguments, as is its derivative
-    stochastic: bool = False  # in training it is random or reads other rows: never merged or moved
-    linear: bool = False  # linear in its first argument, and alike on every component
-    copies: bool = False  # every number in the result is one of the first argument's
-    sums: bool = False  # adds up rows of its arguments or their products, in their dtype
-    # From the lengths of its first argument's channels, a bound on those of its own, if it has one.
-    lengths: Callable[[Value, Value], Value | None] | None = field(default=None, repr=False)
-    cancels: float = 0  # a scalar that is a sum of terms of this total size, and often 0
-    equivariant: bool = False  # right for arguments that turn or change sign, as its type says
-    relative: bool = False  # reads positions only through their differences
-    ordered: bool = False  # depends on how nodes or edges are numbered
-    has_loops: bool = False  # an edge set in which every node sends to itself
-    whole: bool = False  # gives whole numbers, which rounding can't change
-    calls: bool = False  # runs its module's `forward`, and doesn't read the weights itself
-    differentiates: bool = False  # the derivative of its first argument by its second
-    ties: str = ""  # what must not be nearly tied for any symmetry to hold
-
-    def form(self, value: Value) -> str:
-        return self.torch if isinstance(self.torch, str) else self.torch(value)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Value:
-    """One result. Its `site` is the value that makes its rows, or None for a constant.
-
-    An edge set's own site is its node set. What is no tensor (a site, a module) has width 0.
-    """
-
-    op: Primitive
-    args: tuple[Value, ...] = ()
     site: Value | None = None
-    width: int = 0
+    width: int = 1
     rep: Rep = SCALAR
-    attrs: Mapping[str, Any] = field(default_factory=dict)  # hashable values only
-    origin: Origin | None = field(default_factory=current_origin)
+    affine: bool = False  # a position: it moves with a translation
+    categories: int = 0  # how many labels a category has, or -1 for any number
+
+    @property
+    def kind(self) -> str:
+        if self.categories:
+            return "category"
+        return "position" if self.affine else self.rep.name
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.categories or self.width})"
+
+    def on(self, site: Value | None) -> Tensor:
+        return Tensor(site, self.width, self.rep, self.affine, self.categories)
+
+
+@dataclass(frozen=True)
+class NodeSet:
+    """The samples of a batch are a node set too."""
+
+    place: Place = "node"
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Pairs of a sender j in `source` and a receiver i in `target`.
+
+    An edge set is a site, with a row for each pair. In a membership, such as that of nodes in their
+    samples, each sender has exactly one pair, so its rows are those of `source`.
+    """
+
+    source: Value
+    target: Value
+    is_membership: bool = False
+    has_loops: bool = False  # every node sends to itself
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """What only some operations can read: a submodule, a partition, several results at once."""
+
+
+Type = Tensor | NodeSet | Relation | Opaque
+OPAQUE = Opaque()
+_NO_TENSOR = Tensor(width=0)
+
+
+class Op(Traits):
+    """An operation. One that has fields is a frozen dataclass, and calling it gives a value.
+
+    Its derivative is in `pullbacks`, and how it is written in PyTorch in `backends.torch`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    name = "op"
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return args[0].type
+
+    def accepts(self, args: Sequence[Value]) -> bool:
+        """Whether these arguments fit together, as `validate` asks of every value."""
+        return True
+
+    def merged(self, args: Sequence[Value]) -> Sequence[Value]:
+        """The arguments that end up in one tensor, and so must transform alike."""
+        return ()
+
+    @property
+    def functions(self) -> Sequence[Function]:
+        return ()
+
+    def __call__(self, *args: Value) -> Value:
+        origin, loop = _making.get()
+        return Value(self, args, origin, loop)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class Value:
+    """The result of one operation. It never changes, and its type follows from its arguments.
+
+    `loop` is the `Round` of the innermost `repeat` that it was written in. `as_written` marks a
+    learned layer's own step, which no rewrite has touched. `is_wide` asks for float32 or more.
+    """
+
+    __slots__ = (
+        *("op", "args", "origin", "loop", "as_written", "is_wide", "type", "tensor"),
+        *("site", "width", "rep", "affine", "categories"),
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        op: Op,
+        args: tuple[Value, ...],
+        origin: Origin | None,
+        loop: Value | None = None,
+        as_written: bool = False,
+        is_wide: bool = False,
+    ) -> None:
+        self.op, self.args, self.origin, self.loop = op, args, origin, loop
+        self.as_written, self.is_wide = as_written, is_wide
+        self.type: Type = op.result_type(args)
+        self.tensor: Tensor = self.type if isinstance(self.type, Tensor) else _NO_TENSOR
+        self.site: Value | None = self.tensor.site
+        _, self.width, self.rep, self.affine, self.categories = self.tensor
+
+    def changed(self, **changes: Any) -> Value:
+        """A copy with another `op`, `args`, `origin`, `loop`, `as_written` or `is_wide`."""
+        own: tuple[Any, ...] = (
+            self.op,
+            self.args,
+            self.origin,
+            self.loop,
+            self.as_written,
+            self.is_wide,
+        )
+        return Value(**dict(zip(self.__slots__, own, strict=False)) | changes)
 
     @property
     def place(self) -> Place:
-        return (self.site.op.makes if self.site else None) or "constant"
+        if self.site is None:
+            return "constant"
+        return self.site.type.place if isinstance(self.site.type, NodeSet) else "edge"
 
     @property
-    def type_name(self) -> str:
-        return f"{self.rep.name}({self.rep.categories or self.width})"
+    def relation(self) -> Relation:
+        assert isinstance(self.type, Relation), self
+        return self.type
 
-    def __getitem__(self, attribute: str) -> Any:
-        return self.attrs[attribute]
+    @property
+    def pairs(self) -> Value:
+        """The site that has a row for each pair of this relation."""
+        return self.relation.source if self.relation.is_membership else self
+
+    @property
+    def is_edge_set(self) -> bool:
+        return isinstance(self.type, Relation) and not self.type.is_membership
+
+    @property
+    def is_structure(self) -> bool:
+        return isinstance(self.type, NodeSet | Relation)
 
     def __repr__(self) -> str:
-        return f"<{self.op.name}: {self.type_name} per {self.place}>"
+        return f"<{self.op.name}: {self.tensor} per {self.place}>"
+
+
+_making: ContextVar[tuple[Origin | None, Value | None]] = ContextVar("making", default=(None, None))
+
+
+def current_origin() -> Origin | None:
+    return _making.get()[0]
+
+
+class Originating:
+    """Values made inside this block come from `origin`, and belong to `loop`."""
+
+    def __init__(self, origin: Origin | None, loop: Value | None = None) -> None:
+        self.making = origin, loop
+
+    def __enter__(self) -> None:
+        self.token = _making.set(self.making)
+
+    def __exit__(self, *raised: object) -> None:
+        _making.reset(self.token)
+
+
+def called(name: str) -> Originating:
+    """Values made inside this block keep their origin, but take this name in emitted code."""
+    origin, loop = _making.get()
+    return Originating(origin._replace(hint=name) if origin else None, loop)
+
+
+def in_place_of(value: Value) -> Originating:
+    return Originating(value.origin, value.loop)
+
+
+@dataclass(frozen=True)
+class Parameter(Op):
+    """An argument of a `Function`."""
+
+    number: int
+    type: Type
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return self.type
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
-    """A function, held as an attribute of the value that calls it: a loop's step, a kernel's twin.
+class Function:
+    """A part of a program that is cut out, to be called: a kernel's twin in torch, for example.
 
-    Its results depend only on `parameters`, on weights and on numbers. In a torch form, the
-    attribute stands for the name of a Python function that returns the results as a tuple.
+    Its results depend only on `parameters`, on weights and on numbers. Two functions are equal if
+    they compute the same thing.
     """
 
     name: str
@@ -118,35 +233,51 @@ class Body:
     results: tuple[Value, ...]
     labels: Mapping[Value, str]
 
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        numbers = {x: number for number, x in enumerate(self.parameters)}
+        steps: list[object] = [(x.width, x.rep.size) for x in self.parameters]
+        for x in walk(self.results, stop=set(numbers).__contains__):
+            numbers[x] = len(numbers)
+            steps.append((x.op, x.is_wide, *(numbers[arg] for arg in x.args)))
+        return (*steps, *(numbers[x] for x in self.results))
 
-@dataclass(frozen=True)
-class Definition:
-    """An attribute that becomes `name = source` at the top level of the emitted file."""
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and self._key == other._key
 
-    name: str
-    source: str
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+class Node(Protocol):
+    @property
+    def args(self) -> Sequence[Any]: ...
+
+
+AnyNode = TypeVar("AnyNode", bound=Node)
 
 
 def walk(
-    roots: Iterable[Value],
-    stop: Callable[[Value], bool] = lambda value: False,
-    sites: bool = False,
-    reads: Callable[[Value], Sequence[Value]] = lambda value: value.args,
-) -> list[Value]:
+    roots: Iterable[AnyNode],
+    stop: Callable[[AnyNode], bool] | None = None,
+    reads: Callable[[AnyNode], Sequence[AnyNode]] | None = None,
+) -> list[AnyNode]:
     """All that the roots depend on, each after what it reads, without what `stop` picks."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, finished = stack.pop()
-        if finished:
-            order.append(value)
-        elif value not in seen and not stop(value):
-            seen.add(value)
-            stack.append((value, True))
-            if sites and value.site:
-                stack.append((value.site, False))
-            stack.extend((arg, False) for arg in reversed(reads(value)))
+    order: list[AnyNode] = []
+    seen: set[AnyNode] = set()
+    path: list[AnyNode] = []
+    unvisited = [iter(roots)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in seen and not (stop and stop(node)):
+                seen.add(node)
+                path.append(node)
+                unvisited.append(iter(reads(node) if reads else node.args))
+                break
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

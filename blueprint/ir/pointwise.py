@@ -1,19 +1,21 @@
-"""The primitives that act on each number alone."""
+"""The operations that act on each number alone, as a table."""
 
 from __future__ import annotations
 
-import ast
 import math
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from blueprint.ir.graph import Primitive
+from blueprint.groups.representations import SCALAR
+from blueprint.ir.graph import Tensor, Type, Value
+from blueprint.ir.ops.base import RowOp, common_components, common_width, finest_site
+from blueprint.ir.ops.constants import merged_rep, number_of
 
 
-@dataclass(frozen=True, eq=False)
-class Pointwise(Primitive):
+@dataclass(frozen=True, eq=False, repr=False)
+class Pointwise(RowOp):
     """Arguments broadcast over rows (if constant), components and a width of 1.
 
     `derivatives` has one formula for each argument, in the spec language: `a`, `b` and `c` are the
@@ -21,30 +23,75 @@ class Pointwise(Primitive):
     likewise, defines the entry by simpler ones. A kernel's target supplies those that have none.
     """
 
-    rowwise: bool = True
-    total: bool = True
+    name: str = ""
     fold: Callable[..., float] = float  # on plain numbers
     derivatives: tuple[str, ...] = ()
     formula: str = ""
     parity: Literal["odd", "even"] | None = None
     jumps: bool = False  # not continuous
-    numbers: tuple[int, ...] = ()  # the arguments for which the torch form takes a Python number
+    has_corners: bool = False  # its derivative jumps
+    has_flats: bool = False  # where its slope is 0, not even an infinite gradient passes
+    total: bool = True
+    linear: bool = False
+    affine: bool = False
+    repeatable: bool = False
+    nonnegative: bool = False
+    componentwise = True
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def merged(self, args: Sequence[Value]) -> Sequence[Value]:
+        if self is WHERE:
+            return args[1:]
+        return args if self is ADD or self is SUB else ()
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        site, width = finest_site(args), common_width(args)
+        for x in args:
+            if x.rep is not SCALAR or x.categories:
+                break
+        else:
+            return Tensor(site, width)
+        rep, first, last = common_components(args), args[0], args[-1]
+        if self is ADD:
+            return Tensor(site, width, merged_rep(args), first.affine or last.affine)
+        if self is SUB:
+            return Tensor(site, width, merged_rep(args), first.affine and not last.affine)
+        if self is WHERE:
+            rep = rep.with_flips(merged_rep(args[1:]).flips)
+            return Tensor(site, width, rep, args[1].affine and last.affine)
+        if self is MUL or self is DIV:
+            rep = rep.with_flips(first.rep.flips ^ last.rep.flips)
+        elif parity_of(self, args) == "odd":
+            rep = rep.with_flips(first.rep.flips)
+        return Tensor(site, width, rep)
+
+    def accepts(self, args: Sequence[Value]) -> bool:
+        site = finest_site(args)
+        return len(args) == len(self.derivatives) and all(x.site in (None, site) for x in args)
+
+
+def parity_of(op: Pointwise, args: Sequence[Value]) -> str | None:
+    """Whether the result is odd or even in the first argument, if it is known to be either."""
+    if op is POW and (exponent := number_of(args[1])) is not None and exponent % 1 == 0:
+        return "odd" if exponent % 2 else "even"
+    return op.parity
 
 
 POINTWISE: dict[str, Pointwise] = {}
 
 
-def _entry(name: str, torch: str, fold: Any, *derivatives: str, **traits: Any) -> Pointwise:
-    POINTWISE[name] = Pointwise(name, torch, fold=fold, derivatives=derivatives, **traits)
+def _entry(name: str, fold: Any, *derivatives: str, **traits: Any) -> Pointwise:
+    POINTWISE[name] = Pointwise(name, fold, derivatives, **traits)
     return POINTWISE[name]
 
 
-def _comparison(name: str, symbol: str) -> Pointwise:
+def _comparison(name: str) -> Pointwise:
     def fold(a: float, b: float) -> int:
         return int(getattr(operator, name)(a, b))
 
-    form = f"({{0}} {symbol} {{1}}).to(like.dtype)"
-    return _entry(name, form, fold, "0", "0", jumps=True, numbers=(0, 1))
+    return _entry(name, fold, "0", "0", jumps=True, repeatable=True, nonnegative=True)
 
 
 def _sigmoid(a: float) -> float:
@@ -60,93 +107,78 @@ def _inv_sqrt(a: float) -> float:
     return 1 / math.sqrt(a) if a else 0.0
 
 
-ADD = _entry("add", "{0} + {1}", operator.add, "1", "1", numbers=(0, 1))
-SUB = _entry("sub", "{0} - {1}", operator.sub, "1", "-1", numbers=(0, 1))
-MUL = _entry("mul", "{0} * {1}", operator.mul, "b", "a", numbers=(0, 1))
-DIV = _entry("div", "{0} / {1}", operator.truediv, "1 / b", "-y / b", total=False, numbers=(0, 1))
-FLOOR_DIV = _entry(
-    "floor_div", "torch.floor({0} / {1})", _floor_div, "0", "0",
-    total=False, jumps=True, numbers=(0, 1),
-)  # fmt: skip
-POW = _entry(
-    "pow", "{0} ** {1}", math.pow,
-    "where(b == 0, 0, b * a ** (b - 1))", "where((a == 0) * (b >= 0), 0, y * log(a))",
-    total=False, numbers=(0, 1),
-)  # fmt: skip
-NEG = _entry("neg", "-{0}", operator.neg, "-1", parity="odd", linear=True)
+_SELECTS: dict[str, Any] = {"has_corners": True, "has_flats": True, "repeatable": True}
 
-LT, LE = _comparison("lt", "<"), _comparison("le", "<=")
-GT, GE = _comparison("gt", ">"), _comparison("ge", ">=")
-EQ, NE = _comparison("eq", "=="), _comparison("ne", "!=")
-COMPARISONS = (LT, LE, GT, GE, EQ, NE)
+ADD = _entry("add", operator.add, "1", "1", affine=True, repeatable=True)
+SUB = _entry("sub", operator.sub, "1", "-1", affine=True, repeatable=True)
+MUL = _entry("mul", operator.mul, "b", "a", repeatable=True)
+DIV = _entry("div", operator.truediv, "1 / b", "-y / b", total=False, repeatable=True)
+FLOOR_DIV = _entry("floor_div", _floor_div, "0", "0", total=False, jumps=True, repeatable=True)
+POW = _entry(
+    "pow", math.pow,
+    "where(b == 0, 0, b * a ** (b - 1))", "where((a == 0) * (b >= 0), 0, y * log(a))", total=False,
+)  # fmt: skip
+NEG = _entry("neg", operator.neg, "-1", parity="odd", linear=True, affine=True, repeatable=True)
+LT, LE, GT, GE, EQ, NE = COMPARISONS = tuple(map(_comparison, ("lt", "le", "gt", "ge", "eq", "ne")))
 
 RELU = _entry(
-    "relu",
-    "torch.relu({0})",
-    lambda a: max(a, 0),
-    "a > 0",
-    formula="where(a < 0, 0, a)",
+    "relu", lambda a: max(a, 0), "a > 0", formula="where(a < 0, 0, a)", nonnegative=True, **_SELECTS
 )
 LEAKY_RELU = _entry(
-    "leaky_relu", "F.leaky_relu({0}, {1})", lambda a, b: a if a > 0 else a * b,
-    "where(a > 0, 1, b)", "0", numbers=(1,), formula="where(a > 0, a, a * b)",
+    "leaky_relu", lambda a, b: a if a > 0 else a * b, "where(a > 0, 1, b)", "0",
+    formula="where(a > 0, a, a * b)", has_corners=True,
 )  # fmt: skip
-ELU = _entry(
-    "elu", "F.elu({0})", lambda a: a if a > 0 else math.expm1(a), "where(a > 0, 1, y + 1)",
-)  # fmt: skip
-ERF = _entry("erf", "torch.erf({0})", math.erf, "2 / sqrt(pi) * exp(-a * a)", parity="odd")
+ELU = _entry("elu", lambda a: a if a > 0 else math.expm1(a), "where(a > 0, 1, y + 1)")
+ERF = _entry("erf", math.erf, "2 / sqrt(pi) * exp(-a * a)", parity="odd")
 GELU = _entry(
-    "gelu", "F.gelu({0})", lambda a: a * (1 + math.erf(a / math.sqrt(2))) / 2,
+    "gelu", lambda a: a * (1 + math.erf(a / math.sqrt(2))) / 2,
     "(1 + erf(a / sqrt(2))) / 2 + a * exp(-a * a / 2) / sqrt(2 * pi)",
     formula="a * ((1 + erf(a / sqrt(2))) / 2)",
 )  # fmt: skip
 SILU = _entry(
-    "silu", "F.silu({0})", lambda a: a * _sigmoid(a), "sigmoid(a) * (1 + a * (1 - sigmoid(a)))",
+    "silu", lambda a: a * _sigmoid(a), "sigmoid(a) * (1 + a * (1 - sigmoid(a)))",
     formula="a * sigmoid(a)",
 )  # fmt: skip
-SIGMOID = _entry(
-    "sigmoid", "torch.sigmoid({0})", _sigmoid, "y * (1 - y)", formula="1 / (1 + exp(-a))"
-)
-TANH = _entry("tanh", "torch.tanh({0})", math.tanh, "1 - y * y", parity="odd")
-# torch's default threshold of 20 leaves a step of 2e-9, which float64 can see.
+SIGMOID = _entry("sigmoid", _sigmoid, "y * (1 - y)", formula="1 / (1 + exp(-a))", nonnegative=True)
+TANH = _entry("tanh", math.tanh, "1 - y * y", parity="odd")
 SOFTPLUS = _entry(
-    "softplus", "F.softplus({0}, threshold=40)",
-    lambda a: max(a, 0) + math.log1p(math.exp(-abs(a))), "sigmoid(a)",
+    "softplus", lambda a: max(a, 0) + math.log1p(math.exp(-abs(a))), "sigmoid(a)", nonnegative=True
+)
+EXP = _entry("exp", math.exp, "y", total=False, nonnegative=True)
+LOG = _entry("log", math.log, "1 / a", total=False)
+SIN = _entry("sin", math.sin, "cos(a)", parity="odd")
+COS = _entry("cos", math.cos, "-sin(a)", parity="even")
+ABS = _entry(
+    "abs", abs, "(a > 0) - (a < 0)",
+    parity="even", has_corners=True, repeatable=True, nonnegative=True,
 )  # fmt: skip
-EXP = _entry("exp", "torch.exp({0})", math.exp, "y", total=False)
-LOG = _entry("log", "torch.log({0})", math.log, "1 / a", total=False)
-SIN = _entry("sin", "torch.sin({0})", math.sin, "cos(a)", parity="odd")
-COS = _entry("cos", "torch.cos({0})", math.cos, "-sin(a)", parity="even")
-ABS = _entry("abs", "torch.abs({0})", abs, "(a > 0) - (a < 0)", parity="even")
-SQRT = _entry("sqrt", "torch.sqrt({0})", math.sqrt, "0.5 / y", total=False)
-# Only ever applied to a sum of squares, as the last step of a norm.
-ROOT = _entry("root", "root({0})", math.sqrt, "where(a == 0, 0, 0.5 / y)", formula="sqrt(a)")
+SQRT = _entry("sqrt", math.sqrt, "0.5 / y", total=False, nonnegative=True)
+# Only ever applied to a sum of squares, as the last step of a norm. Dividing by 0 and masking
+# afterwards would leave a NaN in the second derivative.
+ROOT = _entry(
+    "root", math.sqrt, "where(a == 0, 0, 0.5 / where(a == 0, 1, y))",
+    formula="sqrt(a)", has_flats=True, nonnegative=True,
+)  # fmt: skip
 INV_SQRT = _entry(
-    "inv_sqrt", "inv_sqrt({0})", _inv_sqrt, "-0.5 * y * y * y", total=False,
-    formula="where(a == 0, 0, 1 / sqrt(a))",
+    "inv_sqrt", _inv_sqrt, "-0.5 * y * y * y",
+    formula="where(a == 0, 0, 1 / sqrt(a))", total=False, has_flats=True, nonnegative=True,
 )  # fmt: skip
 # Rounding leaves a tiny vector of any direction where the exact one is 0. It must stay tiny.
 INV_LENGTH = _entry(
-    "inv_length", "inv_length({0})", lambda a: 1 / max(a, 1e-8) if a else 0.0,
-    "where(a > 1e-8, -y * y, 0)", total=False, formula="where(a == 0, 0, 1 / maximum(a, 1e-8))",
+    "inv_length", lambda a: 1 / max(a, 1e-8) if a else 0.0, "where(a > 1e-8, -y * y, 0)",
+    formula="where(a == 0, 0, 1 / maximum(a, 1e-8))", total=False, has_flats=True, nonnegative=True,
 )  # fmt: skip
-DETACH = _entry("detach", "{0}.detach()", float, "0", formula="a")
+DETACH = _entry("detach", float, "0", formula="a", parity="odd")
 MAXIMUM = _entry(
-    "maximum", "torch.maximum({0}, {1})", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",
-    formula="where(a != a, a, where(a > b, a, b))",
+    "maximum", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",
+    formula="where(a != a, a, where(a > b, a, b))", **_SELECTS,
 )  # fmt: skip
 MINIMUM = _entry(
-    "minimum", "torch.minimum({0}, {1})", min, "(a < b) + (a == b) / 2", "(a > b) + (a == b) / 2",
-    formula="where(a != a, a, where(a < b, a, b))",
+    "minimum", min, "(a < b) + (a == b) / 2", "(a > b) + (a == b) / 2",
+    formula="where(a != a, a, where(a < b, a, b))", **_SELECTS,
 )  # fmt: skip
+# A minimum whose reader is flat at the cut, so that the two together have no corner.
+CUT_OFF = POINTWISE["cut_off"] = replace(MINIMUM, name="cut_off", has_corners=False)
 WHERE = _entry(
-    "where", "torch.where({0} != 0, {1}, {2})", lambda a, b, c: b if a else c,
-    "0", "a != 0", "a == 0",
+    "where", lambda a, b, c: b if a else c, "0", "a != 0", "a == 0", repeatable=True
 )  # fmt: skip
-
-# As they are written in `derivatives` and `formula`.
-OPERATORS: dict[type, Pointwise] = {
-    ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW,
-    ast.USub: NEG, ast.Lt: LT, ast.LtE: LE, ast.Gt: GT, ast.GtE: GE,
-    ast.Eq: EQ, ast.NotEq: NE,
-}  # fmt: skip

@@ -1,204 +1,269 @@
-"""The chain rule, one step at a time: from the gradient g by a value, that by an argument."""
+"""The chain rule, one step at a time: from the gradient g by a value, that by an argument.
+
+`grad` and the backward passes of kernels are both made from these rules. The gradient by a constant
+is left on the rows that it came from, for the caller to add up.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import singledispatch
 
-from blueprint.ir import build
+from blueprint.groups import coefficients
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
+from blueprint.ir.formulas import by_letter
+from blueprint.ir.graph import Function, Op, Tensor, Type, Value, called, current_origin, walk
+from blueprint.ir.ops.base import linear_in
+from blueprint.ir.ops.constants import number_of
 from blueprint.ir.rewrite import outline
-from blueprint.ir.slopes import slope
+from blueprint.ir.traits import Reads
 
 
-def _transposed(value: Value) -> str:
-    return "{0}.T" if value["groups"] == 1 else "{0}.unflatten(0, ({groups}, -1)).mT.flatten(0, 1)"
+@dataclass(frozen=True)
+class Outer(Op):
+    """(g, x, matrix): each row's share of the gradient by the matrix of a `Linear`."""
+
+    groups: int
+    reads = Reads.ROW
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        g, x, _ = args
+        return Tensor(g.site, g.width * x.width // self.groups)
 
 
-TRANSPOSED = Primitive("transposed", _transposed, total=True)
-SUM_AT_SENDER = Primitive("sent", "sum_at_sender({0}, {1})", linear=True, sums=True)
-SHARE_OF_MAX = Primitive("share", "share_of_max({0}, {1})")  # (value, groups)
-FROM_COMPONENTS = Primitive(
-    "from_components", "{0}.unflatten(-1, (-1, {size})).mT", rowwise=True, total=True
-)
-THROUGH_NORM = Primitive("through_norm", "back_through_norm({0}, {1}, {2})")  # (g, x, module)
-# (g, *inputs): torch's own derivative of `body`, by input `number`.
-PULL_BACK = Primitive(
-    "pulled", lambda v: f"pull_back({{body}}, {{name!r}}, {{number}}, {p.operands(v)})"
-)
-# A call's result is (its input, its recording), and the gradient by that input (g, the recording).
-RECORDED_RESULT = Primitive("called", "{1}.result")
-RECORDED_GRADIENT = Primitive("pulled", "{1}.pull_back({0})")
+class ThroughNorm(Op):
+    """(g, x, submodule): the gradient by x of a layer norm or a batch norm."""
+
+    reads = Reads.SAMPLE
 
 
-def _recorded(value: Value, g: Value, number: int) -> Value | None:
-    x, recording = value.args
-    if number:
-        return None
-    return Value(RECORDED_GRADIENT, (g, recording), x.site, x.width, build.unanchored(x))
+@dataclass(frozen=True)
+class ByAutograd(Op):
+    """(g, the function's inputs): torch's own gradient by the input `number`."""
+
+    function: Function
+    number: int
+    described: str
+    reads = Reads.ORDER
+
+    @property
+    def functions(self) -> Sequence[Function]:
+        return (self.function,)
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        x = args[1 + self.number]
+        return linear_in(x, x.width)
 
 
-def _by_torch(value: Value, g: Value, number: int) -> Value | None:
+def _by_autograd(value: Value, g: Value, number: int) -> Value | None:
     x = value.args[number]
     if value.args.index(x) < number:
         return None  # its first place has accounted for every one
-    inputs = [y for y in dict.fromkeys(value.args) if y.op not in p.INLINE]
-    body = outline(value.op.name, [value], inputs, {})
-    name = value.origin.what if value.origin else value.op.name
-    attrs = {"body": body, "name": name, "number": inputs.index(x)}
-    return Value(PULL_BACK, (g, *inputs), x.site, x.width, build.unanchored(x), attrs)
+    own = {value, *walk(value.args, stop=lambda y: not y.op.inline)}
+    inputs = list(
+        dict.fromkeys(arg for y in walk([value], lambda y: y not in own) for arg in y.args)
+    )
+    inputs = [y for y in inputs if y not in own]
+    function = outline(value.op.name, [value], inputs, {})
+    described = value.origin.what if value.origin else value.op.name
+    return ByAutograd(function, inputs.index(x), described)(g, *inputs)
 
 
-def _inverse(x: Value) -> Value:
-    """1 / x, and 0 at 0. Dividing first and masking afterwards would leave a NaN."""
-    return build.div(build.pointwise(pw.NE, x, 0), build.add(x, build.pointwise(pw.EQ, x, 0)))
+@singledispatch
+def pullback(op: Op, value: Value, g: Value, number: int) -> Value | None:
+    """The gradient by `value.args[number]`, or None for 0. Without a rule, autograd finds it."""
+    return _by_autograd(value, g, number)
 
 
-def _pointwise(value: Value, g: Value, number: int) -> Value | None:
-    x = value.args[number]
-    if value.op is pw.WHERE and number:
-        # A product with 0 would let an infinite gradient into the branch that isn't taken.
-        branches = (g, 0) if number == 1 else (0, g)
-        g, factor = build.pointwise(pw.WHERE, value.args[0], *branches), build.literal(1)
-    elif value.op is pw.ROOT:
-        factor = build.mul(0.5, _inverse(value))
-    else:
+def slope(value: Value, number: int) -> Value:
+    """The derivative of a pointwise value by one of its arguments."""
+    assert isinstance(value.op, pw.Pointwise)
+    return build.formula(value.op.derivatives[number], y=value, **by_letter(value.args))
+
+
+def summed_to(g: Value, x: Value) -> Value:
+    """A gradient, added up over the components and channels that x was broadcast along."""
+    if g.rep.has_components and not x.rep.has_components:
+        ones = tuple(((n, 0), 1) for n in range(g.rep.size))
+        g = ops.Contract(ones, x.rep)(g)
+    return build.sum_blocks(g, x.width)
+
+
+@pullback.register
+def _pointwise(op: pw.Pointwise, value: Value, g: Value, number: int) -> Value | None:
+    x, origin = value.args[number], current_origin()
+    with called(f"{origin.hint.removeprefix('d_')}_slope" if origin and origin.hint else ""):
         factor = slope(value, number)
-    constant = build.number_of(factor)
+    constant = number_of(factor)
     if constant == 0:
         return None
-    if g.rep.has_components and not x.rep.has_components:
-        term = build.inner(g, build.with_components(factor, g.rep))
+    # A product with 0 would let an infinite gradient through, so these select.
+    if op is pw.WHERE:
+        term = build.pointwise(pw.WHERE, value.args[0], *((g, 0) if number == 1 else (0, g)))
+    elif factor.op in pw.COMPARISONS and op is not pw.MUL:
+        term = build.pointwise(pw.WHERE, factor, g, 0)
+    elif op.has_flats:
+        term = build.formula("where(slope == 0, 0, g * slope)", slope=factor, g=g)
     elif constant in (1, -1):
         term = g if constant == 1 else build.pointwise(pw.NEG, g)
+    elif factor.rep.has_components and not x.rep.has_components:
+        term = build.inner(g, factor)
     else:
         term = build.mul(g, factor)
-    return build.sum_blocks(term, x.width)
+    return summed_to(term, x)
 
 
-def _linear(value: Value, g: Value, number: int) -> Value:
-    (x, matrix), groups = value.args, value["groups"]
-    transposed = build.like(matrix, TRANSPOSED, width=value.width // groups, groups=groups)
-    return build.linear(g, transposed, x.width, groups)
+@pullback.register
+def _contract(op: ops.Contract, value: Value, g: Value, number: int) -> Value | None:
+    x = value.args[number]
+    if op.is_inner_product:
+        if value.args[0] is value.args[1]:
+            return None if number else build.mul(build.mul(2, g), x)
+        return build.sum_blocks(build.mul(g, value.args[1 - number]), x.width)
+    operands = [g if n == number else arg for n, arg in enumerate(value.args)]
+    transposed = ops.Contract(coefficients.transposed(op.coefficients, number), x.rep.plain)
+    return build.sum_blocks(build.contract(transposed, *operands), x.width)
 
 
-def _gather(value: Value, g: Value, number: int) -> Value:
-    x, edges = value.args
-    if value["end"] == "i":
-        return build.aggregate(g, edges, "sum")
-    return Value(SUM_AT_SENDER, (g, edges), x.site, x.width, build.unanchored(x))
+@pullback.register
+def _linear(op: ops.Linear, value: Value, g: Value, number: int) -> Value:
+    x, matrix = value.args
+    if number:
+        return Outer(op.groups)(g, x, matrix)
+    return ops.Linear(x.width, op.groups)(g, ops.Transpose(op.outputs, op.groups)(matrix))
 
 
-def _reduced(x: Value, groups: Value, site: Value | None, how: str) -> Value:
-    if groups.op.makes == "edge":
-        return build.aggregate(x, groups, how)
-    return build.pool(x, groups, site or Value(p.SAMPLES, (groups,)), how)
+@pullback.register
+def _gather(op: ops.Gather, value: Value, g: Value, number: int) -> Value:
+    relation = value.args[1]
+    return build.reduce(g, relation, "sum") if op.end == "i" else ops.SumAtSender()(g, relation)
 
 
-def _on_rows(x: Value, groups: Value, rows: Value) -> Value:
-    """Each group's value, at the site of `rows`."""
-    assert rows.site is not None
-    if groups.op.makes == "edge":
-        return build.gather(x, groups, "i")
-    return build.spread(x, groups, rows.site)
+def share_of_each(relation: Value) -> Value:
+    """For each receiver, the weight of one of its pairs in a mean."""
+    return build.formula("1 / maximum(count, 1)", count=ops.Degree()(relation))
 
 
-def _reduction(value: Value, g: Value, number: int) -> Value | None:
-    (x, groups), how = value.args, value["how"]
-    if how in ("first", "last"):
-        return _by_torch(value, g, number)
-    if how in ("mean", "std"):
-        count = Value(p.DEGREE, (groups,), value.site, 1)
-        g = build.div(g, build.pointwise(pw.MAXIMUM, count, 1))
-    if how == "std":
-        centred = build.sub(x, _on_rows(_reduced(x, groups, value.site, "mean"), groups, x))
-        return build.mul(_on_rows(build.mul(g, _inverse(value)), groups, x), centred)
-    if how in ("max", "min"):
-        signed = x if how == "max" else build.pointwise(pw.NEG, x)
-        return build.mul(_on_rows(g, groups, x), build.like(signed, SHARE_OF_MAX, groups))
-    return _on_rows(g, groups, x)
+@pullback.register
+def _reduce(op: ops.Reduce, value: Value, g: Value, number: int) -> Value | None:
+    x, relation = value.args
+
+    def on_pairs(y: Value) -> Value:
+        return build.gather(y, relation, "i")
+
+    if op.how == "sum":
+        return on_pairs(g)
+    if op.how == "mean":
+        return build.mul(on_pairs(g), on_pairs(share_of_each(relation)))
+    if op.how == "std":
+        text = "where(y == 0, 0, g * share / where(y == 0, 1, y))"
+        scale = build.formula(text, y=value, g=g, share=share_of_each(relation))
+        return build.mul(ops.Centred()(x, relation), on_pairs(scale))
+    if op.how in ("max", "min"):
+        wins = ops.IsExtreme(op.how)(x, relation)
+        share = build.formula("g / maximum(ties, 1)", g=g, ties=build.reduce(wins, relation, "sum"))
+        return build.pointwise(pw.WHERE, wins, on_pairs(share), 0)
+    return _by_autograd(value, g, number)
 
 
-def _group_softmax(value: Value, g: Value, number: int) -> Value:
-    groups = value.args[1]
-    expected = _reduced(build.mul(g, value), groups, None, "sum")
-    return build.mul(value, build.sub(g, _on_rows(expected, groups, value)))
+@pullback.register
+def _sum_at_sender(op: ops.SumAtSender, value: Value, g: Value, number: int) -> Value:
+    return build.gather(g, value.args[1], "j")
 
 
-def _softmax(value: Value, g: Value, number: int) -> Value:
+@pullback.register
+def _centred(op: ops.Centred, value: Value, g: Value, number: int) -> Value:
+    return op(g, value.args[1])
+
+
+@pullback.register
+def _group_softmax(op: ops.GroupSoftmax, value: Value, g: Value, number: int) -> Value:
+    relation = value.args[1]
+    expected = build.reduce(build.mul(g, value), relation, "sum")
+    return build.mul(value, build.sub(g, build.gather(expected, relation, "i")))
+
+
+@pullback.register
+def _softmax(op: ops.Softmax, value: Value, g: Value, number: int) -> Value:
     return build.mul(value, build.sub(g, build.sum_blocks(build.mul(g, value), 1)))
 
 
-def _log_softmax(value: Value, g: Value, number: int) -> Value:
+@pullback.register
+def _log_softmax(op: ops.LogSoftmax, value: Value, g: Value, number: int) -> Value:
     return build.sub(g, build.mul(build.pointwise(pw.EXP, value), build.sum_blocks(g, 1)))
 
 
-def _components(value: Value, g: Value, number: int) -> Value:
-    x = value.args[0]
-    return build.like(g, FROM_COMPONENTS, width=x.width, rep=build.unanchored(x), size=x.rep.size)
+@pullback.register
+def _norm(op: ops.LayerNorm | ops.BatchNorm, value: Value, g: Value, number: int) -> Value | None:
+    if value.rep.has_components and isinstance(op, ops.BatchNorm):
+        return _by_autograd(value, g, number)
+    return ThroughNorm()(g, *value.args)
 
 
-def _loops(value: Value, g: Value, number: int) -> Value:
-    edges = value.args[0].site
-    assert edges is not None
-    if value.op is p.EXTEND:
-        return Value(p.DROP_LOOPS, (g, edges), edges, g.width, g.rep)
-    return Value(p.EXTEND, (g, edges, build.literal(0)), edges, g.width, g.rep)
+@pullback.register
+def _components(op: ops.Components, value: Value, g: Value, number: int) -> Value:
+    return ops.FromComponents(value.args[0].rep)(g)
 
 
-def _concat(value: Value, g: Value, number: int) -> Value:
+@pullback.register
+def _on_each_component(op: ops.OnEachComponent, value: Value, g: Value, number: int) -> Value:
+    return summed_to(g, value.args[0])
+
+
+@pullback.register
+def _extend(op: ops.Extend, value: Value, g: Value, number: int) -> Value:
+    return ops.DropLoops()(g, value.args[1].args[0])
+
+
+@pullback.register
+def _drop_loops(op: ops.DropLoops, value: Value, g: Value, number: int) -> Value:
+    assert value.args[0].site is not None
+    return ops.Extend()(g, value.args[0].site, build.literal(0))
+
+
+@pullback.register
+def _concat(op: ops.Concat, value: Value, g: Value, number: int) -> Value:
     start = sum(x.width for x in value.args[:number])
     return build.channels(g, start, start + value.args[number].width)
 
 
-def _inner(value: Value, g: Value, number: int) -> Value | None:
-    if value.args[0] is value.args[1]:
-        return None if number else build.mul(build.mul(2, g), value.args[0])
-    return build.sum_blocks(build.mul(g, value.args[1 - number]), value.args[number].width)
+@pullback.register
+def _repeat(op: ops.RepeatChannels, value: Value, g: Value, number: int) -> Value:
+    return build.sum_blocks(g, value.args[0].width)
 
 
-def _cross(value: Value, g: Value, number: int) -> Value:
-    a, b = value.args
-    term = Value(p.CROSS, (g, a) if number else (b, g), g.site, g.width, g.rep)
-    return build.sum_blocks(term, value.args[number].width)
+@pullback.register
+def _tile(op: ops.Tile, value: Value, g: Value, number: int) -> Value:
+    return build.sum_tiles(g, op.times)
 
 
-_PULLBACKS: dict[Primitive, Callable[[Value, Value, int], Value | None]] = {
-    **dict.fromkeys(pw.POINTWISE.values(), _pointwise),
-    RECORDED_RESULT: _recorded,
-    p.LINEAR: _linear,
-    p.GATHER: _gather,
-    p.SPREAD: lambda value, g, _: _reduced(g, value.args[1], value.args[0].site, "sum"),
-    p.AGGREGATE: _reduction,
-    p.POOL: _reduction,
-    p.GROUP_SOFTMAX: _group_softmax,
-    p.EXTEND: _loops,
-    p.DROP_LOOPS: _loops,
-    p.SOFTMAX: _softmax,
-    p.LOG_SOFTMAX: _log_softmax,
-    p.LAYER_NORM: lambda value, g, _: build.like(g, THROUGH_NORM, *value.args),
-    p.BATCH_NORM: lambda value, g, _: build.like(g, THROUGH_NORM, *value.args),
-    p.COMPONENTS: _components,
-    p.CONCAT: _concat,
-    p.INNER: _inner,
-    p.CROSS: _cross,
-    p.REPEAT: lambda value, g, _: build.sum_blocks(g, value.args[0].width),
-    p.TILE: lambda value, g, _: build.sum_tiles(g, value["times"]),
-    p.SUM_BLOCKS: lambda value, g, _: build.repeat(g, value.args[0].width // value.width),
-    p.SUM_TILES: lambda value, g, _: build.tile(g, value["tiles"]),
-    SUM_AT_SENDER: lambda value, g, _: build.gather(g, value.args[1], "j"),
-    SHARE_OF_MAX: lambda value, g, _: None,
-    p.WITHOUT_RESIDUE: lambda value, g, number: None if number else g,
-    p.LENGTHS: lambda value, g, _: None,
-    p.IS_MORE_THAN_RESIDUE: lambda value, g, _: None,
-    p.CLEAN_GRADIENT: lambda value, g, _: build.like(
-        g, p.WITHOUT_CANCELLING, value.args[1], **value.attrs
-    ),
-    p.WITHOUT_CANCELLING: lambda value, g, _: g,
-}
+@pullback.register
+def _transpose_blocks(op: ops.TransposeBlocks, value: Value, g: Value, number: int) -> Value:
+    return ops.TransposeBlocks(op.inner, op.outer)(g)
 
 
-def pull_back(value: Value, g: Value, number: int) -> Value | None:
-    """The gradient by `value.args[number]`, or None for 0."""
-    return _PULLBACKS.get(value.op, _by_torch)(value, g, number)
+@pullback.register
+def _sum_blocks(op: ops.SumBlocks, value: Value, g: Value, number: int) -> Value:
+    return build.repeat(g, value.args[0].width // op.blocks)
+
+
+@pullback.register
+def _sum_tiles(op: ops.SumTiles, value: Value, g: Value, number: int) -> Value:
+    return build.tile(g, op.tiles)
+
+
+@pullback.register
+def _clean_gradient(op: ops.CleanGradient, value: Value, g: Value, number: int) -> Value:
+    return ops.WithoutCancelling(op.end)(g, value.args[1])
+
+
+@pullback.register(ops.Broadcast | ops.WithoutResidue | ops.WithoutCancelling)
+def _unchanged(op: Op, value: Value, g: Value, number: int) -> Value | None:
+    return None if number else g
+
+
+@pullback.register(ops.IsExtreme | ops.Lengths | ops.IsMoreThanResidue)
+def _none(op: Op, value: Value, g: Value, number: int) -> None:
+    return None

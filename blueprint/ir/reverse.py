@@ -6,41 +6,84 @@ like the rest, and traces.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 
-from blueprint.ir import build
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value, walk
-from blueprint.ir.pullbacks import pull_back
+from blueprint.ir import build, ops
+from blueprint.ir.graph import Originating, Value, current_origin, walk
+from blueprint.ir.pullbacks import pullback
+
+# The parts of a gradient, by the range of channels that each is for.
+Parts = dict[tuple[int, int], Value]
+Naming = Callable[[Value], str]
 
 
-def _total(x: Value, terms: dict[tuple[int, int], list[Value]]) -> Value:
-    """The sum of gradients by ranges of x's channels. Ranges that don't overlap are joined."""
-
-    def zeros(width: int) -> list[Value]:
-        return [Value(p.ZEROS, width=width, rep=build.unanchored(x))] if width else []
-
-    rows = []
-    while terms:
-        parts, reached = [], 0
-        for start, stop in sorted(terms):
+def _joined(x: Value, parts: Parts) -> Value:
+    """Parts that don't overlap are laid side by side, and the rows of them are added."""
+    rows, left = [], dict(parts)
+    while left:
+        row, reached = [], 0
+        for start, stop in sorted(left):
+            if start > reached:
+                row.append(build.zeros(x, start - reached))
             if start >= reached:
-                parts += [*zeros(start - reached), reduce(build.add, terms.pop((start, stop)))]
+                row.append(left.pop((start, stop)))
                 reached = stop
-        rows.append(build.concat(parts + zeros(x.width - reached)))
+        if reached < x.width:
+            row.append(build.zeros(x, x.width - reached))
+        rows.append(build.concat(row))
     return reduce(build.add, rows)
+
+
+def _as_backward_of(step: Value, result: Value, name: Naming | None) -> Originating:
+    """Gradients belong to the `grad` that asked for them, in the round of the step undone."""
+    origin = current_origin()
+    if origin is None or step.origin is None or name is None:
+        return Originating(origin)
+    undone = step.origin.calls[len(origin.calls) :]
+    calls = (*origin.calls, *(call._replace(backward=call.backward + 1) for call in undone))
+    return Originating(origin._replace(calls=calls, hint=f"d_{name(result)}"))
+
+
+def backpropagate(
+    steps: Sequence[Value],
+    seeds: Iterable[tuple[Value, Value]],
+    leaves: Sequence[Value],
+    name: Naming | None = None,
+) -> dict[Value, Value]:
+    """The gradient by each leaf that has one, given that by some of the steps or leaves.
+
+    `steps` are the values between the leaves and the seeds, each after its arguments.
+    """
+    found: dict[Value, Parts] = {x: {} for x in (*leaves, *steps)}
+
+    def add(x: Value, term: Value, channels: tuple[int, int]) -> None:
+        parts = found[x]
+        parts[channels] = build.add(parts[channels], term) if channels in parts else term
+
+    for x, seed in seeds:
+        if x in found:
+            add(x, seed, (0, x.width))
+    for step in reversed(steps):
+        if not found[step]:
+            continue
+        with _as_backward_of(step, step, name):
+            g = _joined(step, found[step])
+        for number, arg in enumerate(step.args):
+            if arg not in found:
+                continue
+            with _as_backward_of(step, arg, name):
+                if isinstance(step.op, ops.Slice):
+                    add(arg, g, (step.op.start, step.op.stop))
+                elif term := pullback(step.op, step, g, number):
+                    add(arg, term, (0, arg.width))
+    return {x: _joined(x, found[x]) for x in leaves if found[x]}
 
 
 def between(x: Value, y: Value) -> list[Value]:
     """The values through which a small change of x reaches y, each after its arguments."""
-
-    def is_discrete(value: Value) -> bool:
-        return bool(value.op.makes or value.rep.categories)
-
     moved = {x: None}
-    for value in walk([y], stop=lambda value: value is x or is_discrete(value)):
+    for value in walk([y], stop=lambda z: z is x or z.is_structure or bool(z.categories)):
         if not moved.keys().isdisjoint(value.args):
             moved[value] = None
     return list(moved) if y in moved else []
@@ -52,23 +95,8 @@ def differentiated(values: Iterable[Value]) -> set[Value]:
     return {step for energy, field in operands for step in between(field, energy)[1:]}
 
 
-def gradient(y: Value, x: Value) -> Value:
+def gradient(y: Value, x: Value, name: Naming | None = None) -> Value:
     """The derivative of the sum of y by x, with all that doesn't follow from x held fixed."""
-    path = between(x, y)
-    terms: dict[Value, dict[tuple[int, int], list[Value]]] = {z: defaultdict(list) for z in path}
-    if path:
-        terms[y][0, y.width].append(build.to_site(build.literal(1), y.site))
-    for value in reversed(path[1:]):
-        if not terms[value]:
-            continue
-        g = _total(value, terms[value])
-        for number, arg in enumerate(value.args):
-            if arg not in terms:
-                continue
-            if value.op is p.SLICE:
-                terms[arg][value["start"], value["stop"]].append(g)
-            elif term := pull_back(value, g, number):
-                terms[arg][0, arg.width].append(term)
-    if path and terms[x]:
-        return _total(x, terms[x])
-    return build.to_site(Value(p.ZEROS, width=x.width, rep=build.unanchored(x)), x.site)
+    seed = build.to_site(build.literal(1), y.site)
+    found: Mapping[Value, Value] = backpropagate(between(x, y)[1:], [(y, seed)], [x], name)
+    return found.get(x) or build.to_site(build.zeros(x), x.site)

@@ -7,44 +7,63 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Body, Origin, Value, originating, walk
+from blueprint.ir.account import Firing
+from blueprint.ir.graph import (
+    Function,
+    Parameter,
+    Relation,
+    Tensor,
+    Type,
+    Value,
+    in_place_of,
+    walk,
+)
+from blueprint.ir.loops import Scopes
 from blueprint.ir.program import Program
 
-Shared = Callable[[Value], bool]
+
+class Context:
+    """What a rule may ask about the program around a value."""
+
+    def __init__(self) -> None:
+        self.scopes = Scopes()
+        self.readings: Counter[Value] = Counter()
+
+    def is_shared(self, x: Value) -> bool:
+        """Whether x is read more than once, so that it would be computed anyway."""
+        return self.readings[x] > 1
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`apply(value, shared)` gives an equal value, or None.
-
-    `shared(x)` says whether x has more than one reader, so that it would be computed anyway.
-    """
+    """`apply(value, context)` gives an equal value, or None."""
 
     name: str
     algebra: str
-    apply: Callable[[Value, Shared], Value | None]
+    apply: Callable[[Value, Context], Value | None]
 
 
-@dataclass(frozen=True)
-class Firing:
-    rule: Rule
-    origin: Origin | None
+def count_readings(values: Sequence[Value]) -> Counter[Value]:
+    """How often each value is read. A reader in a loop that the value lies outside counts twice."""
+    readings = Counter(arg for value in values for arg in value.args)
+    if any(value.op.opens_loop for value in values):
+        scopes = Scopes()
+        readings.update(arg for x in values for arg in x.args if scopes.is_read_repeatedly(arg, x))
+    return readings
 
 
 def rebuilt(value: Value, new: Mapping[Value, Value]) -> Value:
-    """The value, reading the new versions of its arguments and site."""
-    args = tuple(new.get(arg, arg) for arg in value.args)
-    site = value.site and new.get(value.site, value.site)
-    if site is value.site and args == value.args:
+    """The value, reading the new versions of its arguments."""
+    args = tuple([new.get(arg, arg) for arg in value.args])
+    if args == value.args:
         return value
-    return replace(value, args=args, site=site)
+    return Value(value.op, args, value.origin, value.loop, value.as_written, value.is_wide)
 
 
 def substitute(roots: Iterable[Value], changes: Mapping[Value, Value]) -> dict[Value, Value]:
     """The new version of everything under the roots, once `changes` are put in as they are."""
     new = dict(changes)
-    for value in walk(roots, stop=changes.__contains__, sites=True):
+    for value in walk(roots, stop=changes.__contains__):
         new[value] = rebuilt(value, new)
     return new
 
@@ -61,24 +80,32 @@ def remapped(program: Program, new: Mapping[Value, Value]) -> Program:
 def transform(program: Program, change: Callable[[Value, Value], Value]) -> Program:
     """Each value replaced by `change(old, the same with new arguments)`, arguments first."""
     new: dict[Value, Value] = {}
-    for value in walk(program.outputs.values(), sites=True):
-        with originating(value.origin):
+    for value in program.values:
+        with in_place_of(value):
             new[value] = change(value, rebuilt(value, new))
     return remapped(program, new)
 
 
-def remapped_body(body: Body, new: Mapping[Value, Value]) -> Body:
-    parameters, results = ([new.get(x, x) for x in xs] for xs in (body.parameters, body.results))
-    labels = {new.get(x, x): name for x, name in body.labels.items()}
-    return Body(body.name, tuple(parameters), tuple(results), labels)
-
-
-def identity(value: Value) -> Any:
-    """Values with one identity are equal."""
-    if value.op.stochastic:
+def merging_key(value: Value) -> Any:
+    """The key for common-subexpression elimination: values with one key are equal."""
+    if value.op.stochastic or value.op.opens_loop:
         return value
-    attrs = tuple((name, type(item), item) for name, item in value.attrs.items())
-    return value.op, value.args, value.site, value.width, value.rep, attrs
+    return value.op, value.args, value.as_written, value.is_wide
+
+
+def in_layer_order(values: Iterable[Value]) -> list[Value]:
+    """Each after its arguments and otherwise by layer, so that merging keeps the earliest."""
+    return walk(sorted(values, key=lambda x: x.origin.stage if x.origin else 0))
+
+
+def merged(program: Program) -> Program:
+    """With each set of equal values computed once."""
+    known: dict[Any, Value] = {}
+    new: dict[Value, Value] = {}
+    for old in in_layer_order(program.values):
+        value = rebuilt(old, new)
+        new[old] = known.setdefault(merging_key(value), value)
+    return remapped(program, new)
 
 
 def rewrite(program: Program, rules: Sequence[Rule]) -> tuple[Program, list[Firing]]:
@@ -86,44 +113,54 @@ def rewrite(program: Program, rules: Sequence[Rule]) -> tuple[Program, list[Firi
     firings: list[Firing] = []
     known: dict[Any, Value] = {}
     settled: dict[Value, Value] = {}
-    old_readers = Counter(arg for value in program.values for arg in value.args)
-    readers: Counter[Value] = Counter()
+    old_readings, context = count_readings(program.values), Context()
 
     def settle_one(value: Value) -> Value:
-        key = identity(value)
-        if key not in known:
-            known[key] = value
+        key = merging_key(value)
+        if key in known:
+            return known[key]
+        known[key] = value
+        with in_place_of(value):
             for rule in rules:
-                with originating(value.origin):
-                    better = rule.apply(value, lambda x: readers[x] > 1)
-                if better is not None:
-                    firings.append(Firing(rule, value.origin))
+                if (better := rule.apply(value, context)) is not None:
+                    firings.append(Firing(rule.name, rule.algebra, value.origin))
                     known[key] = settle(better)
                     break
         return known[key]
 
     def settle(root: Value) -> Value:
-        for value in walk([root], stop=settled.__contains__, sites=True):
+        for value in walk([root], stop=settled.__contains__):
             result = settle_one(rebuilt(value, settled))
             settled[value] = settled[result] = result
-            readers[result] += old_readers[value]
+            context.readings[result] += old_readings[value]
         return settled[root]
 
-    # Of equal values, the one from the earliest layer is kept.
-    for value in sorted(program.values, key=lambda x: x.origin.stage if x.origin else 0):
+    for value in in_layer_order(program.values):
         settle(value)
     return remapped(program, settled), firings
 
 
+def _with_sites(type: Type, new: Mapping[Value, Value]) -> Type:
+    if isinstance(type, Tensor) and type.site:
+        return type.on(new.get(type.site, type.site))
+    if isinstance(type, Relation):
+        source, target = (new.get(x, x) for x in (type.source, type.target))
+        return replace(type, source=source, target=target)
+    return type
+
+
 def outline(
     name: str, results: Sequence[Value], inputs: Sequence[Value], labels: Mapping[Value, str]
-) -> Body:
+) -> Function:
     """The function from `inputs` to `results`. Every path from a result must end at an input,
     a weight or a number."""
-    parameters = {value: replace(value, op=p.PARAMETER, args=(), attrs={}) for value in inputs}
-    # Sites stay as they were: they say where the rows lie, and are never evaluated.
-    new: dict[Value, Value] = dict(parameters)
-    for value in walk(results, stop=parameters.__contains__):
-        new[value] = replace(value, args=tuple(new[arg] for arg in value.args))
+    new: dict[Value, Value] = {}
+    # Node sets come first and then relations, as the types of the others name them.
+    for x in sorted(inputs, key=lambda x: (not x.is_structure, isinstance(x.type, Relation))):
+        parameter = Parameter(inputs.index(x), _with_sites(x.type, new))
+        new[x] = Value(parameter, (), x.origin)
+    parameters = tuple(new[x] for x in inputs)
+    for value in walk(results, stop=set(inputs).__contains__):
+        new[value] = rebuilt(value, new)
     inner_labels = {copy: labels[value] for value, copy in new.items() if value in labels}
-    return Body(name, tuple(parameters.values()), tuple(new[x] for x in results), inner_labels)
+    return Function(name, parameters, tuple(new[x] for x in results), inner_labels)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.library.table import FUNCTIONS, Call, Count, Number
 
@@ -23,7 +21,7 @@ def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
     """Gaussians at `linspace(0, cutoff, n)`, with their spacing as standard deviation."""
     _require_positive(cutoff)
     if d.width != 1:
-        raise Refusal(f"rbf takes one distance, not {d.type_name}", "pick a channel: d[0:1]")
+        raise Refusal(f"rbf takes one distance, not {d.tensor}", "pick a channel: d[0:1]")
     offset = build.sub(build.mul(d, max(n - 1, 1) / cutoff), call.invoke("range", n))
     return build.pointwise(pw.EXP, build.mul(-0.5, build.mul(offset, offset)))
 
@@ -33,8 +31,7 @@ def envelope(call: Call, d: Value, cutoff: Number) -> Value:
     """`(cos(pi d / cutoff) + 1) / 2`, and 0 beyond the cutoff."""
     _require_positive(cutoff)
     # The cosine is flat where it is cut off, so this minimum leaves no corner.
-    clipped = build.pointwise(pw.MINIMUM, d, cutoff)
-    clipped = replace(clipped, attrs={**clipped.attrs, "smooth": True})
+    clipped = build.pointwise(pw.CUT_OFF, d, cutoff)
     angle = build.mul(clipped, math.pi / cutoff)
     return build.mul(0.5, build.add(build.pointwise(pw.COS, angle), 1))
 
@@ -42,4 +39,4 @@ def envelope(call: Call, d: Value, cutoff: Number) -> Value:
 @FUNCTIONS.add("bases")
 def sinusoid(call: Call, t: Value, n: Count) -> Value:
     """The Transformer's position encoding, sine and cosine in turn, summed over t's channels."""
-    return build.like(t, p.SINUSOID, width=n, rep=build.carrier([t]), n=n)
+    return ops.Sinusoid(n)(t)

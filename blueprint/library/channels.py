@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
 from blueprint.library.table import FUNCTIONS, Call, Count
 
 
@@ -32,20 +30,20 @@ def softmax(call: Call, x: Value) -> Value:
     """Across channels. For a softmax over neighbours, use `attention`."""
     if x.width == 1:
         call.warn("the softmax of one channel is always 1", "over neighbours, use `attention:`")
-    return build.like(x, p.SOFTMAX, rep=build.carrier([x]))
+    return ops.Softmax()(x)
 
 
 @FUNCTIONS.add("channels")
 def log_softmax(call: Call, x: Value) -> Value:
     """The logarithm of `softmax`."""
-    return build.like(x, p.LOG_SOFTMAX, rep=build.carrier([x]))
+    return ops.LogSoftmax()(x)
 
 
 @FUNCTIONS.add("channels")
 def dot(call: Call, a: Value, b: Value, heads: Count | None = None) -> Value:
     """The unscaled sum of a * b in each head. On vectors, one for each channel or head."""
     if a.rep.turns != b.rep.turns:
-        raise Refusal(f"dot of {a.type_name} and {b.type_name}", "to scale a vector, use *")
+        raise Refusal(f"dot of {a.tensor} and {b.tensor}", "to scale a vector, use *")
     product = build.inner(a, b) if a.rep.turns else build.mul(a, b)
     heads = heads or (product.width if a.rep.turns else 1)
     require_divisible(product.width, heads, "heads")
@@ -62,7 +60,7 @@ def norm(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("channels")
 def mean_heads(call: Call, x: Value, heads: Count) -> Value:
     """The mean of that many contiguous blocks of channels."""
-    require_divisible(build.numeric(x).width, heads, "heads")
+    require_divisible(numeric(x).width, heads, "heads")
     return x if heads == 1 else build.div(build.sum_tiles(x, heads), heads)
 
 
@@ -75,28 +73,27 @@ def matvec(call: Call, matrix: Value, x: Value) -> Value:
             f"give it n * {x.width} channels, for n results",
         )
     rows = matrix.width // x.width
-    return build.sum_blocks(build.mul(matrix, build.tile(build.numeric(x), rows)), rows)
+    return build.sum_blocks(build.mul(matrix, build.tile(numeric(x), rows)), rows)
 
 
 @FUNCTIONS.add("channels")
 def one_hot(call: Call, c: Value) -> Value:
     """A channel for each category: 1 for c's, else 0."""
-    if c.rep.categories < 1:
-        raise Refusal(f"one_hot takes a category, not {c.type_name}", "declare it as category(n)")
-    n = c.rep.categories
-    return build.like(c, p.ONE_HOT, width=n, rep=replace(c.rep, categories=0), n=n)
+    if c.categories < 1:
+        raise Refusal(f"one_hot takes a category, not {c.tensor}", "declare it as category(n)")
+    return ops.OneHot()(c)
 
 
 @FUNCTIONS.add("channels", "range")
 def channel_numbers(call: Call, n: Count) -> Value:
     """The constants 0 to n - 1."""
-    return Value(p.RANGE, width=n, attrs={"n": n})
+    return ops.Range(n)()
 
 
 @FUNCTIONS.add("channels")
 def zeros(call: Call, type: Expr) -> Value:
     """Zeros of a type, such as `zeros(vector(8))`."""
-    rep, width = call.type(type)
-    if rep.affine or rep.categories:
-        raise Refusal(f"a {rep.name} has no zero", "use a scalar or a vector")
-    return Value(p.ZEROS, width=width, rep=rep)
+    wanted = call.type(type)
+    if wanted.affine or wanted.categories:
+        raise Refusal(f"a {wanted.kind} has no zero", "use a scalar or a vector")
+    return ops.Zeros(wanted.width, wanted.rep)()

@@ -2,47 +2,53 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import reduce
 
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Apply, Expr, Name
-from blueprint.ir import build, reps
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
+from blueprint.ir import build, ops
+from blueprint.ir import pointwise as pw
+from blueprint.ir.declarations import Init, Keywords, Module
+from blueprint.ir.graph import Tensor, Value
+from blueprint.ir.ops.base import numeric
 from blueprint.library.channels import require_divisible
-from blueprint.library.table import FUNCTIONS, Call, Count, Flag, Number
+from blueprint.library.equivariant import equivariant_features
+from blueprint.library.table import FUNCTIONS, Call, Count, Flag, Number, Size
 
 
-def initialisation(call: Call, init: Expr | None) -> str:
-    """The `init` of a module, for an `init=` argument."""
+def initialisation(call: Call, init: Expr | None) -> Init | None:
+    """How a module's weights are drawn, for an `init=` argument."""
     if init is None:
-        return ""
+        return None
     if isinstance(init, Apply) and init.function.name == "normal":
         given = [*init.args, *(value for key, value in init.keywords if key.name == "std")]
         std = call.constant(given[0]) if len(init.args + init.keywords) == len(given) == 1 else ""
         if isinstance(std, str | bool) or std < 0:
             raise Refusal("normal takes a standard deviation", "write normal(0.02)", span=init.span)
-        return f"nn.init.normal_, std={std}"
+        return Init("normal", std)
     if isinstance(init, Name) and (word := call.constant(init)) in ("glorot", "zeros"):
-        return "nn.init.xavier_uniform_" if word == "glorot" else "nn.init.zeros_"
+        return Init("glorot" if word == "glorot" else "zeros")
     raise Refusal("unknown init", "it is glorot, zeros or normal(std)", "name", init.span)
 
 
-def constants(call: Call, n: int, start: float = 0, init: str = "") -> Value:
+def constants(call: Call, n: int, start: float = 0, init: Init | None = None) -> Value:
     """n learned numbers."""
-    constructor = f"Weight({n}, {start})" if start else f"Weight({n})"
-    return build.weight(call.module(Module(constructor, n, init, "constant")), "weight", n)
+    module = Module("Weight", (n, start) if start else (n,), n, init=init, role="constant")
+    return ops.Weight("weight", n)(call.module(module))
 
 
-def has_free_offset(x: Value) -> bool:
-    """Whether a learned constant can be added without breaking a symmetry."""
-    return not (x.rep.turns or x.rep.odd)
+def layer_keywords(groups: int = 1, bias: bool = True) -> Keywords:
+    """The keywords of a layer's constructor that differ from torch's defaults."""
+    keywords: dict[str, object] = {}
+    if groups > 1:
+        keywords["groups"] = groups
+    if not bias:
+        keywords["bias"] = False
+    return tuple(keywords.items())
 
 
 def warn_of_split_groups(call: Call, x: Value, groups: int) -> None:
-    if groups > 1 and x.op is p.CONCAT:
+    if groups > 1 and type(x.op) is ops.Concat:
         call.warn(
             "groups are contiguous, so a group here sees only one part of the concat",
             "to give each group a share of both, "
@@ -50,30 +56,39 @@ def warn_of_split_groups(call: Call, x: Value, groups: int) -> None:
         )
 
 
+def _as_written(x: Value) -> Value:
+    """Marks a layer's own step. No rewrite passes the mark on to a value with other inputs."""
+    return x.changed(as_written=True)
+
+
 @FUNCTIONS.add("learned")
 def linear(
     call: Call,
     x: Value,
-    n: Count,
+    n: Size,
     *,
     bias: Flag | None = None,
     groups: Count = 1,
     init: Expr | None = None,
 ) -> Value:
-    """`nn.Linear`. On vectors, tangents and pseudoscalars it mixes channels, with no bias."""
-    require_divisible(build.numeric(x).width, groups, "groups")
-    require_divisible(n, groups, "groups")
+    """`nn.Linear`. On vectors, tangents and pseudoscalars it mixes channels, with no bias. With a
+    type for n, it is the general equivariant map to that type."""
+    require_divisible(numeric(x).width, groups, "groups")
     warn_of_split_groups(call, x, groups)
+    if isinstance(n, Tensor):
+        x, n = equivariant_features(call, x, n, groups), n.width
+    require_divisible(n, groups, "groups")
     if bias is None:
-        bias = has_free_offset(x)
+        bias = x.rep.permutes
         if not bias:
-            call.note(f"mixes the channels of {x.type_name}, with no bias")
+            call.note(f"mixes the channels of {x.tensor}, with no bias")
     inputs = x.width // groups
-    constructor = f"nn.Linear({inputs}, {n}{'' if bias else ', bias=False'})"
-    size = n * (inputs + bias)
-    module = call.module(Module(constructor, size, initialisation(call, init), "linear", bias))
-    result = build.as_written(build.linear(x, build.weight(module, "weight", inputs), n, groups))
-    return build.as_written(build.add(result, build.weight(module, "bias", n))) if bias else result
+    size, start = n * (inputs + 1 if bias else inputs), initialisation(call, init)
+    module = call.module(
+        Module("nn.Linear", (inputs, n), size, layer_keywords(bias=bias), start, "linear", bias)
+    )
+    result = _as_written(ops.Linear(n, groups)(x, ops.Weight("weight", inputs)(module)))
+    return _as_written(pw.ADD(result, ops.Weight("bias", n)(module))) if bias else result
 
 
 @FUNCTIONS.add("learned")
@@ -100,30 +115,23 @@ def embed(
     """`nn.Embedding` of a category, or of whole numbers below `size`: a table for each channel."""
 
     def look_up(call: Call, c: Value) -> Value:
-        rows = max(size or 0, c.rep.categories)
-        constructor = f"nn.Embedding({rows}, {n})"
-        module = call.module(Module(constructor, rows * n, initialisation(call, init)))
-        return build.like(c, p.EMBED, module, width=n, rep=reps.SCALAR)
+        rows = max(size or 0, c.categories)
+        module = Module("nn.Embedding", (rows, n), rows * n, init=initialisation(call, init))
+        return ops.Embed(n)(c, call.module(module))
 
-    if c.rep.categories > 0:
-        if size is not None and size < c.rep.categories:
-            raise Refusal(f"a table of {size} rows is too small for {c.type_name}", "drop `size`")
+    if c.categories > 0:
+        if size is not None and size < c.categories:
+            raise Refusal(f"a table of {size} rows is too small for {c.tensor}", "drop `size`")
         return look_up(call, c)
-    if c.rep.categories or c.rep.has_components or size is None:
+    if c.categories or c.rep.has_components or size is None:
         raise Refusal(
-            f"embed takes a category, or whole numbers with `size=`, and this is {c.type_name}",
+            f"embed takes a category, or whole numbers with `size=`, and this is {c.tensor}",
             "declare the input as category(n), or write embed(index, n, size=...)",
         )
     c, looked_up = build.to_site(c, c.site or call.nodes), []
     for axis in range(c.width):
         name = f"the argument of embed, {call.operands[0] if call.operands else 'c'},"
-        labels = build.like(
-            build.channels(c, axis, axis + 1),
-            p.AS_CATEGORY,
-            rep=reps.category(size),
-            size=size,
-            name=name,
-        )
+        labels = ops.AsCategory(size, name)(build.channels(c, axis, axis + 1))
         looked_up.append(look_up(call.part(axis) if c.width > 1 else call, labels))
     return reduce(build.add, looked_up)
 
@@ -131,8 +139,8 @@ def embed(
 @FUNCTIONS.add("learned")
 def bias(call: Call, x: Value) -> Value:
     """x plus a learned constant for each channel, at first 0."""
-    module = call.module(Module(f"Bias({x.width})", x.width, role="bias"))
-    return build.as_written(build.add(x, build.weight(module, "bias", x.width)))
+    module = call.module(Module("Bias", (x.width,), x.width, role="bias"))
+    return _as_written(build.add(x, ops.Weight("bias", x.width)(module)))
 
 
 @FUNCTIONS.add("learned")
@@ -142,7 +150,7 @@ def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
     start = 0 if init is None else "normal" if is_draw else call.constant(init)
     if start == "glorot":
         bound = (6 / (n + 1)) ** 0.5
-        return constants(call, n, init=f"nn.init.uniform_, a={-bound}, b={bound}")
+        return constants(call, n, init=Init("uniform", bound))
     if start == "ones":
         raise Refusal("unknown init", "write init=1", "name")
     if isinstance(start, str):
@@ -152,8 +160,8 @@ def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
 
 def cell_size(call: Call, cell: str, x: Value, n: int) -> int:
     """The parameters of an `nn.LSTM` or `nn.GRU`, which reads scalars."""
-    if build.numeric(x).rep.has_components:
-        raise Refusal(f"{call.name} takes scalars, not {x.type_name}", "take norm(...) of it first")
+    if numeric(x).rep.has_components:
+        raise Refusal(f"{call.name} takes scalars, not {x.tensor}", "take norm(...) of it first")
     return {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2)
 
 
@@ -162,10 +170,11 @@ def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if x.place != "edge":
         x = build.to_site(x, call.nodes)
     assert x.site is not None
-    constructor = f"nn.{cell}({x.width}, {n}, batch_first=True)"
-    module = call.module(Module(constructor, cell_size(call, cell, x, n)))
-    steps = build.like(x, p.RECUR, x.site, module, width=n, rep=replace(x.rep, odd=False))
-    return call.aggregate("last", steps) if x.place == "edge" else steps
+    size = cell_size(call, cell, x, n)
+    module = call.module(Module(f"nn.{cell}", (x.width, n), size, (("batch_first", True),)))
+    if x.place == "edge":
+        return call.aggregate("last", ops.RecurOverNeighbors(n)(x, x.site, module))
+    return ops.Recur(n)(x, x.site, module)
 
 
 @FUNCTIONS.add("learned")
@@ -193,11 +202,10 @@ def dropout(call: Call, x: Value, p: Number = 0.5) -> Value:
 
 
 def dropped(x: Value, chance: float) -> Value:
-    rep = build.unanchored(x)
-    return build.like(x, p.DROPOUT, rep=rep, p=chance) if probability(chance) else x
+    return ops.Dropout(chance)(x) if probability(chance) else numeric(x)
 
 
 @FUNCTIONS.add("random")
 def noise(call: Call, n: Count) -> Value:
     """n standard normal numbers for each node in training, and 0 in eval."""
-    return Value(p.NOISE, (call.nodes,), call.nodes, n, attrs={"n": n})
+    return ops.Noise(n)(call.nodes)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
+from blueprint.ir.declarations import Module
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
-from blueprint.library.learned import constants, has_free_offset
+from blueprint.ir.ops.base import numeric
+from blueprint.library.learned import constants
 from blueprint.library.table import FUNCTIONS, Call, Number
 
 EPSILON = 1e-5
@@ -17,18 +17,18 @@ EPSILON = 1e-5
 def scalar_norm(call: Call, name: str, width: int, eps: float) -> Value:
     if eps <= 0:
         raise Refusal(f"eps must be above 0, but is {eps}")
-    options = "" if eps == EPSILON else f", eps={eps}"
-    return call.module(Module(f"{name}({width}{options})", 2 * width))
+    keywords = () if eps == EPSILON else (("eps", eps),)
+    return call.module(Module(name, (width,), 2 * width, keywords))
 
 
 @FUNCTIONS.add("learned")
 def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
     """`nn.LayerNorm`. On vectors, divides by the root mean square length, with no shift."""
-    if has_free_offset(build.numeric(x)):
+    if numeric(x).rep.permutes:
         if x.width == 1:
             call.warn("layer_norm of one channel is a constant", "it normalises across channels")
-        return build.like(x, p.LAYER_NORM, scalar_norm(call, "nn.LayerNorm", x.width, eps))
-    call.note(f"scales {x.type_name} by its root mean square length, with no shift")
+        return ops.LayerNorm()(x, scalar_norm(call, "nn.LayerNorm", x.width, eps))
+    call.note(f"scales {x.tensor} by its root mean square length, with no shift")
     gain = constants(call, x.width, start=1)
     mean_square = build.div(build.sum_blocks(build.squared_length(x), 1), x.width)
     return build.mul(x, build.div(gain, build.pointwise(pw.ROOT, build.add(mean_square, eps))))
@@ -37,19 +37,17 @@ def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
 @FUNCTIONS.add("learned")
 def batch_norm(call: Call, x: Value) -> Value:
     """`nn.BatchNorm1d` over real rows. On vectors, divides by each channel's typical length."""
-    x = build.to_site(build.numeric(x), x.site or call.nodes)
-    is_causal = call.domain.claimed("causal") is not None
+    x = build.to_site(numeric(x), x.site or call.nodes)
+    is_causal = call.claimed("causal") is not None
     if is_causal and x.place != "sample":
         call.note("takes its causal form: in training, its statistics are of the steps so far")
-    if has_free_offset(x):
+    if x.rep.permutes:
         if is_causal:
             module = scalar_norm(call, "CausalBatchNorm", x.width, EPSILON)
-            return build.like(x, p.BATCH_NORM, module, kind="CausalBatchNorm")
+            return ops.BatchNorm("CausalBatchNorm")(x, module)
         if x.rep.has_components:
             call.note("shares its statistics and affine terms across the point group")
-        return build.like(x, p.BATCH_NORM, scalar_norm(call, "BatchNorm", x.width, EPSILON))
-    call.note(f"scales each channel of {x.type_name} by its typical length, with no shift")
-    module = call.module(Module(f"LengthNorm({x.width})", x.width))
-    return build.mul(
-        x, build.like(build.squared_length(x), p.BATCH_NORM, module, kind="LengthNorm")
-    )
+        return ops.BatchNorm()(x, scalar_norm(call, "BatchNorm", x.width, EPSILON))
+    call.note(f"scales each channel of {x.tensor} by its typical length, with no shift")
+    module = call.module(Module("LengthNorm", (x.width,), x.width))
+    return build.mul(x, ops.BatchNorm("LengthNorm")(build.squared_length(x), module))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
 from blueprint.library.table import FUNCTIONS, Call, Number
 
@@ -55,6 +54,6 @@ def minimum(call: Call, a: Value, b: Value) -> Value:
 @FUNCTIONS.add("pointwise")
 def where(call: Call, condition: Value, a: Value, b: Value) -> Value:
     """a where the condition is not 0, else b. The other adds nothing to any derivative."""
-    if a is b and condition.op is p.LITERAL:
+    if a is b and isinstance(condition.op, ops.Literal):
         return a
     return build.pointwise(pw.WHERE, condition, a, b)

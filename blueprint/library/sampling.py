@@ -2,13 +2,35 @@
 
 from __future__ import annotations
 
-from blueprint.ir.graph import Primitive, Value
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from blueprint.ir.graph import Op, Relation, Type, Value
+from blueprint.ir.traits import Reads
 from blueprint.library.table import Call, Count, EdgeSet, Table
 
-SAMPLED = Primitive(
-    "sampled", "sample_edges({0}, {k}, self.training)", makes="edge", stochastic=True
-)
-ON_SAMPLED = Primitive("on_sampled", "on_sampled({0}, {1})", linear=True, copies=True)
+
+@dataclass(frozen=True)
+class Sampled(Op):
+    """(edges)"""
+
+    k: int
+    reads = Reads.NEIGHBORS
+    stochastic = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Relation(args[0].relation.source, args[0].relation.target)
+
+
+class OnSampled(Op):
+    """(a value on edges, those that were drawn from them)"""
+
+    reads = Reads.LINKED_ROW
+    linear = copies = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return args[0].tensor.on(args[1])
+
 
 SAMPLING = Table()
 
@@ -16,9 +38,9 @@ SAMPLING = Table()
 @SAMPLING.add("neighbors")
 def sample(call: Call, edges: EdgeSet, k: Count) -> Value:
     """In training, at most k of each node's neighbours, drawn anew in each layer. In eval, all."""
-    return Value(SAMPLED, (edges,), edges.site, attrs={"k": k})
+    return Sampled(k)(edges)
 
 
 def on_sampled(x: Value, edges: Value) -> Value | None:
     """A field of the edge set that `edges` samples, or None if `edges` is no sample."""
-    return Value(ON_SAMPLED, (x, edges), edges, x.width, x.rep) if edges.op is SAMPLED else None
+    return OnSampled()(x, edges) if isinstance(edges.op, Sampled) else None

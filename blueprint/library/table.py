@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
-from blueprint.ir.reps import Rep
-
-if TYPE_CHECKING:
-    from blueprint.domains.base import Domain
+from blueprint.groups.representations import Generator, Rep
+from blueprint.ir.declarations import Claim, Module
+from blueprint.ir.graph import Tensor, Value
 
 # A parameter's annotation tells the checker what to make of the argument.
 # `Value` is a field or a number, and `Expr` is the syntax tree as written.
 Count = int  # a constant, 1 or more
 Number = float  # any constant
+Size = int | Tensor  # a count, or a type such as `vector(8)`
 Flag = bool
 Word = str  # a bare name, such as `periodic`
 EdgeSet = Value  # a neighbourhood, such as `edges + self`
@@ -29,10 +27,19 @@ class Call(Protocol):
     """One call in a spec. A function refuses it by raising `Refusal`."""
 
     name: str
-    operands: tuple[str, ...]  # the positional arguments, as written
 
     @property
-    def domain(self) -> Domain: ...
+    def operands(self) -> tuple[str, ...]:
+        """The positional arguments, as written."""
+
+    @property
+    def domain(self) -> Any:
+        """The spec's domain, for that domain's own functions."""
+
+    def claimed(self, name: str) -> Claim | None: ...
+
+    def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:
+        """Those that a learned map between these representations must commute with."""
 
     @property
     def nodes(self) -> Value:
@@ -62,8 +69,8 @@ class Call(Protocol):
     def constant(self, expr: Expr) -> float | bool | str:
         """A number, a flag or a bare word."""
 
-    def type(self, expr: Expr) -> tuple[Rep, int]:
-        """A type such as `vector(8)` and its width. A bare count means scalars."""
+    def type(self, expr: Expr) -> Tensor:
+        """A type such as `vector(8)`. A bare count means scalars."""
 
     def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
         """x reduced over the layer's neighbours, or in a `pool`, over its nodes."""
@@ -74,10 +81,10 @@ class Call(Protocol):
     def warn(self, message: str, help: str) -> None: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameter:
     name: str
-    kind: str  # the annotation: Value, Count, Number, Flag, Word, EdgeSet or Expr
+    kind: str  # the annotation: Value, Count, Size, Number, Flag, Word, EdgeSet or Expr
     required: bool
     default: Any
     variadic: bool
@@ -128,7 +135,7 @@ class Function:
 def usage(name: str, parameters: list[Parameter]) -> str:
     def shown(parameter: Parameter) -> str:
         if parameter.required:
-            return parameter.name + ", ..." * parameter.variadic
+            return f"{parameter.name}, ..." if parameter.variadic else parameter.name
         default = "" if parameter.default is None else str(parameter.default).lower()
         return f"{parameter.name}={default}"
 
@@ -151,3 +158,7 @@ class Table(dict[str, Function]):
 
 
 FUNCTIONS = Table()
+
+
+def where_it_lies(x: Value) -> str:
+    return f"per {x.place}" if x.site else "constant"

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler
 
-from blueprint.checker.judge import judge
 from blueprint.checker.signature import Overrides
 from blueprint.frontend.spec import SpecLike
 from blueprint.minibatch.reach import reach_of
 from blueprint.minibatch.subgraphs import MiniBatch, Subgraphs
 from blueprint.minibatch.whole import WholeGraph
-from blueprint.runtime.core.checks import below, integers, require_shape
+from blueprint.report import judge
+from blueprint.runtime.core.checks import below, integers, require_tensor
 
 Fanout = int | Sequence[int | None] | None
 
@@ -43,7 +43,7 @@ def _seed_numbers(seeds: Any, count: int) -> Tensor:
     is_binary = bool(((seeds == 0) | (seeds == 1)).all())
     # Torch reads uint8 as a mask too.
     if is_binary and seeds.dtype in (torch.bool, torch.uint8):
-        return require_shape(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
+        return require_tensor(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
     if is_binary and seeds.shape == (count,) and count > 2:
         raise ValueError(f"seeds looks like a mask, but is {seeds.dtype}: pass seeds.bool()")
     return below(integers(seeds, "seeds", (seeds.numel(),)), "seeds", count)

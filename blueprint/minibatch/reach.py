@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from blueprint.checker.report import Report
 from blueprint.domains.graph import Graph
 from blueprint.frontend.diagnostics import Diagnostic, SpecError
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import end_of, relation_read
 from blueprint.ir.program import Program
-from blueprint.library.sampling import ON_SAMPLED, SAMPLED
-
-_OVER_GROUPS = (p.AGGREGATE, p.DEGREE, p.GROUP_SOFTMAX, p.RECUR)
-_FROM_LISTED_EDGES = (p.GIVEN_EDGES, p.WITH_LOOPS, SAMPLED)
-_ROW_BY_ROW = (p.ARGUMENT, p.INPUT, p.OUTPUT, p.SAMPLES, p.EXTEND, p.DROP_LOOPS, ON_SAMPLED)
+from blueprint.ir.traits import Reads
+from blueprint.report import Report
 
 _WHOLE_GRAPH = "run the model on whole graphs, batched with `batch`"
 
@@ -32,32 +29,32 @@ class Reach:
 
 def listed_set(edges: Value) -> str:
     """The argument that these edges were made from."""
-    while edges.op is not p.GIVEN_EDGES:
+    while not isinstance(edges.op, ops.GivenEdges):
         edges = edges.args[0]
-    return edges["name"]
+    return edges.op.parameter
 
 
 def _neighbors_read(value: Value) -> Value | None:
     """The edge set, if the value reads all of its edges into a node."""
-    sets = (arg for arg in value.args if arg.op.makes == "edge")
-    return next(sets, None) if value.op in _OVER_GROUPS else None
+    relation = relation_read(value)
+    return relation if relation and relation.is_edge_set else None
 
 
-def _obstacle(value: Value, nodes: Value) -> tuple[str, str] | None:
+def _obstacle(value: Value) -> tuple[str, str] | None:
     """Why the value can't be computed on a neighbourhood, and what to do instead."""
     op = value.op
-    if op is p.OUTPUT and value.place == "sample":
+    if isinstance(op, ops.Output) and value.place == "sample":
         return "is per sample, and a mini-batch holds only part of one", _WHOLE_GRAPH
-    if op.rowwise or op in _ROW_BY_ROW or op in _FROM_LISTED_EDGES or value is nodes:
+    if op.reads in (Reads.ROW, Reads.LINKED_ROW) or _neighbors_read(value):
         return None
-    if op in (p.GATHER, p.SPREAD) or _neighbors_read(value):
+    if value.is_edge_set and op.reads is Reads.NEIGHBORS:
         return None
-    if op.makes == "edge":
+    if value.is_edge_set:
         return (
             "looks for neighbours among all the nodes, and a mini-batch holds only some",
             "list the edges beforehand, and pass them as `edge_index`",
         )
-    if op is p.INDEX:
+    if isinstance(op, ops.Index):
         return "is a node's number, and a mini-batch numbers its nodes anew", "pass it as an input"
     return (
         "reads nodes at any distance, and a mini-batch holds only those near its seeds",
@@ -76,7 +73,7 @@ def _refusals(report: Report) -> Iterator[Diagnostic]:
     for value in report.program.values:
         if not spoiled.isdisjoint(value.args):
             spoiled.add(value)
-        elif obstacle := _obstacle(value, signature.domain.layout.nodes):
+        elif obstacle := _obstacle(value):
             spoiled.add(value)
             origin = value.origin
             span = origin.span if origin else signature.document.key_span(("layers",))
@@ -90,7 +87,7 @@ def _refusals(report: Report) -> Iterator[Diagnostic]:
 
 
 def _hops(program: Program) -> dict[str, int]:
-    hops = {x["name"]: 0 for x in program.values if x.op is p.GIVEN_EDGES}
+    hops = {x.op.parameter: 0 for x in program.values if isinstance(x.op, ops.GivenEdges)}
     # The furthest from a seed that a value is needed; for an edge, at its receiver and its sender.
     furthest: dict[Value, tuple[int, int]] = {}
     for value in reversed(program.values):
@@ -99,8 +96,8 @@ def _hops(program: Program) -> dict[str, int]:
             name = listed_set(edges)
             hops[name] = max(hops[name], i + 1)
             j = max(j, i + 1)
-        elif value.op is p.GATHER:
-            i = j = i if value["end"] == "i" else j
+        elif end := end_of(value):
+            i = j = i if end == "i" else j
         for arg in value.args:
             known_i, known_j = furthest.get(arg, (0, 0))
             furthest[arg] = max(known_i, i), max(known_j, j)

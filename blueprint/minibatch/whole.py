@@ -8,14 +8,14 @@ from typing import Any
 from torch import Tensor
 
 from blueprint.backends.torch.data import listed_edges, reader, reads_positions
+from blueprint.domains.graph.operations import BatchedNodes
 from blueprint.frontend.diagnostics import suggest
-from blueprint.ir import primitives as p
+from blueprint.ir import ops
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.minibatch.reach import listed_set
 from blueprint.runtime.core import data
-from blueprint.runtime.core.checks import below, index_rows, require_tensor
-from blueprint.runtime.core.nodes import whole_number
+from blueprint.runtime.core.checks import below, integers, require_tensor, whole_number
 
 
 def _by_name(program: Program, graph: Any) -> dict[str, Any]:
@@ -44,7 +44,8 @@ def _with_edge_lists(program: Program, given: dict[str, Any]) -> dict[str, Any]:
                 given[name], name, given[edges.weights], *fields
             )
         else:
-            given[name] = data.edge_list(given[name], name, *fields)
+            data.require_sorted(given[name], name, *fields)
+            given[name] = data.edge_list(given[name], name)
     return given
 
 
@@ -56,7 +57,7 @@ def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
 
 
 def _edge_list(x: Any, name: str, size: int) -> Tensor:
-    return below(index_rows(x, name, 2, "edges"), name, size).cpu()
+    return below(integers(x, name, (2, "edges")), name, size).cpu()
 
 
 class WholeGraph:
@@ -64,7 +65,8 @@ class WholeGraph:
 
     def __init__(self, program: Program, graph: Any) -> None:
         given = _with_edge_lists(program, _by_name(program, graph))
-        counter = next(x for x in program.values if x.op.makes == "node")["name"]
+        counted_by = (x.op.parameter for x in program.values if isinstance(x.op, BatchedNodes))
+        counter = next(counted_by, "num_nodes")
         self.is_counted = counter == "num_nodes"
         if self.is_counted:
             self.size = whole_number(given[counter], counter)
@@ -73,23 +75,23 @@ class WholeGraph:
         else:
             self.size = len(given[counter])
         self.edge_sets = {
-            x["name"]: _edge_list(given[x["name"]], x["name"], self.size)
+            x.op.parameter: _edge_list(given[x.op.parameter], x.op.parameter, self.size)
             for x in program.values
-            if x.op is p.GIVEN_EDGES
+            if isinstance(x.op, ops.GivenEdges)
         }
         self.per_node: dict[str, Tensor] = {} if self.is_counted else {counter: given[counter]}
         self.per_edge: dict[str, dict[str, Tensor]] = {name: {} for name in self.edge_sets}
         # An input that no output reads still has its place in `forward`.
         self.fixed: dict[str, Any] = {x.name: None for x in program.arguments[:1]}
         for x in program.values:
-            if x.op is p.INPUT:
-                self._add(x.args[0]["name"], x.args[1], given)
+            if isinstance(x.op, ops.Input):
+                self._add(x.op.parameter, x, given)
 
-    def _add(self, name: str, site: Value, given: Mapping[str, Any]) -> None:
-        if site.op.makes == "node":
+    def _add(self, name: str, x: Value, given: Mapping[str, Any]) -> None:
+        if x.place == "node":
             self.per_node[name] = _with_rows(given[name], name, self.size, "nodes")
-        elif site.op.makes == "edge":
-            edges = listed_set(site)
+        elif x.place == "edge":
+            edges = listed_set(x.args[1])
             rows = self.edge_sets[edges].shape[1]
             self.per_edge[edges][name] = _with_rows(given[name], name, rows, f"edges of {edges}")
         else:

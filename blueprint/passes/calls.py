@@ -6,95 +6,132 @@ F.linear(x, self.w.weight) + self.w.bias   becomes   self.w(x)
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value, originating, users, walk
+from blueprint.ir.graph import OPAQUE, Op, Type, Value
+from blueprint.ir.ops.base import RowOp, linear_in
+from blueprint.ir.ops.constants import module_of
 from blueprint.ir.patterns import is_bias_layer
 from blueprint.ir.program import Program
-from blueprint.ir.pullbacks import RECORDED_RESULT
+from blueprint.ir.pullbacks import pullback
 from blueprint.ir.reverse import differentiated
-from blueprint.ir.rewrite import rebuilt, remapped, remapped_body, transform
+from blueprint.ir.rewrite import count_readings, transform
+from blueprint.ir.traits import Reads
 
 # From a value that reads a layer, and whether the call may be slower, to that call.
 AsCall = Callable[[Value, bool], Value | None]
 
-AFFINE = Primitive("linear", "F.linear({0}, {1}, {2})", rowwise=True)
+
+@dataclass(frozen=True)
+class Affine(RowOp):
+    """(value, matrix, bias)"""
+
+    outputs: int
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], self.outputs)
 
 
-def _recording(value: Value) -> str:
-    if value["form"] == "{1}({0})":
-        return "Recording({1}, {0})"
-    call = value["form"].replace("{0}", "x").replace("{1}", "layer")
-    return f"Recording({{1}}, {{0}}, lambda layer, x: {call})"
+@dataclass(frozen=True)
+class OpaqueCall(Op):
+    """A `call` that `grad` knows nothing of, and so makes again for each derivative."""
+
+    call: Op
+    reads = Reads.SAMPLE
+    calls = stochastic = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return self.call.result_type(args)
 
 
-RECORDING = Primitive("recording", _recording, calls=True, stochastic=True)  # (input, module)
-# A call that `grad` knows nothing of, and so makes again for each derivative.
-OPAQUE_CALL = Primitive("called", lambda value: value["form"], calls=True, stochastic=True)
+class Recording(OpaqueCall):
+    """(input, submodule): the call, kept so that autograd can go back through it."""
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return OPAQUE
 
 
-def _module_of(weight: Value) -> Value:
-    return weight.args[0]
+class RecordedResult(Op):
+    """(the call's input, its recording)"""
+
+    reads = Reads.SAMPLE
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        recording = args[1]
+        assert isinstance(recording.op, Recording)
+        return recording.op.call.result_type(recording.args)
+
+
+@dataclass(frozen=True)
+class RecordedGradient(Op):
+    """(the gradient by a call's result, its recording): that by its input, of this width."""
+
+    width: int
+    reads = Reads.SAMPLE
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], self.width)
+
+
+@pullback.register
+def _recorded(op: RecordedResult, value: Value, g: Value, number: int) -> Value | None:
+    x, recording = value.args
+    return None if number else RecordedGradient(x.width)(g, recording)
+
+
+def _called(value: Value, op: Op, *args: Value) -> Value:
+    return value.changed(op=op, args=args, as_written=False)
 
 
 def linear_call(value: Value, at_any_cost: bool = False) -> Value | None:
     """The call of an `nn.Linear`, if the value is the last of that layer's own steps."""
-    if "as_written" not in value.attrs:
+    if not value.as_written:
         return None
     product = value.args[0] if value.op is pw.ADD else value
-    if product.op is not p.LINEAR or "as_written" not in product.attrs:
+    if not isinstance(product.op, ops.Linear) or not product.as_written:
         return None
-    module = _module_of(product.args[1])
-    if module["module"].has_bias != (value.op is pw.ADD):
+    x, submodule = product.args[0], product.args[1].args[0]
+    if module_of(submodule).has_bias != (value.op is pw.ADD):
         return None
-    if value.op is pw.ADD and _module_of(value.args[1]) is not module:
+    if value.op is pw.ADD and value.args[1].args[0] is not submodule:
         return None
-    if product["groups"] > 1 and not at_any_cost:
+    if product.op.groups > 1 and not at_any_cost:
         return None
-    args, attrs = (product.args[0], module), {"groups": product["groups"]}
-    return replace(value, op=p.CALL_LINEAR, args=args, attrs=attrs)
+    return _called(value, ops.CallLinear(product.width, product.op.groups), x, submodule)
 
 
 def _other_call(value: Value) -> Value | None:
-    if value.op is p.WEIGHT and _module_of(value)["module"].role == "constant":
-        return replace(value, op=p.CALL_CONSTANT, attrs={})
+    if isinstance(value.op, ops.Weight) and module_of(value).role == "constant":
+        return _called(value, ops.CallConstant(value.width), value.args[0])
     if is_bias_layer(value):
         x, bias = value.args
-        return replace(value, op=p.CALL_BIAS, args=(x, _module_of(bias)), attrs={})
+        return _called(value, ops.CallBias(), x, bias.args[0])
     return None
 
 
 def _as_affine(value: Value) -> Value | None:
     product, bias = value.args
-    fits = bias.op is p.WEIGHT and bias.width == product.width and not is_bias_layer(value)
-    if fits and product.op is p.LINEAR and product["groups"] == 1:
-        return replace(value, op=AFFINE, args=(*product.args, bias))
+    fits = isinstance(bias.op, ops.Weight) and bias.width == product.width
+    if fits and product.op == ops.Linear(product.width) and not is_bias_layer(value):
+        return _called(value, Affine(product.width), *product.args, bias)
     return None
-
-
-def _respelled(results: Sequence[Value], as_call: AsCall | None) -> dict[Value, Value]:
-    values = walk(results, sites=True)
-    readers = users(values)
-    new: dict[Value, Value] = {}
-    for old in values:
-        value = rebuilt(old, new)
-        if as_call and "step" in value.attrs:
-            step = remapped_body(value["step"], _respelled(value["step"].results, as_call))
-            value = replace(value, attrs={**value.attrs, "step": step})
-        call = linear_call(value)
-        if call is None and as_call:
-            call = _other_call(value) or as_call(value, False)
-        if call is None and value.op is pw.ADD and len(readers[old.args[0]]) == 1:
-            call = _as_affine(value)
-        new[old] = call or value
-    return new
 
 
 def with_free_calls(program: Program, as_call: AsCall | None = None) -> Program:
     """Calls each layer that the rewrites left whole. Without `as_call`, only the linear ones."""
-    return remapped(program, _respelled(list(program.outputs.values()), as_call))
+    readings = count_readings(program.values)
+
+    def called(old: Value, value: Value) -> Value:
+        call = linear_call(value)
+        if call is None and as_call:
+            call = _other_call(value) or as_call(value, False)
+        if call is None and value.op is pw.ADD and readings[old.args[0]] == 1:
+            call = _as_affine(value)
+        return call or value
+
+    return transform(program, called)
 
 
 def with_every_call(program: Program, as_call: AsCall) -> Program:
@@ -112,13 +149,10 @@ def _with_recordings(program: Program) -> Program:
     is_nested = any(x.op.differentiates for x in crossed)
 
     def record(old: Value, value: Value) -> Value:
-        if old not in crossed or not value.op.calls or value.op is p.RECUR:
+        if old not in crossed or not value.op.calls or isinstance(value.op, ops.Recur):
             return value
-        attrs = {**value.attrs, "form": value.op.form(value)}
         if is_nested:
-            return replace(value, op=OPAQUE_CALL, attrs=attrs)
-        with originating(value.origin):
-            recording = Value(RECORDING, value.args, attrs=attrs)
-        return replace(value, op=RECORDED_RESULT, args=(value.args[0], recording), attrs={})
+            return OpaqueCall(value.op)(*value.args)
+        return RecordedResult()(value.args[0], Recording(value.op)(*value.args))
 
     return transform(program, record) if crossed else program

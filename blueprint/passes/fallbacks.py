@@ -3,7 +3,7 @@
     if are_plain(self, "near"):
         h = neighbor_sum(F.linear(x, self.near.weight), edges) + self.near.bias
     else:
-        (h,) = self._calling_layers1(x, edges)
+        h = self._h_by_calls(x, edges)
 
 A spec is compiled twice: `fast` with all its rewrites, and `calling` with every layer called. Most
 of the spec's values are in both, and there the two can change places. A fallback is the smallest
@@ -15,40 +15,57 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Body, Value, users, walk
+from blueprint.ir import loops, ops
+from blueprint.ir.graph import Value, walk
+from blueprint.ir.names import Names
 from blueprint.ir.program import Fallback, Program
 from blueprint.ir.rewrite import outline
 
-_NOT_COMPUTED = (*p.INLINE, p.ARGUMENT)
+
+def _is_computed(x: Value) -> bool:
+    return not (x.op.inline or isinstance(x.op, ops.Argument))
 
 
-def _with_bodies(value: Value) -> Iterator[Value]:
-    yield value
-    for body in (item for item in value.attrs.values() if isinstance(item, Body)):
-        for inner in walk(body.results):
-            yield from _with_bodies(inner)
+def _operands(x: Value) -> list[Value]:
+    """The computed values that x reads, also through those that are written out in place."""
+    return [y for arg in x.args for y in ([arg] if _is_computed(arg) else _operands(arg))]
+
+
+def _readers(program: Program) -> dict[Value, list[Value]]:
+    found: dict[Value, list[Value]] = {x: [] for x in program.values if _is_computed(x)}
+    for x in found:
+        for operand in _operands(x):
+            found[operand].append(x)
+    return found
+
+
+def with_functions(values: Iterable[Value]) -> Iterator[Value]:
+    """These values, and those of the functions that they call."""
+    for value in values:
+        yield value
+        for function in value.op.functions:
+            yield from with_functions(walk(function.results))
 
 
 def _layers_used(value: Value) -> Iterator[tuple[Value, bool]]:
     """Each layer that the value uses, and whether it is called."""
-    for x in _with_bodies(value):
-        for arg in x.args if x.op is not p.WEIGHT else ():
-            if arg.op is p.WEIGHT:
+    for x in with_functions([value]):
+        for arg in () if isinstance(x.op, ops.Weight) else x.args:
+            if isinstance(arg.op, ops.Weight):
                 yield arg.args[0], False
-            elif arg.op is p.MODULE:
+            elif isinstance(arg.op, ops.Submodule):
                 yield arg, x.op.calls
 
 
 def layers_read(values: Iterable[Value]) -> list[Value]:
     read = (layer for x in values for layer, is_called in _layers_used(x) if not is_called)
-    return sorted(set(read), key=lambda layer: layer["number"])
+    return list(dict.fromkeys(read))
 
 
 def _twins(fast: Program, calling: Program) -> dict[Value, Value]:
     """For values of `fast`, the equal ones of `calling`."""
-    left = {x for x in fast.values if x.op not in (*_NOT_COMPUTED, p.SAMPLES)}
-    right, twins = set(calling.values), {}
+    left, right = (set(filter(_is_computed, x.values)) for x in (fast, calling))
+    twins = {}
     for first, x in fast.traced.items():
         if x in left and (y := calling.traced[first]) in right:
             twins[x] = y
@@ -61,9 +78,10 @@ def _tied(values: Iterable[Value], paired: set[Value]) -> set[Value]:
     """The unpaired values that can't be computed twice, or that use a layer, and what follows."""
     tied: set[Value] = set()
     for x in values:
-        if x in paired or x.op in _NOT_COMPUTED:
+        if x in paired or not _is_computed(x):
             continue
-        if x.op.stochastic or any(_layers_used(x)) or not tied.isdisjoint(x.args):
+        is_unique = x.op.stochastic or x.op.opens_loop
+        if is_unique or any(_layers_used(x)) or not tied.isdisjoint(_operands(x)):
             tied.add(x)
     return tied
 
@@ -87,19 +105,19 @@ def _cycles(roots: Iterable[Value], needs: Callable[[Value], list[Value]]) -> li
 def _parts(fast: Program, calling: Program, twins: Mapping[Value, Value]) -> list[list[Value]]:
     """The sets of values of `fast` that read a layer, and that must be swapped as a whole."""
     place = {x: number for number, x in enumerate(fast.values)}
-    readers, others = users(fast.values), users(calling.values)
+    readers, others = _readers(fast), _readers(calling)
     # The two programs share values that no pass changed. Twins count as one value.
     as_fast = {y: x for x, y in twins.items()}
     tied = _tied(fast.values, set(twins)) | _tied(calling.values, set(as_fast))
 
     def needs(x: Value) -> list[Value]:
         found: list[Value] = []
-        if x in place:
-            found += [*x.args, *readers[x]] if x in tied else x.args
+        if x in readers:
+            found += [*_operands(x), *readers[x]] if x in tied else _operands(x)
         if (y := twins.get(x, x)) in others:
-            linked = [*y.args, *others[y]] if x in tied else y.args
+            linked = [*_operands(y), *others[y]] if x in tied else _operands(y)
             found += (as_fast.get(z, z) for z in linked)
-        return [y for y in found if y.op not in _NOT_COMPUTED]
+        return found
 
     while True:
         components = _cycles(fast.outputs.values(), needs)
@@ -112,34 +130,74 @@ def _parts(fast: Program, calling: Program, twins: Mapping[Value, Value]) -> lis
             for x in part
             if x not in twins and not part.issuperset(readers[x])
         }
-        if not leaking:
+        if leaking <= tied:
             return parts
         tied |= leaking
 
 
+def _loops_around(x: Value, scopes: loops.Scopes) -> set[Value]:
+    found, counter = set(), scopes[x]
+    while counter:
+        found.add(counter)
+        counter = counter.loop
+    return found
+
+
+def _loops_crossed(part: list[Value], scopes: loops.Scopes) -> set[Value]:
+    """The loops that must switch as a whole: those that hold only some of the part, and cells,
+    which would otherwise ask at every step."""
+    around = [_loops_around(x, scopes) for x in part]
+    shared = {x for x in set.intersection(*around) if isinstance(x.op, loops.Round)}
+    return set.union(*around) - shared
+
+
+def _paired_parts(fast: Program, calling: Program) -> tuple[dict[Value, Value], list[list[Value]]]:
+    twins, scopes = _twins(fast, calling), loops.Scopes()
+    while True:
+        parts = _parts(fast, calling, twins)
+        crossed = {counter for part in parts for counter in _loops_crossed(part, scopes)}
+        inside = [
+            x
+            for x in twins
+            if not crossed.isdisjoint(_loops_around(x, scopes))
+            or (isinstance(x.op, loops.Loop) and x.args[0] in crossed)
+        ]
+        if not inside:
+            return twins, parts
+        for x in inside:
+            del twins[x]
+
+
 def with_fallbacks(fast: Program, calling: Program) -> Program:
     assert not layers_read(calling.values), "a rewrite has taken a called layer apart"
-    twins = _twins(fast, calling)
-    as_fast = {y: x for x, y in twins.items()}
-    parts, readers = _parts(fast, calling, twins), users(fast.values)
+    twins, parts = _paired_parts(fast, calling)
+    names = Names(fast.labels, fast.values)
+    as_fast, readers = {y: x for x, y in twins.items()}, _readers(fast)
 
     def inputs_of(part: list[Value]) -> list[Value]:
         """In `calling`."""
         own = {twins[x]: None for x in part if x in twins}
 
         def is_given(y: Value) -> bool:
-            return y.op is p.ARGUMENT or (y in as_fast and y not in own)
+            return isinstance(y.op, ops.Argument) or (y in as_fast and y not in own)
 
         return list({arg: None for y in walk(own, is_given) for arg in y.args if is_given(arg)})
 
+    calling_labels = dict(calling.labels)
     inputs = [inputs_of(part) for part in parts]
     read_elsewhere = {*fast.outputs.values(), *(as_fast.get(y) for given in inputs for y in given)}
     fallbacks = []
     for part, given in zip(parts, inputs, strict=True):
         inside = set(part)
         results = [x for x in part if x in read_elsewhere or not inside.issuperset(readers[x])]
-        body = outline("calling_layers", [twins[x] for x in results], given, calling.labels)
+        name = f"{names(results[-1])}_by_calls"
+        function = outline(
+            name,
+            [twins[x] for x in results],
+            given,
+            calling_labels | {y: names(as_fast.get(y, y)) for y in given},
+        )
         own_inputs = tuple(as_fast.get(y, y) for y in given)
         layers = tuple(layers_read(part))
-        fallbacks.append(Fallback(layers, tuple(part), own_inputs, tuple(results), body))
+        fallbacks.append(Fallback(layers, tuple(part), own_inputs, tuple(results), function))
     return replace(fast, fallbacks=tuple(fallbacks))

@@ -1,22 +1,25 @@
-"""Arithmetic that does nothing, as params of 0 and 1 leave behind."""
+"""Arithmetic that does nothing, as params of 0 and 1 leave behind.
+
+1 * x + 0   becomes   x
+"""
 
 from __future__ import annotations
 
-from blueprint.ir import build
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Value
-from blueprint.ir.rewrite import Rule, Shared
+from blueprint.ir.graph import Op, Value
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.rewrite import Context, Rule
 
-_NEUTRAL = {pw.ADD: 0, pw.SUB: 0, pw.MUL: 1, pw.DIV: 1, pw.POW: 1}
+_NEUTRAL: dict[Op, int] = {pw.ADD: 0, pw.SUB: 0, pw.MUL: 1, pw.DIV: 1, pw.POW: 1}
 
 
-def _drop_neutral(value: Value, shared: Shared) -> Value | None:
-    if value.op not in _NEUTRAL:
+def _drop_neutral(value: Value, context: Context) -> Value | None:
+    if not isinstance(value.op, pw.Pointwise) or value.op not in _NEUTRAL:
         return None
     left, right = value.args
-    if build.number_of(right) == _NEUTRAL[value.op]:
+    if number_of(right) == _NEUTRAL[value.op]:
         return left
-    if value.op in (pw.ADD, pw.MUL) and build.number_of(left) == _NEUTRAL[value.op]:
+    if value.op in (pw.ADD, pw.MUL) and number_of(left) == _NEUTRAL[value.op]:
         return right
     return None
 

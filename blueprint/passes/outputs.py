@@ -1,32 +1,40 @@
-"""An output is the caller's to edit in place, so it shares memory with nothing."""
+"""An output is the caller's to edit in place, so it shares memory with nothing.
+
+return x[..., 0:2]   becomes   return x[..., 0:2].clone()
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from blueprint.ir import primitives as p
+from blueprint.ir import loops, ops
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import remapped
-from blueprint.passes.recognise import ATTEND, OVER_SAMPLE, SAMPLE_SIZE
-
-# These may be views of an input or a weight, be expanded, or be kept for the backward pass.
-_NOT_THEIR_OWN = (p.INPUT, p.DROPOUT, p.COMPONENTS, ATTEND, OVER_SAMPLE, SAMPLE_SIZE)
+from blueprint.passes.recognise import Attention, OverSample, SampleSize
 
 
 def _may_share(x: Value) -> bool:
-    if x.op is p.PICK:
-        return x["number"] in x.args[0].attrs.get("keeps", ())
-    return x.op.copies or x.op in _NOT_THEIR_OWN or x.attrs.get("how") in ("first", "last")
+    """Whether x may be a view, be expanded, or be kept for the backward pass."""
+    if isinstance(x.op, loops.Final):
+        return _may_share(x.op.source(x.args))
+    if isinstance(x.op, ops.Pick):
+        results = x.args[0].op
+        return isinstance(results, ops.SeveralResults) and results.keeps(x.op.number)
+    views = ops.Input | ops.Dropout | ops.Components | loops.Carried | loops.OfRound
+    if x.op.copies or isinstance(x.op, views | Attention | OverSample | SampleSize):
+        return True
+    return aggregator(x) in ("first", "last")
 
 
 def with_own_outputs(program: Program) -> Program:
     given: set[Value] = set()
     new = {}
     for output in program.outputs.values():
+        assert isinstance(output.op, ops.Output)
         x = output.args[0]
         if x in given or _may_share(x):
-            form = output["form"].replace("{0}", "{0}.clone()", 1)
-            new[output] = replace(output, attrs={**output.attrs, "form": form})
+            new[output] = output.changed(op=replace(output.op, is_copied=True))
         given.add(x)
     return remapped(program, new)

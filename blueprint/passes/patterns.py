@@ -2,51 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from blueprint.ir import build
+from blueprint.ir import build, loops, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value, walk
-from blueprint.ir.patterns import factors, sent
-from blueprint.ir.rewrite import Shared
+from blueprint.ir.graph import Op, Value, walk
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.patterns import end_of, factors, sent
+from blueprint.ir.rewrite import Context
+from blueprint.ir.traits import Reads
 
-WHERE_READ = Primitive("read", "where_read({0}, {1}, {end!r})")
 _GUARDED = (pw.INV_SQRT, pw.INV_LENGTH)  # these are 0 at 0
 
 
-def _may_be_infinite(x: Value) -> bool:
-    def is_formula(value: Value) -> bool:
-        return isinstance(value.op, pw.Pointwise) or value.op in (p.CONCAT, p.SLICE)
+@dataclass(frozen=True)
+class WhereRead(Op):
+    """(node value, edges): the value, with 0 at the nodes that are this end of no edge."""
 
-    formula = walk([x], stop=lambda value: value.site is None or not is_formula(value))
-    return any(not is_total(value) and value.op not in _GUARDED for value in formula)
+    end: ops.End
+    reads = Reads.NEIGHBORS
+
+
+def may_be_infinite(x: Value) -> bool:
+    def operands(value: Value) -> Sequence[Value]:
+        if isinstance(value.op, loops.Final):
+            return [value.op.source(value.args)]
+        is_formula = isinstance(value.op, pw.Pointwise | ops.Concat | ops.Slice)
+        return value.args if is_formula else ()
+
+    for value in walk([x], stop=lambda value: value.site is None, reads=operands):
+        if isinstance(value.op, loops.Carried) and not value.op.is_finite:
+            return True
+        if isinstance(value.op, pw.Pointwise) and not (is_total(value) or value.op in _GUARDED):
+            return True
+    return False
 
 
 def is_total(value: Value) -> bool:
     """Whether it is finite, with its derivative, for all finite arguments."""
     if value.op in (pw.DIV, pw.POW):
-        number = build.number_of(value.args[1])
+        number = number_of(value.args[1])
         return bool(number) if value.op is pw.DIV else number in range(1, 9)
     return value.op.total
 
 
 def source(copy: Value) -> Value:
-    """What a gather, spread or broadcast copies, made safe to compute with on every row.
+    """What a gather or a broadcast copies, made safe to compute with on every row.
 
     A value such as `1 / degree` is infinite just where no edge reads it. A product there would
     put 0 * inf into a gradient.
     """
     x, edges = copy.args
-    if copy.op is p.GATHER and not edges.op.has_loops and _may_be_infinite(x):
-        return build.like(x, WHERE_READ, edges, end=copy["end"])
+    if (end := end_of(copy)) and not edges.relation.has_loops and may_be_infinite(x):
+        return WhereRead(end)(x, edges)
     return x
 
 
-def split_weight(message: Value, shared: Shared) -> tuple[Value | None, Value]:
+def split_weight(message: Value, context: Context) -> tuple[Value | None, Value]:
     """The message as one number for each edge, if it has such a factor, times the rest."""
     weight = None
-    while not shared(message):
+    while not context.is_shared(message):
         found = [
             (w, rest)
             for w, rest in factors(message)
@@ -64,7 +80,7 @@ def weighted(weight: Value | None, x: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class Affine:
+class LinearLayer:
     product: Value
     bias: Value | None
 
@@ -73,19 +89,19 @@ class Affine:
         return self.product.args[0]
 
 
-def affine(x: Value, shared: Shared) -> Affine | None:
+def affine(x: Value, context: Context) -> LinearLayer | None:
     """x as a `linear` that nothing else reads."""
-    if shared(x):
+    if context.is_shared(x):
         return None
-    if x.op is p.LINEAR:
-        return Affine(x, None)
-    if x.op is pw.ADD and x.args[0].op is p.LINEAR and x.args[1].site is None:
+    if isinstance(x.op, ops.Linear):
+        return LinearLayer(x, None)
+    if x.op is pw.ADD and isinstance(x.args[0].op, ops.Linear) and x.args[1].site is None:
         product, bias = x.args
         fits = (product.width, product.rep.size) == (x.width, x.rep.size)
-        return Affine(product, bias) if fits and not shared(product) else None
+        return LinearLayer(product, bias) if fits and not context.is_shared(product) else None
     return None
 
 
 def applied_to(product: Value, x: Value) -> Value:
     """The same matrix, times x."""
-    return build.linear(x, product.args[1], product.width, product["groups"])
+    return product.op(x, product.args[1])

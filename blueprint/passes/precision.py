@@ -1,20 +1,25 @@
-"""Half precision holds whole numbers only up to 256 or 2,048, too few for a place or a label."""
+"""Half precision holds whole numbers only up to 256 or 2,048, too few for a place or a label.
+
+In `sinusoid(2 * index, 8)`, the index and the product are worked out in float32.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.patterns import end_of
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, transform
 
-_READ_EXACTLY = (p.AS_CATEGORY, p.SINUSOID, *pw.COMPARISONS)
+
+def _reads_exactly(x: Value) -> bool:
+    return isinstance(x.op, ops.AsCategory | ops.Sinusoid) or x.op in pw.COMPARISONS
 
 
 def _is_source(x: Value) -> bool:
-    return x.op.whole or x.op is p.AS_NUMBER
+    return x.op.whole or isinstance(x.op, ops.AsNumber)
 
 
 def with_exact_counts(program: Program) -> Program:
@@ -22,17 +27,18 @@ def with_exact_counts(program: Program) -> Program:
     wide: dict[Value, Value] = {}
 
     def widen(x: Value) -> None:
-        is_arithmetic = isinstance(x.op, pw.Pointwise) and x.op not in _READ_EXACTLY
+        is_arithmetic = isinstance(x.op, pw.Pointwise) and not _reads_exactly(x)
         if _is_source(x):
-            wide[x] = replace(x, attrs={**x.attrs, "wide": True})
-        elif is_arithmetic or x.op in (p.SLICE, p.GATHER):
-            numbers = [arg for arg in x.args if arg.width and arg.op is not p.LITERAL]
+            wide[x] = x.changed(is_wide=True)
+        elif is_arithmetic or isinstance(x.op, ops.Slice) or end_of(x):
+            numbers = [arg for arg in x.args if arg.width and number_of(arg) is None]
             if all(arg in wide for arg in numbers):
                 wide[x] = rebuilt(x, wide)
 
-    def respell(_: Value, x: Value) -> Value:
+    def read_exactly(_: Value, x: Value) -> Value:
         widen(x)
-        return rebuilt(x, wide) if x.op in _READ_EXACTLY else x
+        return rebuilt(x, wide) if _reads_exactly(x) else x
 
-    has_counts = any(map(_is_source, program.values))
-    return transform(program, respell) if has_counts else program
+    if any(map(_is_source, program.values)) and any(map(_reads_exactly, program.values)):
+        return transform(program, read_exactly)
+    return program

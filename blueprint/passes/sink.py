@@ -1,14 +1,23 @@
-"""What is linear moves out of `sum` and `mean`, from the edges to the nodes."""
+"""What is linear moves out of `sum` and `mean`, from the edges to the nodes.
+
+sum(linear(message))   becomes   W sum(message) + b degree
+"""
 
 from __future__ import annotations
 
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import is_additive, is_learned_sum, received
-from blueprint.ir.rewrite import Rule, Shared
-from blueprint.passes.patterns import Affine, affine, applied_to, source, split_weight, weighted
+from blueprint.ir.patterns import aggregator, end_of, is_additive, is_learned_sum, received
+from blueprint.ir.rewrite import Context, Rule
+from blueprint.passes.patterns import (
+    LinearLayer,
+    affine,
+    applied_to,
+    source,
+    split_weight,
+    weighted,
+)
 
 # Past this, summing the wide input costs more than the narrow product on each edge saves.
 _MOST_WIDENING = 4
@@ -16,58 +25,62 @@ _MOST_WIDENING = 4
 
 def total_weight(total: Value, weight: Value | None) -> Value:
     """What the aggregate gives for a message of 1."""
-    edges, how = total.args[1], total["how"]
+    edges = total.args[1]
     if weight is not None:
-        return build.aggregate(weight, edges, how)
-    count = build.degree(edges)
-    return count if how == "sum" else build.pointwise(pw.MINIMUM, count, 1)
+        return total.op(build.to_site(weight, edges), edges)
+    count = ops.Degree()(edges)
+    return count if aggregator(total) == "sum" else build.pointwise(pw.MINIMUM, count, 1)
 
 
-def after_aggregating(total: Value, weight: Value | None, layer: Affine, x: Value) -> Value:
+def after_aggregating(total: Value, weight: Value | None, layer: LinearLayer, x: Value) -> Value:
     """The aggregate of weight * layer(x), with the layer applied last."""
-    summed = build.aggregate(weighted(weight, x), total.args[1], total["how"])
+    summed = total.op(weighted(weight, x), total.args[1])
     result = applied_to(layer.product, summed)
     if layer.bias is None:
         return result
     return build.add(result, build.mul(total_weight(total, weight), layer.bias))
 
 
-def _sink_linear(value: Value, shared: Shared) -> Value | None:
+def _sink_linear(value: Value, context: Context) -> Value | None:
     if not is_additive(value):
         return None
-    weight, rest = split_weight(value.args[0], shared)
-    layer = affine(rest, shared)
-    if layer is None or layer.input.rep.affine or layer.input.width > _MOST_WIDENING * rest.width:
+    weight, rest = split_weight(value.args[0], context)
+    layer = affine(rest, context)
+    if layer is None or layer.input.affine or layer.input.width > _MOST_WIDENING * rest.width:
         return None
     return after_aggregating(value, weight, layer, layer.input)
 
 
-def _sink_receiver(value: Value, shared: Shared) -> Value | None:
+def _sink_receiver(value: Value, context: Context) -> Value | None:
     if not is_additive(value):
         return None
-    weight, rest = split_weight(value.args[0], shared)
-    if received(rest) is None or rest.rep.affine:
+    weight, rest = split_weight(value.args[0], context)
+    if received(rest) is None or rest.affine:
         return None
     return build.mul(total_weight(value, weight), source(rest))
 
 
-def _is_linear_term(x: Value, whole: Value, shared: Shared) -> bool:
-    if (x.site, x.width, x.rep.size) != (whole.site, whole.width, whole.rep.size) or x.rep.affine:
+def _is_linear_term(x: Value, whole: Value, context: Context) -> bool:
+    if (x.site, x.width, x.rep.size) != (whole.site, whole.width, whole.rep.size) or x.affine:
         return False
-    if x.op is pw.ADD and not shared(x) and all(arg.op is p.GATHER for arg in x.args):
-        return all(_is_linear_term(arg, whole, shared) for arg in x.args)
-    return x.op is p.GATHER or affine(x, shared) is not None
+    if x.op is pw.ADD and not context.is_shared(x) and all(end_of(arg) for arg in x.args):
+        return all(_is_linear_term(arg, whole, context) for arg in x.args)
+    return end_of(x) is not None or affine(x, context) is not None
 
 
-def _sink_sum(value: Value, shared: Shared) -> Value | None:
+def _sink_sum(value: Value, context: Context) -> Value | None:
     # Never a difference, or terms that may hide one: their two sums may be far larger than it is.
-    if not is_additive(value) or (message := value.args[0]).op is not pw.ADD or shared(message):
+    if (
+        not is_additive(value)
+        or (message := value.args[0]).op is not pw.ADD
+        or context.is_shared(message)
+    ):
         return None
-    if not all(_is_linear_term(x, message, shared) for x in message.args):
+    if not all(_is_linear_term(x, message, context) for x in message.args):
         return None
     if not any(map(is_learned_sum, message.args)):
         return None
-    left, right = (build.aggregate(x, value.args[1], value["how"]) for x in message.args)
+    left, right = (value.op(x, value.args[1]) for x in message.args)
     return build.add(left, right)
 
 

@@ -34,7 +34,8 @@ def keys(cells: Iterable[Any], missing: Missing = ()) -> np.ndarray:
 
 def listed(names: Iterable[Any], most: int = 5) -> str:
     shown = [repr(str(name)) for name in names]
-    return ", ".join(shown[:most]) + f" and {len(shown) - most} more" * (len(shown) > most)
+    text = ", ".join(shown[:most])
+    return f"{text} and {len(shown) - most} more" if len(shown) > most else text
 
 
 def categories(cells: Iterable[Any], name: str, missing: Missing) -> np.ndarray:

@@ -16,8 +16,8 @@ from blueprint.domains.graph import Graph
 from blueprint.frontend.spec import Spec, SpecLike, as_spec
 from blueprint.frontend.syntax.parser import parse_declaration
 from blueprint.frontend.syntax.tree import Name, as_call
-from blueprint.ir import primitives as p
-from blueprint.ir.program import Field
+from blueprint.ir import ops
+from blueprint.ir.declarations import Field
 from blueprint.resources import shipped_folder
 
 
@@ -96,7 +96,7 @@ class Network(nn.Module):
         self.features, self.weights = nodes[0], edges[0] if edges else None
         self.outputs = [field.name for _, field, _ in sized[1:]]
         self.has_edges = any(x.name == "edge_index" for x in report.program.arguments)
-        self.normalised = report.program.outputs[self.outputs[0]].args[0].op is p.SOFTMAX
+        self.normalised = report.program.outputs[self.outputs[0]].args[0].op == ops.Softmax()
 
     def forward(
         self, x: Tensor, edge_index: Tensor | None = None, edge_weight: Tensor | None = None

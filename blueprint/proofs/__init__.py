@@ -1,1 +1,1 @@
-"""Proofs of the claims that several domains share. Each reads the checked IR of a model."""
+"""The rules by which claims are proved, and beside them, advice for a spec that breaks one."""

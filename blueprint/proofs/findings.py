@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Claim
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,20 @@ class Condition:
 Finding = Break | Condition
 
 
+class Fault(NamedTuple):
+    reason: str
+    help: str
+
+
 def operand(value: Value, number: int = 0) -> str:
     """An argument of the term that made the value, as written, ready to stand in a product."""
-    operands = value.origin.operands if value.origin else ()
-    text = operands[number] if number < len(operands) else "x"
+    text = (value.origin and value.origin.operand(number)) or "x"
     depth = 0
     for letter in text:
-        depth += (letter in "([") - (letter in ")]")
+        if letter in "([":
+            depth += 1
+        elif letter in ")]":
+            depth -= 1
         if depth == 0 and letter in "+-*/<>=":
             return f"({text})"
     return text

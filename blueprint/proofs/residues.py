@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from blueprint.ir import build
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.constants import is_zero, number_of
+from blueprint.ir.patterns import aggregator, is_inner_product
 from blueprint.ir.program import Program
 from blueprint.ir.reverse import differentiated
 from blueprint.proofs.ties import steady_values
@@ -39,21 +40,25 @@ class Residue:
 
 def is_signed(x: Value) -> bool:
     """Whether a symmetry can turn x or change its sign, and so force it to be 0."""
-    return x.rep.turns or x.rep.odd
+    return not x.rep.permutes
 
 
 def is_deviation(x: Value) -> bool:
-    return x.op in (p.AGGREGATE, p.POOL) and x["how"] == "std"
+    return aggregator(x) == "std"
 
 
 def adds_rows(x: Value) -> bool:
-    return x.op.sums or (x.op in (p.AGGREGATE, p.POOL) and x["how"] in ("sum", "mean"))
+    return x.op.sums or aggregator(x) in ("sum", "mean")
+
+
+def adds_products(x: Value) -> bool:
+    return isinstance(x.op, ops.Contract) and not x.op.keeps_lengths
 
 
 def _is_given(x: Value) -> bool:
     while x.op.copies or x.op is pw.NEG:
         x = x.args[0]
-    return x.op is p.INPUT
+    return isinstance(x.op, ops.Input)
 
 
 def _keeps_zero(op: pw.Pointwise) -> bool:
@@ -65,7 +70,7 @@ def _keeps_zero(op: pw.Pointwise) -> bool:
 def _exponent(x: Value) -> float | None:
     """The power to which x takes its first argument, if it is one."""
     if x.op is pw.POW:
-        return build.number_of(x.args[1])
+        return number_of(x.args[1])
     return 0.5 if x.op in (pw.SQRT, pw.ROOT) else None
 
 
@@ -74,7 +79,7 @@ class Residues:
     nearest sum that it reads. `amplified` values have a large slope where their sum is 0."""
 
     def __init__(self, program: Program) -> None:
-        self._steady = steady_values(program)
+        self.steady = steady_values(program)
         self._differentiated = differentiated(program.values)
         self._residues: dict[Value, Residue] = {}
         self._large: dict[Value, bool] = {}  # true if it is large even at an exact 0
@@ -89,18 +94,18 @@ class Residues:
             self._note_residue(value)
 
     def _can_cancel(self, x: Value) -> bool:
-        if x.site is None or x.rep.affine or x.op is p.OUTPUT or "as_written" in x.attrs:
+        if x.site is None or x.affine or x.as_written or isinstance(x.op, ops.Output):
             return False
         if x.op.cancels:
             return True
         if is_deviation(x):
-            return x.args[0] not in self._steady
+            return x.args[0] not in self.steady
         if x.op in (pw.ADD, pw.SUB):
             # Two inputs that are equal stay equal, however they are moved.
-            if any(map(build.is_zero, x.args)) or all(map(_is_given, x.args)):
+            if any(map(is_zero, x.args)) or all(map(_is_given, x.args)):
                 return False
-            return is_signed(x) or (x.op is pw.SUB and self._steady.isdisjoint(x.args))
-        return is_signed(x) and (adds_rows(x) or x.op in (p.CROSS, p.INNER) or x.op.differentiates)
+            return is_signed(x) or (x.op is pw.SUB and self.steady.isdisjoint(x.args))
+        return is_signed(x) and (adds_rows(x) or adds_products(x) or x.op.differentiates)
 
     def _note_residue(self, x: Value) -> None:
         found = self._carried(x)
@@ -124,14 +129,16 @@ class Residues:
         known = [self._residues[y] for y in carriers]
         same = replace(first, carriers=carriers, is_difference=all(y.is_difference for y in known))
         other = next((arg for arg in x.args if arg not in carriers), None)
-        number = other and build.number_of(other)
-        if op in (pw.MUL, p.INNER) and other is None:
+        number = other and number_of(other)
+        is_product = op is pw.MUL or is_inner_product(x)
+        if is_product and other is None:
             order, floor = known[0].order + known[1].order, known[0].floor * known[1].floor
             return replace(same, order=order, floor=floor, is_length=True)
-        if op in (pw.MUL, p.INNER) or (op is pw.DIV and other is x.args[1]):
+        if is_product or (op is pw.DIV and other is x.args[1]):
             gain = abs(number or 1) ** (-1 if op is pw.DIV else 1)
             return replace(same, floor=first.floor * gain)
-        if op in (pw.ADD, pw.SUB, pw.MAXIMUM, p.CONCAT) and other is not None:
+        joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM) or isinstance(op, ops.Concat)
+        if joins and other is not None:
             # Added to a length, anything may be the small constant that keeps it from 0.
             is_lifted = op in (pw.ADD, pw.MAXIMUM) and first.is_length
             return replace(same, floor=first.floor + max(number or 0, 0)) if is_lifted else None
@@ -142,10 +149,10 @@ class Residues:
             )
         if op is pw.ABS:
             return replace(same, is_length=True)
-        if op in (p.LINEAR, pw.NEG):
+        if op is pw.NEG or isinstance(op, ops.Linear):
             return None if first.is_difference else replace(same, is_length=False)
-        passes = op.linear or op in (pw.ADD, pw.SUB, pw.WHERE, pw.MINIMUM, pw.MAXIMUM, p.CONCAT)
-        reduces = op.sums or op in (p.AGGREGATE, p.POOL)
+        passes = op.linear or joins or op in (pw.WHERE, pw.MINIMUM, pw.CUT_OFF)
+        reduces = op.sums or isinstance(op, ops.Reduce)
         is_unary = isinstance(op, pw.Pointwise) and _keeps_zero(op)
         return same if passes or reduces or is_unary else None
 
@@ -164,15 +171,15 @@ class Residues:
         has_corner = x.op in (pw.ROOT, pw.SQRT, pw.ABS) or (power is not None and 0 < power < 1)
         if inverts:
             self._large[x] = residue.floor > 0
-        if x.op is p.BATCH_NORM:
+        if isinstance(x.op, ops.BatchNorm):
             self._large[x] = False
         if inverts or is_steep:
             self._magnify(x, argument)
         elif residue.is_difference:
             return
-        elif x.op is p.LAYER_NORM or (has_corner and x in self._differentiated):
+        elif isinstance(x.op, ops.LayerNorm) or (has_corner and x in self._differentiated):
             self._magnify(x, argument)
-        elif has_corner or x.op in (p.BATCH_NORM, *pw.COMPARISONS):
+        elif has_corner or x.op in pw.COMPARISONS or isinstance(x.op, ops.BatchNorm):
             # These magnify only in training or under autograd, of which no claim speaks.
             self._reach(argument)
 
@@ -209,9 +216,9 @@ class Residues:
                     self.sums.add(value)
 
 
-def near_cancellations(program: Program) -> Iterator[str]:
+def near_cancellations(residues: Residues) -> Iterator[str]:
     lines = set()
-    for magnifier, total in Residues(program).magnifiers.items():
+    for magnifier, total in residues.magnifiers.items():
         if magnifier.origin and total.origin and magnifier.origin.span.line not in lines:
             what, line = magnifier.origin.what, magnifier.origin.span.line
             lines.add(line)

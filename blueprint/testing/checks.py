@@ -46,7 +46,7 @@ def _with_mates(world: World, choices: Choices) -> Case:
     others = choices
     if choices.style.nodes and world.batch_argument:
         others = replace(choices, source=Random(choices.reseed()).randint, style=ORDINARY)
-    mates = [world.sample(others, like=sample) for _ in range(count)]
+    mates = [world.sample(others, same_size_as=sample) for _ in range(count)]
     together = world.disordered(choices, [*mates[:place], sample, *mates[place:]], place)
     return sample, InBatch(mates, together, f"make it sample {place} in a batch of {count + 1}")
 
@@ -56,12 +56,15 @@ def _with_padding(world: World, choices: Choices) -> Case:
     if world.bounds.size and not world.bounds.strict:
         # That size may be the most that the model takes.
         shorter = Sample((choices.integer(1, world.bounds.size[0] - 1),), {})
-        drawn = [world.sample(choices, like=shorter)]
+        drawn = [world.sample(choices, same_size_as=shorter)]
     together = world.padded(choices, drawn, 0)
     mates = drawn[1:]
     if not world.bounds.strict:
-        mates.append(world.sample(choices, like=Sample(together.arguments["mask"].shape[1:], {})))
-    return drawn[0], InBatch(mates, together, "pad it" + ", beside another sample" * len(drawn[1:]))
+        mates.append(
+            world.sample(choices, same_size_as=Sample(together.arguments["mask"].shape[1:], {}))
+        )
+    change = "pad it, beside another sample" if len(drawn) > 1 else "pad it"
+    return drawn[0], InBatch(mates, together, change)
 
 
 def checks_of(world: World) -> Iterator[Check]:

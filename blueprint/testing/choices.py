@@ -58,7 +58,7 @@ class Choices:
         return self.pick((False, True))
 
     def reseed(self) -> int:
-        """One choice stands for all the tensors drawn until the next."""
+        """Draws one choice as the seed of all the tensors that are drawn until the next call."""
         seed = hash((self.salt, len(self.made), self.integer(0, 255))) % 2**32
         self._generator.manual_seed(seed)
         return seed

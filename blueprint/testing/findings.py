@@ -10,7 +10,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
 from blueprint.testing.search import Search
@@ -58,7 +58,7 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
 
 
 def outcome_of(searches: Sequence[Search]) -> Outcome:
-    """Of one check's searches: the ordinary one first, and one that failed last."""
+    """A check's outcome, from its searches. The ordinary one is first, and any failed one last."""
     ordinary, last = searches[0], searches[-1]
     bench, counts = ordinary.bench, sum((x.counts for x in searches), Counter[Verdict]())
     failure = last.failures[-1] if last.failures else None

@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.choices import jittered
 from blueprint.testing.setting import real_inputs
 from blueprint.testing.styles import ORDINARY
@@ -38,7 +38,8 @@ def _retreats(bench: Bench, trial: Trial) -> Iterator[Trial]:
     # A claim of ours speaks only of finite values. In anyone else's model a NaN is a fault.
     if bench.subject.report:
         positives.append(real_inputs(signature))
-        draws += [replace(draw, gain=1.0, positive=True)] * bench.redraw
+        if bench.redraw:
+            draws.append(replace(draw, gain=1.0, positive=True))
     for weights in dict.fromkeys(draws):
         for positive in dict.fromkeys(positives):
             if (weights, positive) != (draw, frozenset()):
@@ -73,10 +74,10 @@ def _noise_floors(bench: Bench, trial: Trial) -> dict[Field, float]:
     """
     ratio = torch.finfo(torch.float32).eps / torch.finfo(torch.float64).eps
     other = bench.styled(replace(bench.style, float32=not bench.style.float32))
-    twin = other.attempt(replace(trial, before={}, after={}, errors={}))
+    other_trial = other.attempt(replace(trial, before={}, after={}, errors={}))
     floors = dict.fromkeys(trial.after, 0.0)
-    for f in twin.after if twin.error < math.inf else ():
-        ours, theirs = torch.stack(trial.compared(f)), torch.stack(twin.compared(f))
+    for f in other_trial.after if other_trial.error < math.inf else ():
+        ours, theirs = torch.stack(trial.compared(f)), torch.stack(other_trial.compared(f))
         if not bench.style.float32:
             floors[f] = largest(ours - theirs) / ratio
         elif largest(theirs) < 1e-6 * largest(ours):

@@ -42,7 +42,7 @@ class _Meter(TorchFunctionMode):
 
 
 def _work_of(world: World, subject: Subject, style: Style, nodes: int) -> int | None:
-    """None if the model refuses a sample of this size."""
+    """The work of one call on a sample of this size, or None if the model refuses it."""
     choices = Choices.seeded(0, replace(style, nodes=nodes))
     choices.positive = real_inputs(world.signature)
     arguments = world.collate([world.sample(choices)]).arguments

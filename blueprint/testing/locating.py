@@ -12,17 +12,16 @@ from torch import Tensor, nn
 
 from blueprint.api import build_report
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value, walk
-from blueprint.ir.program import Field, Stage
+from blueprint.ir import ops
+from blueprint.ir.declarations import Field
+from blueprint.ir.graph import Value, walk
+from blueprint.ir.program import Stage
+from blueprint.proofs.residues import Residues
 from blueprint.testing.checks import InBatch
 from blueprint.testing.subjects import Built
 from blueprint.testing.trials import Bench, Trial, relative_error
 from blueprint.testing.worlds.base import Batch
 from blueprint.testing.worlds.values import IN_SPACE
-
-# A point group only reorders a regular field's components, so their maximum is a scalar.
-_OVER_THE_GROUP = Primitive("over_the_group", "{0}.amax(-2)")
 
 
 def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Tensor) -> bool:
@@ -34,15 +33,20 @@ def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Te
 def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     """A hidden value as an output, if it is on a site that the caller knows."""
     layout = subject.report.signature.domain.layout
-    listed = {site: per for per, site in layout.edge_sets.items() if site.op is p.GIVEN_EDGES}
-    if x.site is None or x.rep.categories or x.rep.far:
+    listed = {
+        site: per for per, site in layout.edge_sets.items() if isinstance(site.op, ops.GivenEdges)
+    }
+    if x.site is None or x.categories or (x.place == "edge" and x.rep.group == "gauge"):
         return None
     if (per := listed.get(x.site, x.place)) == "edge":
         return None
     if x.rep.group == "point":
-        x = Value(_OVER_THE_GROUP, (x,), x.site, x.width, origin=x.origin)
+        # A point group only reorders a regular field's components, so their maximum is a scalar.
+        x = ops.ComponentMax()(x)
     with suppress(Refusal):
-        return layout.write(Field(name, x.rep.name, x.width, per, stage.span), x)
+        return layout.write(
+            Field(name, x.tensor.kind, x.width, per, stage.span), x.tensor.on(None), x
+        )
     return None
 
 
@@ -61,12 +65,13 @@ def _probed(
     if not probes:
         return
     probing = replace(program, outputs={f"probe{n}": x for n, (_, x) in enumerate(probes)})
-    report = replace(subject.report, program=probing)
+    report = replace(subject.report, program=probing, residues=Residues(probing))
     twin = Built(report, build_report(report, "reference"))
     twin.module.load_state_dict(subject.module.state_dict(), strict=False)
     runs = [twin(batch.arguments) for batch in batches]
     for number, (place, probe) in enumerate(probes):
-        field = probe["field"]
+        assert isinstance(probe.op, ops.Output)
+        field = probe.op.field
         yield (
             place,
             field,
@@ -114,10 +119,9 @@ def _typed(bench: Bench, x: Tensor, y: Tensor, axes: int) -> Iterator[tuple[str,
     if x.dim() > axes and bench.world.reorders_channels:
         yield "scalar", x.sort().values, y.sort().values
     for axis in range(axes, x.dim()):
-        kinds = [
-            *IN_SPACE * (x.shape[axis] == bench.world.dimension),
-            *["tangent"] * (x.shape[axis] == 2),
-        ]
+        kinds = list(IN_SPACE) if x.shape[axis] == bench.world.dimension else []
+        if x.shape[axis] == 2:
+            kinds.append("tangent")
         yield from ((kind, x.movedim(axis, -1), y.movedim(axis, -1)) for kind in kinds)
 
 

@@ -31,7 +31,7 @@ def _plain(x: Any) -> Any:
 
 def _shown(label: str, x: Any) -> str:
     if isinstance(x, Tensor):
-        shape = f"shape {list(x.shape)}\n" * (x.numel() > _MOST_NUMBERS)
+        shape = f"shape {list(x.shape)}\n" if x.numel() > _MOST_NUMBERS else ""
         numbers = np.array2string(
             x.numpy(), 80, 4, separator=", ", threshold=_MOST_NUMBERS, edgeitems=2
         )
@@ -63,11 +63,13 @@ class Counterexample:
 
     def __str__(self) -> str:
         lines = [f"{self.symmetry} fails: {self.reason}"]
-        lines += [f"  first lost at: {self.layer}"] * bool(self.layer)
+        if self.layer:
+            lines.append(f"  first lost at: {self.layer}")
         details = [_shown("change", self.element)]
         details += [_shown(f"input {name}", x) for name, x in self.inputs.items()]
         for label, x in (("expected", self.expected), ("actual", self.actual)):
-            details += [_shown(f"{label} {self.output}", x)] * (x is not None)
+            if x is not None:
+                details.append(_shown(f"{label} {self.output}", x))
         if self.expected is not None and self.actual is not None and self.error < math.inf:
             gap = (self.expected - self.actual).abs()
             place = tuple(int(n) for n in torch.unravel_index(gap.argmax(), gap.shape))
@@ -81,7 +83,7 @@ class Counterexample:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one claim, or of the check on batch mates or on padding."""
+    """The result of one check: of a claim, or of independence from the batch or from padding."""
 
     symmetry: str
     status: Literal["holds", "violated", "untested"]
@@ -101,8 +103,8 @@ class Outcome:
     def __str__(self) -> str:
         if self.status == "untested":
             return f"{self.symmetry}: untested"
-        count = f"{self.examples} example{'s' * (self.examples != 1)}"
-        skipped = f", {self.skipped} skipped" * bool(self.skipped)
+        count = "1 example" if self.examples == 1 else f"{self.examples} examples"
+        skipped = f", {self.skipped} skipped" if self.skipped else ""
         figures = f"worst error {self.error:.1e} (tolerance {self.tolerance:g})"
         return f"{self.symmetry}: {self.status}, {figures} in {count}{skipped}"
 
@@ -121,7 +123,7 @@ class Result:
 
     @property
     def counterexample(self) -> Counterexample | None:
-        """For the first check that failed."""
+        """The counterexample of the first check that failed."""
         return next((x.counterexample for x in self.outcomes if x.counterexample), None)
 
     @property
@@ -147,6 +149,8 @@ class Result:
         lines = [self.name, *(f"  {outcome}" for outcome in self.outcomes)]
         lines += [f"  warning: {warning}" for warning in self.warnings]
         lines += [f"  note: {note}" for note in self.notes]
-        return "\n".join(lines + ["", str(self.counterexample)] * (not self.ok))
+        if not self.ok:
+            lines += ["", str(self.counterexample)]
+        return "\n".join(lines)
 
     __repr__ = __str__

@@ -31,7 +31,7 @@ class _Broken(Exception):
 
 
 class _Enough(BaseException):
-    """Hypothesis lets this through."""
+    """Stops a search early. Hypothesis doesn't catch it."""
 
 
 @dataclass
@@ -62,7 +62,8 @@ class Search:
             self.advance()
         else:
             self.skipped.setdefault(trial.verdict, trial)
-        self.failures += [trial] * (trial.verdict == "broken")
+        if trial.verdict == "broken":
+            self.failures.append(trial)
         return trial.verdict
 
     def _shrink(self, trial: Trial) -> Verdict:

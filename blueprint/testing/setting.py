@@ -11,11 +11,10 @@ from typing import Any
 import torch
 
 from blueprint.checker.boundary import arguments
-from blueprint.checker.judge import judge
-from blueprint.checker.report import Report
 from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.frontend.diagnostics import SpecError
 from blueprint.frontend.spec import SpecLike
+from blueprint.report import Report, judge
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds import WORLDS
 from blueprint.testing.worlds.base import Bounds, World, with_reals
@@ -52,7 +51,7 @@ def world_for(
         sides = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))
         axes = world.node_axes(signature)
         if len(sides) not in (1, axes) or min(sides) < 1:
-            wanted = "a positive number" + f", or {axes} of them" * (axes > 1)
+            wanted = f"a positive number, or {axes} of them" if axes > 1 else "a positive number"
             raise ValueError(f"size must be {wanted}, but is {size}")
         bounds = replace(bounds, size=sides * (axes // len(sides)))
     return world(signature, replace(bounds, large=large))

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from blueprint.checker.boundary import arguments
-from blueprint.checker.report import Report
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
+from blueprint.report import Report
 from blueprint.testing.weights import Weights
 from blueprint.testing.worlds.base import BadOutput, with_reals
 
@@ -45,10 +45,10 @@ class Subject:
         return self._narrowed()
 
     def call_in_float32(self, given: Mapping[str, Any]) -> list[Tensor]:
-        twin = self._in_float32
-        if self.module is not None and twin.module is not None:
-            twin.module.load_state_dict(self.module.state_dict())
-        return twin(with_reals(given, Tensor.float))
+        narrow = self._in_float32
+        if self.module is not None and narrow.module is not None:
+            narrow.module.load_state_dict(self.module.state_dict())
+        return narrow(with_reals(given, Tensor.float))
 
 
 class Built(Subject):
@@ -63,9 +63,9 @@ class Built(Subject):
         return name in self.names
 
     def _narrowed(self) -> Subject:
-        twin = copy.copy(self)
-        twin.module = copy.deepcopy(self.module).float()
-        return twin
+        narrow = copy.copy(self)
+        narrow.module = copy.deepcopy(self.module).float()
+        return narrow
 
     def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
         with torch.no_grad():
@@ -129,7 +129,7 @@ def _in_eval_mode() -> Iterator[None]:
 
 
 def _loose_tensors(module: nn.Module) -> Iterator[Tensor]:
-    """Those kept as plain attributes."""
+    """The tensors that a module keeps as plain attributes."""
     return (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
 
 
@@ -211,23 +211,23 @@ class Foreign(Subject):
         self.positional, self.by_name = _plan(getattr(inner, "forward", inner), signature)
         # In torch's own Transformers `mask` is for attention, and padding has the opposite sign.
         is_torchs = isinstance(inner, nn.TransformerEncoder | nn.TransformerEncoderLayer)
-        self.padding_name = "src_key_padding_mask" * is_torchs
+        self.padding_name = "src_key_padding_mask" if is_torchs else ""
         self.by_name = ["mask"] if is_torchs else self.by_name
 
     def takes(self, name: str) -> bool:
         return name in self.positional or name in self.by_name
 
     def _narrowed(self) -> Subject:
-        twin = copy.copy(self)
-        twin._widens = False
+        narrow = copy.copy(self)
+        narrow._widens = False
         if self.module is not None:
-            twin.module = _private_copy(self.module).float()
+            narrow.module = _private_copy(self.module).float()
             is_method = inspect.ismethod(self.function)
-            twin.function = (
-                getattr(twin.module, self.function.__name__) if is_method else twin.module
+            narrow.function = (
+                getattr(narrow.module, self.function.__name__) if is_method else narrow.module
             )
-            twin.function = getattr(twin.function, "_orig_mod", twin.function)
-        return twin
+            narrow.function = getattr(narrow.function, "_orig_mod", narrow.function)
+        return narrow
 
     def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
         # The model may write into its inputs, or differentiate by them.

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.checks import Check
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY, Style

@@ -16,10 +16,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from blueprint.api import build_report
-from blueprint.checker.judge import judge
 from blueprint.checker.signature import Overrides
 from blueprint.compiler import Backend
 from blueprint.frontend.spec import SpecLike
+from blueprint.report import judge
 from blueprint.testing.checks import Check, checks_of
 from blueprint.testing.choices import Choices
 from blueprint.testing.findings import constant_outputs, doubts_of, outcome_of
@@ -91,7 +91,7 @@ class _Examiner:
         return counts
 
     def searches(self, world: World, check: Check, redraws: bool, shrinks: bool) -> list[Search]:
-        """Up to the first that fails."""
+        """Runs a search in each style, and stops after the first that fails."""
         bench, done = Bench(world, self.subject, check, redraws, self.tolerance), []
         for style, count in self.plan(world, check).items():
             search = Search(bench.styled(style), count, self.seed, self.advance, shrinks)

@@ -52,10 +52,11 @@ def _drawn(name: str, given: Tensor, draw: Draw, generator: torch.Generator) -> 
         fan_in = max(1, given.numel() // max(1, len(given)))
         return x.abs() * draw.gain / fan_in if draw.positive else x * draw.gain / fan_in**0.5
     if name.endswith("running_mean"):
-        return 0.3 * draw.gain * x * (not draw.positive)
+        return torch.zeros_like(x) if draw.positive else 0.3 * draw.gain * x
     # A norm's scale stays near 1, or a deep model would forget its input.
     is_scale = bool((given == 1).all())
-    return is_scale + 0.3 * draw.gain * (x.abs() if draw.positive else x)
+    centre = 1 if is_scale else 0
+    return centre + 0.3 * draw.gain * (x.abs() if draw.positive else x)
 
 
 class Weights:

@@ -23,7 +23,7 @@ REWRITTEN = {
 
 
 def fired(written):
-    return {x.rule.name for x in compile_program(blueprint.check(written), "torch").firings}
+    return {x.name for x in compile_program(blueprint.check(written), "torch").firings}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_backends_agree(formula, output):
 
 def test_sparse_products_agree_with_the_reference():
     written, given = mesh_spec("conv(conv(linear(v, 64), tangent(64)), 2)"), arguments(blob(200))
-    assert 'how="mean"' in blueprint.emit(written)
+    assert "neighbor_sum(" in blueprint.emit(written)
     assert_backends_agree(written, given, backends=["torch"])
 
 

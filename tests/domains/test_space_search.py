@@ -10,7 +10,7 @@ from blueprint.runtime.graph import search
 from blueprint.runtime.native.search_tree import KdTree
 from tests.support import BACKENDS, ROOT, SPECS, built, errors, spec
 
-TREE = KdTree((ROOT / "blueprint/domains/kd_tree.c").read_text())
+TREE = KdTree((ROOT / "blueprint/library/kd_tree.c").read_text())
 
 
 @pytest.fixture(params=["torch", "native"])
@@ -142,7 +142,7 @@ def test_sees_positions_that_were_edited_in_place(backend):
 def test_an_equal_search_runs_once(backend):
     def searches(name, **params):
         source = blueprint.emit(SPECS / f"{name}.yaml", params, backend=backend)
-        return source.partition("# What the model")[0].count("nearby(")
+        return source.partition("def reset_parameters")[0].count("nearby(")
 
     assert searches("schnet", depth=3) == searches("point_cloud_classifier") == 1
     assert searches("dgcnn") == 2

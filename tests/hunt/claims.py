@@ -3,8 +3,8 @@
 from unittest import mock
 
 import blueprint
-from blueprint.compiler import compile_program
-from blueprint.ir.inspect import inconsistencies
+from blueprint.compiler import source_of
+from blueprint.ir.validation import InvalidProgram, validate
 from blueprint.testing import search, verification
 from blueprint.testing.styles import ORDINARY, STYLES, Style
 from tests.hunt.fault import Fault
@@ -30,6 +30,13 @@ def _try_refused(spec, errors, seed):
     return "refused, unbroken" if result.ok else "refused, broken"
 
 
+def validated(name, program):
+    try:
+        validate(program)
+    except InvalidProgram as error:
+        raise Fault(f"after {name}, {error}") from None
+
+
 def _holds(result):
     if not result.ok:
         raise Fault(f"accepted, but {result.counterexample}")
@@ -42,8 +49,8 @@ def try_claims(spec, backends, random):
         report = blueprint.check(spec)
     except blueprint.SpecError as error:
         return _try_refused(spec, [x for x in error.diagnostics if x.severity == "error"], seed)
-    if inconsistencies(compile_program(report, "torch").program):
-        raise Fault("a rewrite left inconsistent types")
+    for backend in ("torch", "native"):
+        source_of(report, backend, validated)
     return _holds(_verified(spec, EXAMPLES, seed))
 
 

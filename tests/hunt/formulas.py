@@ -7,9 +7,9 @@ from blueprint.checker.scope import Scope
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.frontend.syntax.text import Text
+from blueprint.ir import ops
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import POINTWISE
-from blueprint.ir.primitives import AS_CATEGORY, INDEX
 from blueprint.library import FUNCTIONS
 
 OPERATIONS = [
@@ -22,6 +22,20 @@ OPERATORS = [f"({{}} {x} {{}})" for x in ("+", "-", "*", "/", "//", "**", ">", "
 PARAMS = {"never": False}
 CONSTANTS = {
     "Count": ["1", "2", "2", "2", "3", "4"],
+    "Size": [
+        "1",
+        "2",
+        "2",
+        "2",
+        "3",
+        "4",
+        "2",
+        "3",
+        "scalar(2)",
+        "vector(2)",
+        "pseudovector(2)",
+        "tangent(2)",
+    ],
     "Number": ["0.3", "0.5", "0.5", "1.5", "2"],
     "Flag": ["true", "false"],
     "Word": ["adaptive"],
@@ -69,7 +83,9 @@ def finite_call(random, function, operand):
 
 def looks_up_fractions(value):
     """Such an `embed` is well typed, but takes no input that is drawn at random."""
-    return any(x.op is AS_CATEGORY and x.args[0].op is not INDEX for x in walk([value]))
+    return any(
+        isinstance(x.op, ops.AsCategory) and x.args[0].op != ops.Index() for x in walk([value])
+    )
 
 
 class Formulas:

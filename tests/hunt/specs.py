@@ -1,13 +1,14 @@
 """Random whole specs, for every domain and claim."""
 
 import blueprint
-from blueprint.checker.judge import judge, lower
+from blueprint.checker.elaboration import elaborate
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_signature
 from blueprint.domains import domain_class
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
+from blueprint.report import judge
 from tests.hunt.formulas import PARAMS, Formulas, finite_call, random_call
 
 OPTIONS = {
@@ -27,7 +28,7 @@ NO_OUTPUT = "no layer leaves a field `nothing`"
 def lowered(spec):
     """The checker's state after the layers, or None if they are ill typed."""
     try:
-        state, _ = lower(read_signature({**spec, "outputs": {"nothing": "scalar"}}))
+        state, _ = elaborate(read_signature({**spec, "outputs": {"nothing": "scalar"}}))
     except blueprint.SpecError:
         return None
     return state if [x.message for x in state.faults.errors] == [NO_OUTPUT] else None
@@ -198,13 +199,13 @@ class LayerMaker:
 
 def declared(random, value, kinds):
     """Now and then a type that a symmetry tells apart from the true one."""
-    kind = value.rep.name
+    kind = value.tensor.kind
     other = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
         kind, "vector" if value.rep.group == "space" else kind
     )
     kind = other if other in kinds and random.random() < 0.04 else kind
     site = {"sample": " per sample", "edge": " per edge"}.get(value.place, "")
-    return f"{kind}({value.rep.categories or value.width}){site}"
+    return f"{kind}({value.categories or value.width}){site}"
 
 
 def closed(random, spec, state):

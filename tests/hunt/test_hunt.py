@@ -13,9 +13,11 @@ from blueprint.domains.grid import proof as grid
 from blueprint.domains.mesh import proof as gauge
 from blueprint.domains.sequence import causal
 from blueprint.domains.sphere import proof as sphere
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.proofs import order, rotation, space
+from blueprint.ir.patterns import aggregator
+from blueprint.ir.traits import Reads
+from blueprint.proofs import equivariance, order, space
 from tests.hunt import agreement, precision
 from tests.hunt.fault import Fault
 from tests.hunt.specs import is_accepted, random_spec
@@ -117,18 +119,23 @@ def is_unary(value):
 
 
 def is_max(value):
-    return value.op in (p.AGGREGATE, p.POOL) and value["how"] in ("max", "min")
+    return aggregator(value) in ("max", "min")
 
 
 WEAKENED = {
-    "first ignores order": ("graph", order, "picks_by_order", unless(bool)),
-    "index is unordered": ("set", order, "is_ordered", unless(lambda x: x.op is p.INDEX)),
-    "any function turns": ("set", rotation, "_keeps_turning", also(is_unary)),
-    "max is linear": ("graph", rotation, "is_linear", also(is_max)),
-    "positions scale": ("set", space, "_keeps_translation", also(lambda x: x.op is pw.MUL)),
-    "signs don't matter": ("set", space, "_keeps_mirror", also(bool)),
-    "all is causal": ("sequence", causal, "_OWN_OR_EARLIER", lambda ops: (*ops, p.AGGREGATE)),
-    "mean ignores repeats": ("sequence", p, "SELECTING_AGGREGATORS", lambda hows: (*hows, "mean")),
+    "first ignores order": ("graph", order, "is_ordered", unless(aggregator)),
+    "index is unordered": ("set", order, "is_ordered", unless(lambda x: x.op == ops.Index())),
+    "any function turns": ("set", equivariance, "keeps", also(is_unary)),
+    "max is linear": ("graph", equivariance, "keeps", also(is_max)),
+    "positions scale": ("set", space, "keeps_translation", also(lambda x: x.op is pw.MUL)),
+    "signs don't matter": ("set", space, "MIRRORING", lambda claims: ()),
+    "all is causal": ("sequence", causal, "_OWN_OR_EARLIER", lambda safe: (*safe, Reads.NEIGHBORS)),
+    "mean ignores repeats": (
+        "sequence",
+        ops,
+        "SELECTING_AGGREGATORS",
+        lambda hows: (*hows, "mean"),
+    ),
     "blocks keep every shift": ("grid", grid, "_blocks_fault", unless(bool)),
     "all is a polynomial": ("sphere", sphere, "_approximation", unless(is_unary)),
     "frames are all alike": ("mesh", gauge, "_frame_fault", unless(bool)),

@@ -8,12 +8,14 @@ from tests.hunt import agreement, precision
 from tests.hunt.calls import random_constant, random_single_call
 from tests.hunt.cancelling import random_difference_spec, random_shape_spec
 from tests.hunt.claims import try_claims, try_shapes
+from tests.hunt.rounds import random_repeated_spec
 from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
 
 TRIALS = {
     "claims": (random_spec, try_claims),
     "shapes": (random_shape_spec, try_shapes),
     "derivatives": (random_accepted_spec, agreement.derivatives),
+    "rounds": (random_repeated_spec, agreement.derivatives),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
     "layouts": (random_accepted_spec, agreement.layouts),
     "training": (random_accepted_spec, agreement.training),

@@ -5,8 +5,8 @@ import torch
 
 import blueprint
 from blueprint.compiler import compile_program
-from blueprint.ir import primitives as p
-from blueprint.ir.inspect import inconsistencies, listing
+from blueprint.ir import ops
+from blueprint.ir.validation import listing, validate
 from tests.support import assert_backends_agree, built, derivatives, spec
 
 INPUTS = {"x": "scalar(4)", "e": "scalar(2) per edge", "g": "scalar(3) per sample"}
@@ -50,12 +50,14 @@ def graph_spec(layer, inputs=INPUTS):
 @pytest.mark.parametrize(("layer", "rules", "columns_left_on_edges"), LAYERS)
 def test_rewrite(layer, rules, columns_left_on_edges):
     compiled = compile_program(blueprint.check(graph_spec(layer)), "torch")
-    assert rules <= {firing.rule.name for firing in compiled.firings}
-    products = [x for x in compiled.program.values if x.op is p.LINEAR and x.place == "edge"]
+    assert rules <= {firing.name for firing in compiled.firings}
+    products = [
+        x for x in compiled.program.values if isinstance(x.op, ops.Linear) and x.place == "edge"
+    ]
     assert sum(x.args[0].width for x in products) == columns_left_on_edges, listing(
         compiled.program
     )
-    assert not inconsistencies(compiled.program)
+    validate(compiled.program)
     assert_backends_agree(graph_spec(layer), arguments())
 
 

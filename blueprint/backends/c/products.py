@@ -2,104 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from importlib.resources import files
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from blueprint.backends.c.fusion import FUSED
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Definition, Primitive, Value, users
+from blueprint.ir.account import Firing
+from blueprint.ir.graph import Tensor, Type, Value, users
+from blueprint.ir.ops.base import RowOp, finest_site, linear_in
 from blueprint.ir.patterns import factors, is_bias_layer
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import Firing, Rule, Shared, rewrite, transform
-from blueprint.passes.calls import AFFINE, with_free_calls
+from blueprint.ir.rewrite import Context, Rule, count_readings, rewrite, transform
+from blueprint.kernels.fusion import Fused
+from blueprint.passes.calls import Affine, with_free_calls
 
 # A bag of words or a one-hot code is wider than this.
 _LEAST_SPARSE_WIDTH = 256
 
 
-def _sum_of_products(value: Value) -> str:
-    numbers = iter(range(len(value.args)))
-    terms = [", ".join(f"{{{next(numbers)}}}" for _ in range(n)) for n in value["sizes"]]
-    return f"sum_of_products({', '.join(f'({term})' for term in terms)})"
+@dataclass(frozen=True)
+class SparseInputProduct(RowOp):
+    """(value, a matrix or a linear layer), by sparse_input.c."""
+
+    outputs: int
+    calls = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], self.outputs)
 
 
-SPARSE_INPUT = Primitive("linear", "{kernel}.product({0}, {1})", calls=True)
-# `sizes` groups the arguments into terms.
-SUM_OF_PRODUCTS = Primitive("linear", _sum_of_products, calls=True)
-COLUMN = Primitive("column", "{0}.unsqueeze(-1)")
+@dataclass(frozen=True)
+class SumOfProducts(RowOp):
+    """`sizes` groups the arguments into terms: a value, or one with its matrix or layer."""
+
+    sizes: tuple[int, ...]
+    width: int
+    calls = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(finest_site(args), self.width)
+
+
+class Column(RowOp):
+    """(bias): the matrix that takes one channel to it."""
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor()
 
 
 def _is_plain(x: Value) -> bool:
-    return x.place == "node" and x.width > 0 and not x.rep.has_components
+    return x.place == "node" and not x.rep.has_components
 
 
 def _is_product(x: Value) -> bool:
     """Its arguments are then a value, a matrix or a layer, and perhaps a bias."""
-    is_whole = x.op is AFFINE or (x.op in (p.LINEAR, p.CALL_LINEAR) and x["groups"] == 1)
-    return is_whole and _is_plain(x) and x.args[1].site is None
+    return x.op in (Affine(x.width), ops.Linear(x.width), ops.CallLinear(x.width)) and _is_plain(x)
 
 
-def _skip_zeros(value: Value, shared: Shared) -> Value | None:
+def _skip_zeros(value: Value, context: Context) -> Value | None:
     if not _is_product(value) or (x := value.args[0]).width < _LEAST_SPARSE_WIDTH:
         return None
-    if (x.args[0] if x.op is p.DROPOUT else x).op not in (p.INPUT, p.ONE_HOT):
+    data = x.args[0] if isinstance(x.op, ops.Dropout) else x
+    if not isinstance(data.op, ops.Input | ops.OneHot):
         return None
-    source = (files(__package__) / "sparse_input.c").read_text("utf-8")
-    kernel = Definition("kernel", f'SparseInput({x.width}, {value.width}, r"""{source}""")')
-    product = build.like(x, SPARSE_INPUT, value.args[1], width=value.width, kernel=kernel)
-    return build.add(product, value.args[2]) if value.op is AFFINE else product
+    product = SparseInputProduct(value.width)(x, value.args[1])
+    return build.add(product, value.args[2]) if isinstance(value.op, Affine) else product
 
 
 _SKIP_ZEROS = Rule("recognise", "a product skips a wide input's zeros, if most are", _skip_zeros)
 
 
+def _is_kernel_on_edges(x: Value) -> bool:
+    return isinstance(x.op, Fused) and x.args[0].is_edge_set
+
+
 def _summed_in_place(program: Program) -> Program:
     """Kernels gather faster from huge pages, and a sum of products needs only one buffer."""
-    readers = users(program.values)
+    readers, readings = users(program.values), count_readings(program.values)
+    new: dict[Value, Value] = {}
 
     def is_private(x: Value, root: Value) -> bool:
-        return x is root or (len(readers[x]) == 1 and x.width == root.width and _is_plain(x))
+        return x is root or (readings[x] == 1 and x.width == root.width and _is_plain(x))
 
     def terms(x: Value, root: Value, depth: int = 4) -> Iterator[tuple[Value, ...]]:
-        outer = [(a, b) for a, b in factors(x) if a.width == 1 < b.width and b.op is p.WEIGHT]
+        biases = [(a, b) for a, b in factors(x) if a.width == 1 and isinstance(b.op, ops.Weight)]
         # A layer's own bias stays a step of its own, so that the layer can be called.
         is_sum = x.op is pw.ADD and not is_bias_layer(x)
         if is_sum and depth and is_private(x, root):
             for arg in x.args:
                 yield from terms(arg, root, depth - 1)
         elif _is_product(x) and is_private(x, root):
-            yield x.args[:2]
-            yield from zip(x.args[2:])
-        elif outer and x is not root and is_private(x, root):
-            yield outer[0][0], Value(COLUMN, (outer[0][1],), width=1)
+            yield new[x.args[0]], new[x.args[1]]
+            yield from ((new[bias],) for bias in x.args[2:])
+        elif biases and x.width > 1 and x is not root and is_private(x, root):
+            yield new[biases[0][0]], Column()(new[biases[0][1]])
         else:
-            yield (x,)
+            yield (new[x],)
 
-    new: dict[Value, Value] = {}
-
-    def respell(old: Value, value: Value) -> Value:
+    def summed(old: Value, value: Value) -> Value:
         new[old] = value
-        found = list(terms(old, old)) if old in readers and _is_plain(old) else []
+        found = list(terms(old, old)) if _is_plain(old) else []
         on_nodes = [term[0] for term in found if term[0].site]
-        follows = len(on_nodes) > 1 and any(x.op is p.PICK for x in on_nodes)
-        feeds = found and any(x.op is FUSED for x in readers[old])
+        follows = len(on_nodes) > 1 and any(isinstance(x.op, ops.Pick) for x in on_nodes)
+        feeds = any(map(_is_kernel_on_edges, readers[old]))
         if (feeds or follows) and any(len(term) > 1 for term in found):
-            args = [
-                build.like(new[x.args[0]], COLUMN, width=1) if x.op is COLUMN else new[x]
-                for term in found
-                for x in term
-            ]
-            attrs = {"sizes": tuple(map(len, found))}
-            new[old] = Value(SUM_OF_PRODUCTS, tuple(args), value.site, old.width, old.rep, attrs)
+            op = SumOfProducts(tuple(map(len, found)), old.width)
+            new[old] = op(*(x for term in found for x in term))
         return new[old]
 
-    return transform(program, respell)
+    return transform(program, summed)
 
 
 def with_native_products(program: Program) -> tuple[Program, list[Firing]]:
-    if not any(x.op is FUSED for x in program.values):
+    if not any(map(_is_kernel_on_edges, program.values)):
         return program, []
     program, firings = rewrite(with_free_calls(program), [_SKIP_ZEROS])
     return _summed_in_place(program), firings

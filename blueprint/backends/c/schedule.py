@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from blueprint.backends.c import terms as t
-from blueprint.backends.c.terms import Storage, Store, Term
+from blueprint.ir.graph import walk
 from blueprint.ir.pointwise import Pointwise
+from blueprint.kernels import terms as t
+from blueprint.kernels.terms import Storage, Store, Term
 
 _PRODUCTS = ("product", "outer")
 
@@ -22,10 +23,12 @@ class Stage:
 
 def staged(stores: Sequence[Store]) -> list[Stage]:
     """What crosses from one stage to a later one goes through a tile's storage."""
-    order = t.ordered(x.value for x in stores)
+    order = walk(x.value for x in stores)
     earliest: dict[Term, int] = {}
     for x in order:
-        earliest[x] = max((earliest[arg] for arg in x.args), default=0) + (x.op == "product")
+        earliest[x] = max((earliest[arg] for arg in x.args), default=0)
+        if x.op == "product":
+            earliest[x] += 1
     stages = [Stage() for _ in range(max(earliest.values()) + 1)]
     when = [
         len(stages) - 1 if x.target.storage.rows == "state" else earliest[x.value] for x in stores
@@ -36,7 +39,7 @@ def staged(stores: Sequence[Store]) -> list[Stage]:
     for x in reversed(order):
         if x.op in _PRODUCTS:
             latest[x] = earliest[x]
-        stage = latest[x] - (x.op == "product")
+        stage = latest[x] - 1 if x.op == "product" else latest[x]
         for arg in x.args:
             latest[arg] = min(stage, latest.get(arg, stage))
 
@@ -91,11 +94,11 @@ class Pass:
 
 def passes(stores: Sequence[Store]) -> list[Pass]:
     """As few as may be, with each term as late as it can be, so that little goes through memory."""
-    order = [x for x in t.ordered(x.value for x in stores) if x.args]
+    order = [x for x in walk(x.value for x in stores) if x.args]
     phase: dict[Term, int] = {}
 
     def gap(x: Term, arg: Term) -> int:
-        return is_lanewise(arg) and reads_whole(x, arg)
+        return 1 if is_lanewise(arg) and reads_whole(x, arg) else 0
 
     for x in order:
         phase[x] = max(phase.get(arg, 0) + gap(x, arg) for arg in x.args)
@@ -112,7 +115,7 @@ def passes(stores: Sequence[Store]) -> list[Pass]:
     for store in stores:
         # Any pass may read a single number, so those change last.
         width = store.target.width
-        found.setdefault((last, 1 + (width == 1), width), Pass(width)).stores.append(store)
+        found.setdefault((last, 2 if width == 1 else 1, width), Pass(width)).stores.append(store)
     return [found[key] for key in sorted(found)]
 
 

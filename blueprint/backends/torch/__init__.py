@@ -1,1 +1,4 @@
-"""IR to PyTorch source."""
+"""IR to a Python file that needs only torch.
+
+spellings (as `Code`) -> order -> variables -> statements -> module, with the helpers that it uses
+"""

@@ -1,18 +1,21 @@
 """The opening of `forward`, which turns PyTorch Geometric's containers into plain tensors.
 
-if is_data(x):
+if not isinstance(x, Tensor) and hasattr(x, "edge_index"):  # a PyTorch Geometric Data
     edge_index = from_data(x, edge_index, "edge_index", "adj_t")
+    w = from_data(x, w, "w")
     x = from_data(x, None, "x")
-edge_index = edge_list(edge_index, "edge_index")
+edge_index, w = weighted_edge_list(edge_index, "edge_index", w)
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from blueprint.ir import primitives as p
-from blueprint.ir.program import Argument, Program
+from blueprint.backends.torch.code import Code, bound, helper, listed, rt
+from blueprint.ir import ops
+from blueprint.ir.declarations import Argument
+from blueprint.ir.program import Program
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class ListedEdges:
 
 
 def _used_arguments(program: Program) -> list[Argument]:
-    used = {x["name"] for x in program.values if x.op is p.ARGUMENT}
+    used = {x.op.parameter for x in program.values if isinstance(x.op, ops.Argument)}
     return [x for x in program.arguments if x.name in used]
 
 
@@ -72,30 +75,28 @@ def listed_edges(program: Program) -> list[ListedEdges]:
     return found
 
 
-def unpacking(program: Program, local_names: Mapping[str, str]) -> list[str]:
-    """The statements that run if the first argument is a `Data`."""
+def _unpacking(program: Program, names: Mapping[str, Code]) -> Iterator[Code]:
     first = program.arguments[0]
-    data, statements = local_names[first.name], []
+    data = names[first.name]
+    is_tensor, has_edges = Code("isinstance")(data, rt.Tensor), Code("hasattr")(data, "edge_index")
+    yield Code("if not ", *bound(is_tensor), " and ", *bound(has_edges), ":")
     if reads_positions(program):
-        statements.append(f"refuse_periodic({data})")
+        yield Code("    ", *bound(rt.refuse_periodic(data)))
     others = [x for x in _used_arguments(program) if x.in_data and x is not first]
     for x in [*others, first]:
-        given = "None" if x is first else local_names[x.name]
-        names = ", ".join(f'"{name}"' for name in x.in_data)
-        statements.append(f"{local_names[x.name]} = {reader(x)}({data}, {given}, {names})")
-    return statements
+        fetched = helper(reader(x))(data, None if x is first else names[x.name], *x.in_data)
+        yield Code("    ", *bound(names[x.name]), " = ", *bound(fetched))
 
 
-def edge_listing(program: Program, local_names: Mapping[str, str]) -> list[str]:
-    """The statements that turn sparse matrices into edge lists."""
-    statements = []
+def preamble(program: Program, local_names: Mapping[str, str]) -> Iterator[Code]:
+    """The lines that unpack a `Data`, and match a sparse matrix's entries to the edges' inputs."""
+    names = {name: Code(local) for name, local in local_names.items()}
+    if takes_data(program):
+        yield from _unpacking(program, names)
     for edges in listed_edges(program):
-        local, name = local_names[edges.name], f'"{edges.name}"'
-        fields = [local_names[field] for field in edges.fields]
+        local, fields = names[edges.name], [names[field] for field in edges.fields]
         if edges.weights:
-            weights = local_names[edges.weights]
-            call = f"weighted_edge_list({', '.join([local, name, weights, *fields])})"
-            statements.append(f"{local}, {weights} = {call}")
-        else:
-            statements.append(f"{local} = edge_list({', '.join([local, name, *fields])})")
-    return statements
+            call = rt.weighted_edge_list(local, edges.name, names[edges.weights], *fields)
+            yield Code(*listed([local, names[edges.weights]]), " = ", *bound(call))
+        elif fields:
+            yield rt.require_sorted(local, edges.name, *fields)

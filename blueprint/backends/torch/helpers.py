@@ -1,177 +1,159 @@
-"""The part of `runtime` that a model uses, as source."""
+"""The part of `runtime` that a model uses, as source to copy into its file.
+
+    imports, sources = helpers_for({"torch", "nn", "checked_edges"}, {"with_loops"})
+    text = f"{imports}\\n\\n\\n{model}\\n\\n\\n{joined(sources)}\\n"
+
+Here `sources` holds `checked_edges`, all that it calls, and `Edges` with only the methods in use.
+"""
 
 from __future__ import annotations
 
 import ast
+import re
 import sys
-from dataclasses import dataclass, field
-from functools import cache
-from graphlib import TopologicalSorter
-from importlib.resources import files
+from collections.abc import Iterator, Mapping
 
-_PACKAGE = "blueprint.runtime"
+from blueprint.backends.torch.runtime_source import ANY, Definition, runtime
 
-
-@dataclass(frozen=True)
-class Import:
-    module: str
-    name: str | None  # None: the module itself
-    alias: str
-
-
-@dataclass
-class _Piece:
-    text: str
-    names: set[str]
-    attributes: set[str]
-
-
-@dataclass
-class _Helper:
-    head: _Piece
-    methods: list[tuple[str, _Piece]] = field(default_factory=list)  # kept only where used
-
-
-@dataclass
-class _Library:
-    helpers: dict[str, _Helper] = field(default_factory=dict)  # each after those that it needs
-    imports: dict[str, Import] = field(default_factory=dict)
-
-
-def _mentions(*nodes: ast.AST) -> tuple[set[str], set[str]]:
-    found = [inner for node in nodes for inner in ast.walk(node)]
-    names = {node.id for node in found if isinstance(node, ast.Name)}
-    return names, {node.attr for node in found if isinstance(node, ast.Attribute)}
-
-
-def _first_line(node: ast.stmt, lines: list[str]) -> int:
-    """From 0, with the decorators and the comment above."""
-    start = min(x.lineno for x in [node, *getattr(node, "decorator_list", ())]) - 1
-    while start and lines[start - 1].lstrip().startswith("#"):
-        start -= 1
-    return start
-
-
-def _defined_name(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        return node.name
-    target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
-    return target.id if isinstance(target, ast.Name) else None
-
-
-def _read_file(library: _Library, tree: ast.Module, lines: list[str]) -> None:
-    visible = {name for node in tree.body if (name := _defined_name(node))}
-    for node in tree.body:
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            bound, module = alias.asname or alias.name.split(".")[0], getattr(node, "module", None)
-            visible.add(bound)
-            if not (module or "").startswith(_PACKAGE):
-                found = (
-                    Import(module, alias.name, bound) if module else Import(alias.name, None, bound)
-                )
-                library.imports.setdefault(bound, found)
-
-    def piece(start: int, end: int | None, *nodes: ast.AST) -> _Piece:
-        names, attributes = _mentions(*nodes)
-        return _Piece("\n".join(lines[start:end]).rstrip(), names & visible, attributes)
-
-    for node in tree.body:
-        if (name := _defined_name(node)) is None:
-            continue
-        assert name not in library.helpers, f"the runtime defines {name} twice"
-        start = _first_line(node, lines)
-        helper = _Helper(piece(start, node.end_lineno, node))
-        # Torch calls the methods of its own subclasses, so only our plain classes are thinned.
-        if isinstance(node, ast.ClassDef) and all(
-            isinstance(base, ast.Name) and library.helpers.get(base.id, helper).methods
-            for base in node.bases
-        ):
-            methods = [x for x in node.body if isinstance(x, ast.FunctionDef)]
-            if methods:
-                rest = [
-                    *node.bases,
-                    *node.decorator_list,
-                    *(x for x in node.body if x not in methods),
-                ]
-                helper = _Helper(piece(start, _first_line(methods[0], lines), *rest))
-                helper.methods = [
-                    (x.name, piece(_first_line(x, lines), x.end_lineno, x)) for x in methods
-                ]
-        library.helpers[name] = helper
-
-
-@cache
-def _library() -> _Library:
-    subjects = (x for x in (files("blueprint") / "runtime").iterdir() if x.is_dir())
-    sources = {
-        f"{_PACKAGE}.{subject.name}.{x.name[:-3]}": x.read_text("utf-8")
-        for subject in subjects
-        for x in subject.iterdir()
-        if x.name.endswith(".py")
-    }
-    sources = dict(sorted(sources.items()))
-    trees = {name: ast.parse(text) for name, text in sources.items()}
-    needs = {
-        name: [x.module for x in tree.body if isinstance(x, ast.ImportFrom) and x.module in trees]
-        for name, tree in trees.items()
-    }
-    library = _Library({}, {"NamedTuple": Import("typing", "NamedTuple", "NamedTuple")})
-    for name in TopologicalSorter(needs).static_order():
-        assert name is not None
-        _read_file(library, trees[name], sources[name].split("\n"))
-    return library
+# Torch calls these itself, as it and Python do those whose names start with an underscore.
+CALLED_BY_TORCH = {
+    *("forward", "backward", "setup_context", "jvp", "vmap"),
+    *("reset_parameters", "reset_running_stats", "extra_repr", "train"),
+}
 
 
 def global_names() -> set[str]:
     """Every name that an emitted file may bind at its top level."""
-    return _library().helpers.keys() | _library().imports.keys()
+    return runtime().definitions.keys() | runtime().imports.keys()
 
 
-def needed_by(code: str) -> tuple[list[Import], dict[str, str]]:
-    """The imports and the helpers' source that this code needs."""
-    library = _library()
-    names, attributes = _mentions(ast.parse(code))
-    kept: dict[str, list[_Piece]] = {}
+def _is_implicit(method: str) -> bool:
+    return method.startswith("_") or method in CALLED_BY_TORCH
+
+
+def _members(made: set[str], reads: set[tuple[str, str]]) -> Iterator[Definition | None]:
+    """The methods that may run, if only the classes in `made` have instances."""
+    for name in made:
+        ancestry = runtime().ancestry(name)
+        receivers = {ANY, *(x.name for x in ancestry)}
+        attributes = {method for x in ancestry for method in x.methods if _is_implicit(method)}
+        attributes |= {attribute for receiver, attribute in reads if receiver in receivers}
+        yield from (runtime().member(name, attribute) for attribute in attributes)
+    # A type checker also needs each method on the class that the object is declared to have.
+    yield from (runtime().member(receiver.rstrip("."), attribute) for receiver, attribute in reads)
+
+
+def _reachable(names: set[str], methods: set[str]) -> set[Definition]:
+    definitions = runtime().definitions
+    mentioned, called = set(names), set(names)
+    reads = {(x.rpartition(".")[0] or ANY, x.rpartition(".")[2]) for x in methods}
+    kept: set[Definition] = set()
     while True:
-        found = {
-            name: [helper.head]
-            + [x for method, x in helper.methods if method in attributes or method[:2] == "__"]
-            for name, helper in library.helpers.items()
-            if name in names
-        }
-        if found == kept:
-            break
-        kept = found
-        for piece in (piece for pieces in kept.values() for piece in pieces):
-            names |= piece.names
-            attributes |= piece.attributes
-    sources = {name: "\n\n".join(x.text for x in pieces) for name, pieces in kept.items()}
-    sources = {
-        name: text + "\n    pass" if text.endswith(":") else text.replace("):\n\n ", "):\n ", 1)
-        for name, text in sources.items()
-    }
-    return [x for name, x in library.imports.items() if name in names], sources
+        made = {name for name in called & definitions.keys() if definitions[name].is_class}
+        found = {definitions[name] for name in mentioned & definitions.keys()}
+        for member in _members(made, reads):
+            if member and member.owner:
+                found |= {member, member.owner}
+        if found <= kept:
+            return kept
+        for x in found - kept:
+            mentioned.update(name for name, _ in x.mentions)
+            called |= x.called
+            reads |= x.reads
+        kept |= found
 
 
-def import_lines(imports: list[Import]) -> str:
-    """In the order that isort and ruff want."""
-    sections = []
-    for standard in (True, False):
-        own = [
-            x for x in imports if (x.module.split(".")[0] in sys.stdlib_module_names) == standard
-        ]
-        lines = sorted(
-            f"import {x.module}" + f" as {x.alias}" * (x.alias != x.module.split(".")[0])
-            for x in own
-            if x.name is None
-        )
-        for module in sorted({x.module for x in own if x.name}):
-            parts = [
-                f"{x.name}" + f" as {x.alias}" * (x.alias != x.name)
-                for x in own
-                if x.name and x.module == module
-            ]
-            parts.sort(key=lambda part: (not part.isupper(), not part[0].isupper(), part.lower()))
-            lines.append(f"from {module} import {', '.join(parts)}")
-        sections += ["\n".join(lines)] * bool(lines)
-    return "\n\n".join(sections)
+def _mergeable_base(own: Definition, kept: set[Definition], names: set[str]) -> Definition | None:
+    """The class's base, if nothing else uses that, so that the two can be written as one class."""
+    ancestry = runtime().ancestry(own.name)
+    if len(ancestry) != 2 or len(own.bases) != 1:
+        return None
+    base = ancestry[1]
+    if base.bases or base.bindings or base.name in names:
+        return None
+    if any(x is not own and name == base.name for x in kept for name, _ in x.mentions):
+        return None
+    methods = [x for x in own.methods.values() if x in kept]
+    calls_super = any(receiver.endswith(".") for x in methods for receiver, _ in x.reads)
+    overrides = any(base.methods.get(x.name) in kept for x in methods if x.name != "__init__")
+    return None if calls_super or overrides else base
+
+
+def _text(own: Definition, renamed: Mapping[str, str]) -> str:
+    lines = [line.encode() for line in own.lines[own.start : own.end]]  # columns count bytes
+    places = [(x.lineno, x.col_offset, name) for name, x in own.mentions if name in renamed]
+    if own.owner is None and own.name in renamed:
+        keyword = re.match(r"(def |class )?", own.lines[own.node.lineno - 1])
+        places.append((own.node.lineno, keyword.end() if keyword else 0, own.name))
+    for line, column, name in sorted(places, reverse=True):
+        text = lines[line - 1 - own.start]
+        rest = text[column:].replace(name.encode(), renamed[name].encode(), 1)
+        lines[line - 1 - own.start] = text[:column] + rest
+    return b"\n".join(lines).decode().rstrip()
+
+
+def _class_text(head: str, methods: list[str]) -> str:
+    if not head.endswith(":"):
+        return "\n\n".join([head, *methods])
+    return head + "\n" + "\n\n".join(methods or ["    pass"])
+
+
+def _is_simple_constant(own: Definition) -> bool:
+    is_constant = isinstance(own.node, ast.Assign | ast.AnnAssign)
+    stands_alone = not any(name in runtime().definitions for name, _ in own.mentions)
+    return is_constant and stands_alone and own.node.lineno == own.node.end_lineno
+
+
+def _import_block(names: set[str], renamed: Mapping[str, str]) -> str:
+    """The imports of these names, in the order that isort and ruff want."""
+    statements: dict[tuple[bool, bool, str, str], list[str]] = {}
+    for name in sorted(names, key=lambda x: (not x.isupper(), not x[0].isupper(), x.lower())):
+        source, bound = runtime().imports[name], renamed.get(name, name)
+        is_foreign = source.module.split(".")[0] not in sys.stdlib_module_names
+        imported = source.name or source.module
+        alias = "" if bound == imported.split(".")[0] else f" as {bound}"
+        key = (is_foreign, source.name is not None, source.module, alias)
+        statements.setdefault(key, []).append(imported + alias)
+    sections: dict[bool, list[str]] = {}
+    for (is_foreign, is_from, module, _), parts in sorted(statements.items()):
+        start = f"from {module} import" if is_from else "import"
+        sections.setdefault(is_foreign, []).append(f"{start} {', '.join(parts)}")
+    return "\n\n".join("\n".join(lines) for lines in sections.values())
+
+
+def helpers_for(
+    names: set[str], methods: set[str], renamed: Mapping[str, str] = {}
+) -> tuple[str, dict[str, str]]:
+    """The import block, and the source of each helper that a model needs, in dependency order.
+
+    `names` are the global names that the model's code mentions. Unknown ones are ignored.
+    `methods` are the attributes that it reads on the runtime's objects. A plain `sum` keeps that
+    method in every class in use, and `Edges.sum` only in `Edges` and its subclasses.
+    `renamed` gives new names to helpers and imports. The keys of the result keep the old ones.
+    """
+    kept = _reachable(names, methods)
+    tops = [x for x in runtime().definitions.values() if x in kept]
+    merged = {x: base for x in tops if (base := _mergeable_base(x, kept, names))}
+    sources, mentioned = {}, set(names)
+    for own in sorted(tops, key=lambda x: not _is_simple_constant(x)):
+        if own in merged.values():
+            continue
+        text, members = _text(own, renamed), own.methods
+        if own in merged:
+            text = re.sub(r"(?m)^(class \w+)\(\w+\)", r"\1", text, count=1)
+            members = {name: x for name, x in merged[own].methods.items() if x in kept}
+            members |= {name: x for name, x in own.methods.items() if x in kept}
+        used = [x for x in members.values() if x in kept]
+        if own.is_class:
+            text = _class_text(text, [_text(x, renamed) for x in used])
+        sources[own.name] = text
+        mentioned.update(name for x in (own, *used) for name, _ in x.mentions)
+    return _import_block(mentioned & runtime().imports.keys(), renamed), sources
+
+
+def joined(sources: Mapping[str, str]) -> str:
+    """The helpers as one text: the simple constants in one block, and two blank lines elsewhere."""
+    definitions = runtime().definitions
+    constants = [text for name, text in sources.items() if _is_simple_constant(definitions[name])]
+    others = [text for text in sources.values() if text not in constants]
+    return "\n\n\n".join(["\n".join(constants), *others] if constants else others)

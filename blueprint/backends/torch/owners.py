@@ -8,9 +8,10 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value, users
+from blueprint.ir.ops.constants import module_of
 from blueprint.ir.program import Program
 
 
@@ -19,8 +20,8 @@ def _digest(*parts: object) -> str:
 
 
 def _weights_of(x: Value) -> Value | None:
-    x = x.args[0] if x.op is p.WEIGHT else x
-    return x if x.op is p.MODULE else None
+    x = x.args[0] if isinstance(x.op, ops.Weight) else x
+    return x if isinstance(x.op, ops.Submodule) else None
 
 
 class _Marks:
@@ -28,8 +29,8 @@ class _Marks:
         self.labels, self.readers = program.labels, users(program.values)
         self.formulas: dict[Value, str] = {}  # back to the nearest names
         for x in program.values:
-            attrs = [x.attrs.get(name) for name in ("end", "how", "start")]
-            formula = _digest(x.op.name, attrs, self._operands(x, x.args))
+            fields = [getattr(x.op, name, None) for name in ("end", "how", "start")]
+            formula = _digest(x.op.name, fields, self._operands(x, x.args))
             self.formulas[x] = self.labels.get(x, formula)
 
     def _operands(self, x: Value, args: Iterable[Value | None]) -> list[str]:
@@ -50,13 +51,16 @@ class _Marks:
 
 def owners(program: Program) -> dict[str, tuple[str, ...]]:
     """For each numbered name, its call as written, and its marks from coarse to fine."""
+    if len(program.unnamed) < 2:
+        return {}
     steps: dict[str, list[Value]] = {}
     for x in program.values:
-        is_constant = x.op is p.WEIGHT and x.args[0]["module"].role == "constant"
-        used = [x] if is_constant else x.args if x.op is not p.WEIGHT else ()
+        is_constant = isinstance(x.op, ops.Weight) and module_of(x).role == "constant"
+        used = [x] if is_constant else () if isinstance(x.op, ops.Weight) else x.args
         for module in filter(None, map(_weights_of, used)):
-            is_own = is_constant or module["module"].role != "constant"
-            if is_own and (name := module["path"][0]) in program.unnamed:
+            is_own = is_constant or module_of(module).role != "constant"
+            assert isinstance(module.op, ops.Submodule)
+            if is_own and (name := str(module.op.path[0])) in program.unnamed:
                 steps.setdefault(name, []).append(x)
     if len(steps) < 2:
         return {}

@@ -1,74 +1,154 @@
-"""The body of the emitted `__init__`."""
+"""The body of the emitted `__init__`, and the names of layers."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+from blueprint.backends.torch.code import Code, as_code, bound, helper, listed, nn, rt, this
 from blueprint.backends.torch.owners import owners
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Body, Value, walk
+from blueprint.ir import loops, ops
+from blueprint.ir.declarations import Init, Module, ModulePath
+from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Program
+from blueprint.passes.fallbacks import with_functions
 
-_LONGEST = 88
+
+def _paths(submodule: Value, counters: Mapping[Value, range]) -> Iterator[ModulePath]:
+    return loops.paths_of(submodule, [counters[x] for x in submodule.args])
 
 
-def modules_of(values: Sequence[Value]) -> list[Value]:
+def modules_used(program: Program) -> dict[ModulePath, Module]:
     """In the spec's order, so that a seed gives the same weights on every back end."""
-    found: dict[object, Value] = {}
-    for value in values:
-        bodies = [item for item in value.attrs.values() if isinstance(item, Body)]
-        inner = [x for body in bodies for x in modules_of(walk(body.results))]
-        found |= {x["path"]: x for x in [*inner, value] if x.op is p.MODULE}
-    return sorted(found.values(), key=lambda module: module["number"])
+    used: set[ModulePath] = set()
+
+    def collect(values: Sequence[Value], counters: dict[Value, range]) -> None:
+        for x in values:
+            if isinstance(x.op, loops.Round):
+                counters[x] = x.op.rounds
+            elif isinstance(x.op, ops.Submodule):
+                used.update(_paths(x, counters))
+            for function in x.op.functions:
+                # A function's parameters stand for the last arguments of its caller.
+                pairs = zip(function.parameters[::-1], x.args[::-1], strict=False)
+                collect(walk(function.results), {a: counters[b] for a, b in pairs if b in counters})
+
+    collect(program.values, {})
+    return {path: module for path, module in program.modules.items() if path in used}
 
 
-def _constructor(entry: Any, indent: str = "") -> str:
-    """An entry is a constructor, or a dict of numbered entries. Unused numbers hold None."""
+def _key(layer: Value, counters: Mapping[Value, str]) -> ModulePath:
+    """Its path, with the variable of each counter, up to the first that is not at hand."""
+    assert isinstance(layer.op, ops.Submodule)
+    keys, rounds = [], iter(layer.args)
+    for key in layer.op.path:
+        if key is None and (key := counters.get(next(rounds))) is None:
+            break
+        keys.append(key)
+    return tuple(keys)
+
+
+def layer_names(
+    layers: Iterable[Value], counters: Mapping[Value, str], modules: Mapping[ModulePath, Module]
+) -> list[str]:
+    """Literals for their names in the `state_dict`. A list stands for all of its layers."""
+    keys = {_key(layer, counters) for layer in layers}
+    starts = [(path, path[:n]) for path in modules for n in range(1, len(path) + 1)]
+    left_out = modules.keys() - {path for path, start in starts if start in keys}
+    whole = {start for _, start in starts} - {start for path, start in starts if path in left_out}
+    shortest = {next((x[:n] for n in range(1, len(x)) if x[:n] in whole), x) for x in keys}
+    places = {name: place for place, name in enumerate(dict.fromkeys(x[0] for x in modules))}
+    literals = []
+    for name, *rest in sorted(shortest, key=lambda x: (places[x[0]], str(x))):
+        text = ".".join([str(name), *(f"{{{x}}}" if isinstance(x, str) else str(x) for x in rest)])
+        literals.append(f'f"{text}"' if str in map(type, rest) else f'"{text}"')
+    return literals
+
+
+def _made(module: Module) -> Code:
+    return helper(module.kind)(*module.arguments, **dict((*module.keywords, *module.settings)))
+
+
+def _draw(path: Sequence[Any], init: Init) -> Code:
+    layer = Code(f"self.{path[0]}")
+    for key in path[1:]:
+        layer = layer[key]
+    if init.distribution == "normal":
+        return rt.start_with(layer, nn.init.normal_, std=init.scale)
+    if init.distribution == "uniform":
+        return rt.start_with(layer, nn.init.uniform_, a=-init.scale, b=init.scale)
+    draw = nn.init.zeros_ if init.distribution == "zeros" else nn.init.xavier_uniform_
+    return rt.start_with(layer, draw)
+
+
+def _draws(modules: Mapping[ModulePath, Module]) -> Iterator[Code]:
+    """In the spec's order, with a loop for the rounds that draw alike."""
+    drawn = [(path, module.init) for path, module in modules.items() if module.init]
+    rounds = [(number, list(own)) for number, own in groupby(drawn, key=lambda x: x[0][1:2])]
+
+    def pattern(entry: tuple[int, Any]) -> object:
+        place, (number, own) = entry
+        return number and int(number[0]) - place, [(x[0], x[2:], init) for x, init in own]
+
+    for _, group in groupby(enumerate(rounds), key=pattern):
+        alike = [entry for _, entry in group]
+        (first,), own = alike[0][0] or (0,), alike[0][1]
+        if len(alike) == 1:
+            yield from (_draw(path, init) for path, init in own)
+            continue
+        counted = (
+            Code("range")(first, int(first) + len(alike)) if first else Code("range")(len(alike))
+        )
+        yield Code("for layer in ", *bound(counted), ":")
+        for path, init in own:
+            yield Code("    ", *bound(_draw((path[0], Code("layer"), *path[2:]), init)))
+
+
+def _constructor(entry: Any) -> Code:
+    """An entry is a module, or a dict of numbered entries. Unused numbers hold None."""
     if not isinstance(entry, dict):
-        return str(entry)
-    items = [_constructor(entry.get(n), indent + "    ") for n in range(max(entry) + 1)]
-    if len(items) > 1 and len(set(items)) == 1:
-        single = _constructor(entry[0], indent + "    ")
-        loop = f"{single} for _ in range({len(items)})"
-        if "\n" not in loop and len(indent + loop) < _LONGEST - 36:
-            return f"nn.ModuleList({loop})"
-        rows = f"{indent}    {single}\n{indent}    for _ in range({len(items)})\n"
-        return f"nn.ModuleList(\n{rows}{indent})"
-    flat = ", ".join(items)
-    if "\n" not in flat and len(indent + flat) < _LONGEST - 36:
-        return f"nn.ModuleList([{flat}])"
-    rows = "".join(f"{indent}    {item},\n" for item in items)
-    return f"nn.ModuleList([\n{rows}{indent}])"
+        return as_code(None) if entry is None else _made(entry)
+    items = [entry.get(n) for n in range(max(entry) + 1)]
+    same = next((n for n, item in enumerate(items[::-1]) if item != items[-1]), len(items))
+    alike = Code(*bound(_constructor(items[-1])), f" for _ in range({same})")
+    if same == len(items) > 1:
+        return nn.ModuleList(alike)
+    if same > 2:
+        return nn.ModuleList([*map(_constructor, items[:-same]), Code("*(", *bound(alike), ")")])
+    return nn.ModuleList([_constructor(item) for item in items])
 
 
-def init_lines(modules: Sequence[Value]) -> list[str]:
+def init_lines(modules: Mapping[ModulePath, Module], opened: set[str]) -> list[Code]:
+    """`opened` names the lists whose layers `forward` looks into, against torch's types."""
     tree: dict[Any, Any] = {}
-    for module in modules:
+    for path, module in modules.items():
         branch = tree
-        for key in module["path"][:-1]:
+        for key in path[:-1]:
             branch = branch.setdefault(key, {})
-        branch[module["path"][-1]] = str(module["module"])
-    lines = [
-        row for name, x in tree.items() for row in f"self.{name} = {_constructor(x)}".split("\n")
-    ]
-    drawn = (x for x in modules if x["module"].init)
-    return lines + [f"start_with({x.op.form(x)}, {x['module'].init})" for x in drawn]
+        branch[path[-1]] = module
+    lines = []
+    for name, entry in tree.items():
+        is_open = isinstance(entry, dict) and (name in opened or len(entry) <= max(entry))
+        annotation = (": ", *bound(rt.Any)) if is_open else ()
+        lines.append(Code(f"self.{name}", *annotation, " = ", *bound(_constructor(entry))))
+    return [*lines, *_draws(modules)]
 
 
-def quoted_names(modules: Iterable[Value]) -> str:
-    """As in the `state_dict`."""
-    return ", ".join(f'"{".".join(map(str, x["path"]))}"' for x in modules)
+def opened_lists(program: Program) -> set[str]:
+    found = set()
+    for x in with_functions(program.values):
+        layers = [arg.op for arg in x.args if isinstance(arg.op, ops.Submodule)]
+        found |= {str(op.path[0]) for op in layers if len(op.path) > 2 or not x.op.calls}
+    return found
 
 
-def checkpoint_lines(program: Program) -> list[str]:
+def checkpoint_lines(program: Program) -> list[Code]:
     """`program` is as it was checked."""
     lines = []
     if calls := owners(program):
-        lines.append("calls = {")
-        lines += [f'    "{name}": {json.dumps(x)},' for name, x in calls.items()]
-        lines += ["}", "keep_owners(self, calls)"]
+        entries = (Code(*bound(name), ": ", *bound(list(marks))) for name, marks in calls.items())
+        lines.append(rt.keep_owners(this, Code("{", *listed(entries), ",}")))
     if program.switched_off:
-        lines.append(f"skip_on_loading(self, {', '.join(map(json.dumps, program.switched_off))})")
+        lines.append(rt.skip_on_loading(this, *program.switched_off))
     return lines

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from blueprint.domains.base import SPACE_KINDS
+from blueprint.domains.graph.operations import BatchedNodes, CountedNodes
 from blueprint.domains.graph.scales import COARSENINGS, REASONS, explain_dropped_nodes
 from blueprint.domains.layout import (
     BATCH_ARGUMENTS,
@@ -14,13 +15,11 @@ from blueprint.domains.layout import (
     first_node_input,
 )
 from blueprint.domains.points import Points
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Argument, Field, Program
+from blueprint.ir import ops
+from blueprint.ir.declarations import Argument, Field
+from blueprint.ir.graph import Value
+from blueprint.ir.program import Program
 from blueprint.proofs.findings import Finding
-
-BATCHED_NODES = Primitive("nodes", "batched_nodes({0}, {name!r}, {axes}, {1}, {2})", makes="node")
-COUNTED_NODES = Primitive("nodes", "counted_nodes({0}, {1}, {2}, like)", makes="node")
 
 
 class Graph(Points):
@@ -40,19 +39,17 @@ class Graph(Points):
         first = first_node_input(inputs)
         name = first.name if first else "num_nodes"
         args = (argument(name), argument("batch"), argument("num_samples"))
-        attrs = {"name": name, "axes": 1 + channel_axes(first) if first else None}
-        nodes = Value(BATCHED_NODES if first else COUNTED_NODES, args, attrs=attrs)
-        layout = Layout(nodes, name)
-        layout.edge_sets["edges"] = Value(
-            p.GIVEN_EDGES, (argument("edge_index"), nodes), nodes, attrs={"name": "edge_index"}
-        )
+        op = BatchedNodes(name, 1 + channel_axes(first)) if first else CountedNodes()
+        layout = Layout(op(*args), name)
+        edges = ops.GivenEdges("edge_index")(argument("edge_index"), layout.nodes)
+        layout.edge_sets["edges"] = edges
         return layout
 
-    def prove(self, program: Program) -> Iterable[Finding]:
-        return explain_dropped_nodes(super().prove(program))
+    def prove_own(self, program: Program) -> Iterable[Finding]:
+        return explain_dropped_nodes(super().prove_own(program))
 
     def why(self, value: Value) -> str:
-        return REASONS.get(value.op) or super().why(value)
+        return REASONS.get(type(value.op)) or super().why(value)
 
 
 DOMAIN = Graph

@@ -7,25 +7,25 @@ from dataclasses import replace
 from functools import cached_property
 
 from blueprint.domains.base import Domain, Sizes
-from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid import operations as g
 from blueprint.domains.grid.blocks import COARSENINGS
 from blueprint.domains.grid.calls import grid_call
 from blueprint.domains.grid.functions import BUILTINS, FUNCTIONS, NEIGHBORHOODS
-from blueprint.domains.grid.layout import GridLayout, has_channel_axis
+from blueprint.domains.grid.layout import GridLayout
 from blueprint.domains.grid.proof import prove_grid, reason_for
 from blueprint.domains.grid.reach import grid_sizes, strides
 from blueprint.domains.grid.rules import RULES
-from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, generators_of
-from blueprint.domains.layout import Layout, argument, required_node_input
+from blueprint.domains.grid.shape import GridShape
+from blueprint.domains.grid.symmetries import GENERATORS, WALLPAPERS, motions_of
+from blueprint.domains.layout import Layout, argument, has_channel_axis, required_node_input
 from blueprint.frontend.diagnostics import Refusal, suggest
+from blueprint.ir.declarations import Claim, Field
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Claim, Field, Program
+from blueprint.ir.program import Program
 from blueprint.ir.rewrite import remapped, substitute
 from blueprint.library.sampling import on_sampled
-from blueprint.library.searches import TREE_SEARCH
 from blueprint.library.table import Count, Word
 from blueprint.proofs.findings import Finding
-from blueprint.runtime.grid.point_groups import Motion, point_group
 
 _BOUNDARIES = ("zeros", "periodic")
 
@@ -40,7 +40,6 @@ class Grid(Domain):
     coarsenings = COARSENINGS
     functions = FUNCTIONS
     rules = RULES
-    native_rules = (TREE_SEARCH,)
 
     def __init__(self, d: Count, boundary: Word = "zeros") -> None:
         if d > 3:
@@ -68,39 +67,33 @@ class Grid(Domain):
         return [replace(claim, name=name) for name in names]
 
     @cached_property
-    def generators(self) -> tuple[Motion, ...]:
-        """Of the point group, or none if the claims are all shifts."""
-        return generators_of(self.claims, self.axes)
-
-    @cached_property
-    def order(self) -> int:
-        return len(point_group(self.generators)) or 1
+    def shape(self) -> GridShape:
+        return GridShape(self.axes, self.periodic, motions_of(self.claims, self.axes))
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
         first = required_node_input(inputs)
-        attrs = {"name": first.name, "axes": self.axes, "periodic": self.periodic}
-        attrs |= {"channels": first.count if has_channel_axis(first) else 0, "blocks": ()}
-        cells = Value(g.CELLS, (argument(first.name),), attrs=attrs)
-        return GridLayout(cells, first.name, packed=True)
+        channels = (first.count or 0) if has_channel_axis(first) else 0
+        cells = g.Cells(first.name, self.axes, self.periodic, channels)(argument(first.name))
+        return GridLayout(cells, first.name)
 
     def inherit(self, x: Value, edges: Value) -> Value | None:
         return on_sampled(x, edges)
 
-    def prove(self, program: Program) -> Iterable[Finding]:
-        return prove_grid(program, self)
+    def prove_own(self, program: Program) -> Iterable[Finding]:
+        return prove_grid(program, self.shape, self.claims)
 
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
-        return grid_call(value, self, at_any_cost)
+        return grid_call(value, self.shape, at_any_cost)
 
     def check_output(self, field: Field, x: Value) -> None:
         if x.rep.has_components:
             raise Refusal(
-                f"`{field.name}` is {x.type_name}, with a value for each group element",
+                f"`{field.name}` is {x.tensor}, with a value for each group element",
                 f"make it scalar with group_pool({field.name})",
             )
 
     def why(self, value: Value) -> str:
-        return reason_for(value, self) or super().why(value)
+        return reason_for(value, self.shape) or super().why(value)
 
     def sizes(self, program: Program) -> Sizes:
         return grid_sizes(program, self.axes)
@@ -111,8 +104,9 @@ class Grid(Domain):
         for blocks, stride in strides(program).items():
             assert blocks.origin is not None
             layers.setdefault(stride, program.stages[blocks.origin.stage - 1].title.lower())
-        cells = self.layout.nodes
-        checked = replace(cells, attrs={**cells.attrs, "blocks": tuple(layers.items())})
+        cells = next(x for x in program.values if isinstance(x.op, g.Cells))
+        assert isinstance(cells.op, g.Cells)
+        checked = cells.changed(op=replace(cells.op, blocks=tuple(layers.items())))
         return remapped(program, substitute(program.outputs.values(), {cells: checked}))
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from blueprint.domains.base import Coarsening
-from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid import operations as g
 from blueprint.domains.grid.functions import grid_of
 from blueprint.frontend.diagnostics import Refusal, suggest
-from blueprint.ir import primitives as p
+from blueprint.ir import ops
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.rewrite import substitute
 from blueprint.library.table import Call, Count, Table, Word
@@ -21,8 +20,8 @@ COARSENINGS = Table()
 
 class FixedBlocks(Coarsening):
     def __init__(self, call: Call, k: int, trial: int | None = None) -> None:
-        groups = Value(g.BLOCKS, (call.nodes,), attrs={"k": k, "trial": trial})
-        super().__init__(call.nodes, groups, Value(g.COARSE, (groups,)))
+        partition = g.Blocks(k, trial)(call.nodes)
+        super().__init__(call.nodes, partition, g.CoarseCells()(partition))
         self.k, self.cells = k, k ** grid_of(call).axes
 
     def flatten(self, call: Call, x: Value, n: int) -> Value:
@@ -37,15 +36,14 @@ class AdaptiveBlocks(FixedBlocks):
 
     def __init__(self, call: Call, k: int) -> None:
         super().__init__(call, k, trial=0)
-        self.samples = call.domain.layout.samples
 
     def _sources(self, fields: list[Value]) -> list[Value]:
         """The values on the fine cells from which these fields were pooled."""
-        phased, sources = {self.groups}, []
+        phased, sources = {self.partition}, []
         for value in walk(fields):
             if phased.isdisjoint(value.args):
                 continue
-            if value.op is p.BATCH_NORM:
+            if isinstance(value.op, ops.BatchNorm):
                 raise Refusal(
                     "batch_norm can't follow the aggregator while the phase is being chosen",
                     "move it to an `update` in the next layer",
@@ -60,14 +58,13 @@ class AdaptiveBlocks(FixedBlocks):
             return pooled
         sources, trials = self._sources(fields), list(fields)
         for number in range(1, self.cells):
-            trial = replace(self.groups, attrs={"k": self.k, "trial": number})
-            new = substitute(fields, {self.groups: trial})
+            trial = self.partition.changed(op=g.Blocks(self.k, number))
+            new = substitute(fields, {self.partition: trial})
             trials += [new[x] for x in fields]
-        attrs = {"k": self.k, "sources": len(sources), "fields": len(fields)}
-        phase = Value(g.PHASE, (self.fine, *sources, *trials), self.samples, attrs=attrs)
-        chosen = replace(self.groups, args=(self.fine, phase), attrs={"k": self.k, "trial": None})
-        new = substitute(fields, {self.groups: chosen})
-        self.groups, self.coarse = chosen, new[self.coarse]
+        phase = g.Phase(self.k, len(sources), len(fields))(self.fine, *sources, *trials)
+        chosen = self.partition.changed(op=g.Blocks(self.k), args=(self.fine, phase))
+        new = substitute(fields, {self.partition: chosen})
+        self.partition, self.coarse = chosen, new[self.coarse]
         return {name: new[x] for name, x in pooled.items()}
 
 
@@ -81,7 +78,7 @@ def blocks(call: Call, k: Count, *, phase: Word = "fixed") -> Coarsening:
     if phase != "adaptive":
         advice = suggest(phase, ("fixed", "adaptive"), "it is fixed or adaptive")
         raise Refusal(f"unknown phase `{phase}`", advice, "name")
-    if not (grid.periodic or grid.claims):
+    if not (grid.periodic or call.domain.claims):
         # Under a claim it is the proof that refuses this, so that `unchecked` can show why.
         raise Refusal("an adaptive phase needs a periodic grid", "write boundary=periodic")
     if k**grid.axes > MOST_PHASES:

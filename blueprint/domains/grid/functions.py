@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import replace
+from typing import Any
 
 from blueprint.domains import base
-from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid import operations as g
+from blueprint.domains.grid.shape import GridShape
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir import build, reps
+from blueprint.ir import build, ops
+from blueprint.ir.declarations import Module
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
+from blueprint.ir.ops.base import numeric
 from blueprint.library import learned
 from blueprint.library.channels import require_divisible
 from blueprint.library.sampling import SAMPLING
 from blueprint.library.searches import SEARCHES
 from blueprint.library.table import Call, Count, Flag, Table
-
-if TYPE_CHECKING:
-    from blueprint.domains.grid import Grid
 
 MOST_WINDOW_CELLS = 2**14
 
@@ -28,8 +28,8 @@ NEIGHBORHOODS = Table(base.NEIGHBORHOODS | SEARCHES | SAMPLING)
 FUNCTIONS = Table()
 
 
-def grid_of(call: Call) -> Grid:
-    return cast("Grid", call.domain)
+def grid_of(call: Call) -> GridShape:
+    return call.domain.shape
 
 
 def _check_size(call: Call, size: int) -> None:
@@ -44,7 +44,7 @@ def _check_size(call: Call, size: int) -> None:
 
 def _window(call: Call, what: str) -> Value:
     edges = call.edges()
-    if edges.op is not g.WINDOW:
+    if not isinstance(edges.op, g.Window):
         message = f"{what} needs to know where j lies from i, which only a window says"
         raise Refusal(message, "write `neighbors: window(3)`")
     return edges
@@ -54,20 +54,20 @@ def _window(call: Call, what: str) -> Value:
 def window(call: Call, k: Count) -> Value:
     """The k cells along each axis around i, and i itself. None lie beyond a `zeros` boundary."""
     _check_size(call, k)
-    return build.edge_set(g.WINDOW, call.nodes, size=k)
+    return g.Window(k)(call.nodes)
 
 
 @BUILTINS.add("built-in")
 def index(call: Call) -> Value:
     """The cell's coordinates at the current scale, from 0."""
-    return Value(g.COORDINATES, (call.nodes,), call.nodes, grid_of(call).axes)
+    return g.Coordinates(grid_of(call).axes)(call.nodes)
 
 
 @BUILTINS.add("built-in")
 def offset(call: Call) -> Value:
     """On a window's edges, where j lies from i, in cells along each axis."""
     edges = _window(call, "offset")
-    return Value(g.OFFSET, (edges,), edges, grid_of(call).axes)
+    return g.Offset(grid_of(call).axes)(edges)
 
 
 def _kernel_weights(
@@ -79,30 +79,31 @@ def _kernel_weights(
     bias: bool,
     init: Expr | None,
     dilation: int = 1,
-) -> tuple[Value, reps.Rep]:
-    """The module that the claims allow, and the type of what it gives."""
+) -> Value:
+    """The submodule that the claims allow."""
     grid = grid_of(call)
-    options = f", groups={groups}" * (groups > 1) + ", bias=False" * (not bias)
-    weights = n * x.width // groups * x.rep.size * size**grid.axes
-    settings: dict[str, object] = {}
-    if grid.generators:
-        rep = reps.regular(grid.order)
-        options = f", {grid.generators}" + ", lifts=True" * (not x.rep.has_components) + options
-        constructor = f"GroupKernel({x.width}, {n}, {size}{options})"
+    keywords, arguments = learned.layer_keywords(groups, bias), (x.width, n, size)
+    parameters = n * x.width // groups * x.rep.size * size**grid.axes + (n if bias else 0)
+    start = learned.initialisation(call, init)
+    module = Module(f"nn.Conv{grid.axes}d", arguments, parameters, keywords, start, has_bias=bias)
+    if grid.motions:
         call.note(
-            f"takes {x.type_name} to regular({n}), "
+            f"takes {x.tensor} to regular({n}), "
             f"with one kernel for all {grid.order} elements of the point group"
         )
-    else:
-        rep, constructor = reps.SCALAR, f"nn.Conv{grid.axes}d({x.width}, {n}, {size}{options})"
-        settings["padding"] = size // 2 * dilation
-        if dilation > 1:
-            settings["dilation"] = dilation
-        if grid.periodic:
-            settings["padding_mode"] = "circular"
-    start = learned.initialisation(call, init)
-    module = Module(constructor, weights + n * bias, start, None, bias, tuple(settings.items()))
-    return call.module(module), rep
+        if not x.rep.has_components:
+            keywords = (("lifts", True), *keywords)
+        return call.module(
+            replace(
+                module, kind="GroupKernel", arguments=(*arguments, grid.motions), keywords=keywords
+            )
+        )
+    settings: dict[str, object] = {"padding": size // 2 * dilation}
+    if dilation > 1:
+        settings["dilation"] = dilation
+    if grid.periodic:
+        settings["padding_mode"] = "circular"
+    return call.module(replace(module, settings=tuple(settings.items())))
 
 
 @FUNCTIONS.add("learned")
@@ -112,9 +113,10 @@ def kernel(call: Call, x: Value, n: Count, *, init: Expr | None = None) -> Value
     if x.place == "node":
         advice = "write kernel(h_j, n) as a `message`, or conv(h, n) here"
         raise Refusal("kernel takes a value on edges, and this one is per node", advice)
-    x = build.to_site(build.numeric(x), edges)
-    module, rep = _kernel_weights(call, x, n, edges["size"], 1, False, init)
-    return build.like(x, g.KERNEL, edges, module, width=n, rep=rep)
+    x = build.to_site(numeric(x), edges)
+    assert isinstance(edges.op, g.Window)
+    module = _kernel_weights(call, x, n, edges.op.size, 1, False, init)
+    return g.Kernel(n, grid_of(call).field_rep)(x, edges, module)
 
 
 @FUNCTIONS.add("learned")
@@ -131,7 +133,7 @@ def conv(
 ) -> Value:
     """`nn.Conv1d`, `2d` or `3d`, keeping the size. Under a point group it gives `regular(n)`."""
     _check_size(call, size)
-    require_divisible(build.numeric(x).width, groups, "groups")
+    require_divisible(numeric(x).width, groups, "groups")
     require_divisible(n, groups, "groups")
     if x.place == "edge":
         advice = "in a message, write kernel(h_j, n)"
@@ -139,16 +141,16 @@ def conv(
     learned.warn_of_split_groups(call, x, groups)
     x = x if x.place == "node" else build.to_site(x, call.nodes)
     assert x.site is not None
-    module, rep = _kernel_weights(call, x, n, size, groups, bias, init, dilation)
-    others = [x.site, module, *[build.weight(module, "bias", n)] * bias]
-    attrs = {"size": size, "stride": 1, "dilation": dilation, "groups": groups}
-    return build.like(x, g.CONV, *others, width=n, rep=rep, **attrs)
+    module = _kernel_weights(call, x, n, size, groups, bias, init, dilation)
+    biases = [ops.Weight("bias", n)(module)] if bias else []
+    op = g.Conv(n, grid_of(call).field_rep, size, dilation=dilation, groups=groups)
+    return op(x, x.site, module, x.site, *biases)
 
 
 @FUNCTIONS.add("geometry")
 def group_pool(call: Call, x: Value) -> Value:
     """Each regular field's maximum over the point group. Scalars pass through."""
-    return build.like(x, g.GROUP_POOL, rep=reps.SCALAR) if x.rep.has_components else x
+    return ops.ComponentMax()(x) if x.rep.has_components else x
 
 
 def _noting_regular(name: str, form: str) -> None:
@@ -158,7 +160,7 @@ def _noting_regular(name: str, form: str) -> None:
     @functools.wraps(common.lower)
     def lower(call: Call, x: Value, *args: Any, **keywords: Any) -> Value:
         if x.rep.has_components:
-            call.note(form.format(x.type_name))
+            call.note(form.format(x.tensor))
         return common.lower(call, x, *args, **keywords)
 
     FUNCTIONS.add(common.section, name)(lower)

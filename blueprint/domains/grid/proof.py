@@ -1,42 +1,27 @@
 """Shifts, turns and mirrors of a grid.
 
-Each renumbers the cells, and a turn or a mirror also reorders a regular field's components. So a
-primitive is safe if it ignores both orders, or is a kernel, whose weights are shared to match.
+Each renumbers the cells, so an operation is safe if it reads them in no order, or through a window
+that moves with them. A turn or a mirror also reorders a regular field's components, which the
+general proof looks after.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
-from blueprint.domains.grid import primitives as g
+from blueprint.domains.grid import operations as g
 from blueprint.domains.grid.reach import receptive_radius, strides
-from blueprint.ir import primitives as p
+from blueprint.domains.grid.shape import GridShape
+from blueprint.ir import ops
+from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
-from blueprint.ir.pointwise import Pointwise
-from blueprint.ir.program import Claim, Program
-from blueprint.library.sampling import ON_SAMPLED, SAMPLED
-from blueprint.library.searches import KNN, RADIUS
-from blueprint.proofs.findings import Break, Condition, Finding
+from blueprint.ir.patterns import relation_read
+from blueprint.ir.program import Program
+from blueprint.proofs.advice import UNORDERED
+from blueprint.proofs.equivariance import prove_equivariance
+from blueprint.proofs.findings import Break, Condition, Fault, Finding
 from blueprint.proofs.order import is_ordered
-
-if TYPE_CHECKING:
-    from blueprint.domains.grid import Grid
-
-Fault = tuple[str, str]  # what is wrong, and a fix
-
-_SAFE = {
-    *(p.ARGUMENT, p.INPUT, p.OUTPUT, p.LITERAL, p.ZEROS, p.RANGE, p.MODULE, p.WEIGHT, p.SAMPLES),
-    *(p.ALL, p.OTHERS, p.WITH_LOOPS, p.EXTEND, p.DROP_LOOPS, p.DEGREE, p.NOISE),
-    *(p.BROADCAST, p.SPREAD, p.GATHER, p.AGGREGATE, p.POOL, p.GROUP_SOFTMAX),
-    *(p.LINEAR, p.CONCAT, p.SLICE, p.REPEAT, p.TILE, p.SUM_BLOCKS, p.SUM_TILES),
-    *(p.SOFTMAX, p.LOG_SOFTMAX, p.SINUSOID, p.ON_EACH_COMPONENT),
-    *(p.EMBED, p.ONE_HOT, p.AS_NUMBER, p.AS_CATEGORY, p.LAYER_NORM, p.BATCH_NORM, p.DROPOUT),
-    *(KNN, RADIUS, SAMPLED, ON_SAMPLED),
-    *(g.CELLS, g.COARSE, g.WINDOW, g.PHASE, g.KERNEL, g.CONV, g.GROUP_POOL),
-}
-_UNORDERED = "use an aggregator that ignores order: sum, mean, max, min or std"
 
 
 def _is_shift(claim: Claim) -> bool:
@@ -48,92 +33,101 @@ def _under_adaptive_phase(site: Value) -> bool:
 
 
 def _order_fault(value: Value, claim: Claim) -> Fault | None:
-    if value.op is g.COORDINATES:
+    if isinstance(value.op, g.Coordinates):
         advice = "pass the coordinates as an input, which moves with the rest, or drop the claim"
         if _is_shift(claim):
             advice += ". Within a window, `offset` says where j lies from i"
-        return "is the cell's place, which moving the grid changes", advice
-    region = value.args[1].op if len(value.args) > 1 else None
-    if region not in (g.WINDOW, g.BLOCKS):
-        return "reads cells in the order of their numbers, from one corner of the grid", _UNORDERED
+        return Fault("is the cell's place, which moving the grid changes", advice)
+    relation = relation_read(value)
+    if not (g.blocks_of(value) or (relation and isinstance(relation.op, g.Window))):
+        reason = "reads cells in the order of their numbers, from one corner of the grid"
+        return Fault(reason, UNORDERED)
+    # A shift keeps the order within a block or a window.
     if _is_shift(claim):
         return None
-    part = "block" if region is g.BLOCKS else "window"
-    return f"reads each {part} from one corner, which {claim} moves to another", _UNORDERED
+    if isinstance(value.op, g.Offset):
+        advice = "use kernel(h_j, n), which turns with it"
+        return Fault(f"is a direction, which {claim} changes", advice)
+    part = "block" if g.blocks_of(value) else "window"
+    return Fault(f"reads each {part} from one corner, which {claim} moves to another", UNORDERED)
 
 
-def _blocks_fault(blocks: Value, claim: Claim, grid: Grid, program: Program) -> Fault | None:
-    k, stride = blocks["k"], g.stride_of(blocks)
+def _blocks_fault(blocks: Value, claim: Claim, grid: GridShape, program: Program) -> Fault | None:
+    k, stride = g.side_of(blocks), g.stride_of(blocks)
     adaptive = f"write blocks({k}, phase=adaptive)"
+
+    def kept() -> str:
+        return f"translation({math.lcm(*strides(program).values())})"
+
     if g.is_adaptive(blocks):
         if grid.periodic:
             return None
-        return (
-            "wraps its blocks around the border to choose their phase, and this grid has ends",
-            f"make it grid({grid.axes}, boundary=periodic), or write blocks({k})"
-            + f" and claim translation({math.lcm(*strides(program).values())})" * _is_shift(claim),
-        )
+        reason = "wraps its blocks around the border to choose their phase, and this grid has ends"
+        advice = f"make it grid({grid.axes}, boundary=periodic), or write blocks({k})"
+        return Fault(reason, f"{advice} and claim {kept()}" if _is_shift(claim) else advice)
     if k > 1 and _under_adaptive_phase(blocks):
-        return "has a fixed phase, and the adaptive one before it moves cells by any step", adaptive
+        reason = "has a fixed phase, and the adaptive one before it moves cells by any step"
+        return Fault(reason, adaptive)
     if not _is_shift(claim) or (claim.size or 1) % stride == 0:
         return None
-    kept = f"translation({math.lcm(*strides(program).values())})"
     if not grid.periodic:
         adaptive += " on a grid with boundary=periodic"
-    return (
+    return Fault(
         f"keeps only shifts by multiples of {stride} cells",
-        f"claim {kept} in place of {claim}, or {adaptive}",
+        f"claim {kept()} in place of {claim}, or {adaptive}",
     )
 
 
-def _fault(value: Value, claim: Claim, grid: Grid, program: Program) -> Fault | None:
-    if value.op is g.BLOCKS:
+def _fault(value: Value, claim: Claim, grid: GridShape, program: Program) -> Fault | None:
+    op = value.op
+    if isinstance(op, g.Blocks):
         return _blocks_fault(value, claim, grid, program)
-    if value.op is p.OUTPUT and value.place == "node" and _under_adaptive_phase(value.args[1]):
-        return (
+    if (
+        isinstance(op, ops.Output)
+        and value.place == "node"
+        and _under_adaptive_phase(value.args[1])
+    ):
+        return Fault(
             "is on coarse cells whose place depends on the adaptive phase",
-            f"undo the phase with `- unpool: {value['field'].name}`, or pool over the sample",
+            f"undo the phase with `- unpool: {op.field.name}`, or pool over the sample",
         )
-    if value.op is g.OFFSET:
-        if _is_shift(claim):
-            return None
-        return f"is a direction, which {claim} changes", "use kernel(h_j, n), which turns with it"
-    if is_ordered(value):
-        return _order_fault(value, claim)
-    if value.op in _SAFE or isinstance(value.op, Pointwise):
-        return None
-    return "is not known to commute with the motions of a grid", "leave it out, or drop the claim"
+    return _order_fault(value, claim) if is_ordered(value) else None
 
 
 def _margin(program: Program) -> str:
     radius = receptive_radius(program)
     text = f"content stays at least {2 * radius} cells from the border, with zeros around it"
     if radius and any(x.place == "node" for x in program.outputs.values()):
-        text += f"; node outputs compare at least {radius} cell{'s' * (radius > 1)} inside"
+        cells = "1 cell" if radius == 1 else f"{radius} cells"
+        text += f"; node outputs compare at least {cells} inside"
     return text
 
 
-def prove_grid(program: Program, grid: Grid) -> Iterator[Finding]:
-    for claim in grid.claims:
+def prove_grid(program: Program, grid: GridShape, claims: Sequence[Claim]) -> Iterator[Finding]:
+    for claim in claims:
         for value in program.values:
             if fault := _fault(value, claim, grid, program):
                 yield Break(claim, value, *fault)
-        if _is_shift(claim) and not grid.periodic:
+        if not _is_shift(claim):
+            yield from prove_equivariance(program, claim, grid.field_rep.generators)
+        elif not grid.periodic:
             yield Condition(claim, _margin(program))
 
 
-def reason_for(value: Value, grid: Grid) -> str:
-    """Why one of the grid's own primitives keeps the claims."""
-    if value.op is g.WINDOW:
+def reason_for(value: Value, grid: GridShape) -> str:
+    """Why one of the grid's own operations keeps the claims."""
+    if isinstance(value.op, g.Window):
         return "every cell has the same window, centred on it"
-    if value.op in (g.KERNEL, g.CONV):
-        turned = f", moved by each of the {grid.order} elements of the point group"
-        return "every cell uses the same kernel" + turned * bool(grid.generators)
-    if value.op is g.GROUP_POOL:
+    if isinstance(value.op, g.Kernel | g.Conv):
+        reason = "every cell uses the same kernel"
+        if grid.motions:
+            reason += f", moved by each of the {grid.order} elements of the point group"
+        return reason
+    if isinstance(value.op, ops.ComponentMax):
         return "the point group only reorders the values that this takes the maximum of"
-    if value.op is g.BLOCKS and g.is_adaptive(value):
-        return "the blocks move with the input, so every shift survives"
-    if value.op is g.BLOCKS:
-        kept = f"translation({g.stride_of(value)})"
-        return f"{kept} survives" + ", with the point group" * bool(grid.generators)
+    if isinstance(value.op, g.Blocks):
+        if g.is_adaptive(value):
+            return "the blocks move with the input, so every shift survives"
+        reason = f"translation({g.stride_of(value)}) survives"
+        return f"{reason}, with the point group" if grid.motions else reason
     return ""

@@ -5,30 +5,33 @@ from __future__ import annotations
 import math
 
 from blueprint.domains.base import Sizes
-from blueprint.domains.grid import primitives as g
-from blueprint.ir import primitives as p
+from blueprint.domains.grid import operations as g
+from blueprint.ir import ops
 from blueprint.ir.graph import Value
+from blueprint.ir.patterns import end_of, relation_read
 from blueprint.ir.program import Program
 
 
 def _reach(value: Value, reaches: dict[Value, int]) -> int:
     """How many input cells beyond its own a value depends on, or feels the border from."""
     op, args = value.op, value.args
-    if op is g.WINDOW:
-        return value["size"] // 2 * g.stride_of(value)
+    if isinstance(op, g.Window):
+        return op.size // 2 * g.stride_of(value)
+    if value.is_edge_set:
+        return max(reaches[arg] for arg in args)
     if value.place not in ("node", "edge"):
         return 0
     reach = max((reaches[arg] for arg in args), default=0)
-    if op is p.GATHER and value["end"] == "j":
+    if end_of(value) == "j":
         return reaches[args[0]] + reaches[args[1]]
-    if op is g.CONV:
-        return reach + value["size"] // 2 * value["dilation"] * g.stride_of(args[1])
-    if op is p.SPREAD and args[1].op is g.BLOCKS:
-        return reach + g.stride_of(args[1]) - g.stride_of(args[1].args[0])
-    if op in (p.POOL, p.FLATTEN, p.GROUP_SOFTMAX) and args[1].op is g.BLOCKS:
-        # A block that feels the border at all counts as a whole.
-        coarse, fine = g.stride_of(args[1]), g.stride_of(args[1].args[0])
-        return reach + -reach % coarse + (coarse - fine) * (op is p.GROUP_SOFTMAX)
+    if isinstance(op, g.Conv):
+        return reach + op.size // 2 * op.dilation * g.stride_of(args[1])
+    if blocks := g.blocks_of(value):
+        coarse, fine = g.stride_of(blocks), g.stride_of(blocks.args[0])
+        if relation_read(value):
+            reach += -reach % coarse  # a block that feels the border at all counts as a whole
+        if value.site is blocks.args[0]:
+            reach += coarse - fine
     return reach
 
 
@@ -46,22 +49,22 @@ def receptive_radius(program: Program) -> int:
 
 
 def strides(program: Program) -> dict[Value, int]:
-    return {x: g.stride_of(x) for x in program.values if x.op is g.BLOCKS}
+    return {x: g.stride_of(x) for x in program.values if isinstance(x.op, g.Blocks)}
 
 
-def _indexed_cells(value: Value) -> Value | None:
-    """The cells whose coordinates this value looks up in a table, if it does."""
-    x = value.args[0] if value.op is p.AS_CATEGORY else value
-    x = x.args[0] if x is not value and x.op is p.SLICE else x
-    return x.site if x is not value and x.op is g.COORDINATES else None
+def _indexed_cells(x: Value) -> Value | None:
+    """The cells whose coordinates these are, or are one of."""
+    x = x.args[0] if isinstance(x.op, ops.Slice) else x
+    return x.site if isinstance(x.op, g.Coordinates) else None
 
 
 def grid_sizes(program: Program, axes: int) -> Sizes:
     nodes, longest = None, []
     for value in program.values:
-        if value.op is p.FLATTEN and value.place == "sample":
-            nodes = value["n"] * g.stride_of(value.args[1]) ** axes
-        if cells := _indexed_cells(value):
-            longest.append(value["size"] * g.stride_of(cells))
+        op = value.op
+        if isinstance(op, ops.Flatten) and value.place == "sample":
+            nodes = op.count * g.stride_of(value.args[1]) ** axes
+        if isinstance(op, ops.AsCategory) and (cells := _indexed_cells(value.args[0])):
+            longest.append(op.size * g.stride_of(cells))
     multiple = math.lcm(*strides(program).values())
     return Sizes(nodes, min(longest, default=None), multiple, receptive_radius(program))

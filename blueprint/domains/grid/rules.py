@@ -4,76 +4,92 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from blueprint.domains.grid import primitives as g
-from blueprint.ir import build
+from blueprint.domains.grid import operations as g
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import is_additive, sent
-from blueprint.ir.rewrite import Rule, Shared
+from blueprint.ir.patterns import aggregator, is_additive, sent
+from blueprint.ir.rewrite import Context, Rule
 
 
-def _pools_blocks(value: Value, how: str) -> bool:
-    return value.op is p.POOL and value["how"] == how and value.args[1].op is g.BLOCKS
+def _pools_blocks(value: Value, how: str) -> Value | None:
+    return g.blocks_of(value) if aggregator(value) == how else None
 
 
-def summed_kernel(value: Value, shared: Shared | None = None) -> Value | None:
+def summed_kernel(value: Value) -> Value | None:
+    """The convolution that adds up these messages, if the value aggregates `kernel(x_j)`."""
     if not is_additive(value):
         return None
-    message, edges = value.args
-    if message.op is not g.KERNEL:
+    message, window = value.args
+    if not isinstance(message.op, g.Kernel) or (x := sent(message.args[0])) is None:
         return None
-    x, module = sent(message.args[0]), message.args[2]
-    if x is None:
-        return None
-    attrs = {"size": edges["size"], "stride": 1, "dilation": 1, "groups": 1}
-    total = replace(value, op=g.CONV, args=(x, edges.args[0], module), attrs=attrs)
-    return total if value["how"] == "sum" else build.div(total, build.degree(edges))
+    assert isinstance(window.op, g.Window)
+    cells = window.relation.target
+    return g.Conv(message.width, message.rep, window.op.size)(x, cells, message.args[2], cells)
 
 
-def _convolution_bias(value: Value, shared: Shared) -> Value | None:
+def as_aggregate(total: Value, aggregate: Value) -> Value:
+    if aggregator(aggregate) == "sum":
+        return total
+    return build.div(total, ops.Degree()(aggregate.args[1]))
+
+
+def _convolution(value: Value, context: Context) -> Value | None:
+    conv = summed_kernel(value)
+    if conv is None or value.args[0].op.calls:
+        return None
+    return as_aggregate(conv, value)
+
+
+def _open_conv(x: Value, context: Context) -> g.Conv | None:
+    """The operation, if x is a convolution that can take in what reads it."""
+    if isinstance(x.op, g.Conv) and not x.op.calls and not context.is_shared(x):
+        return x.op
+    return None
+
+
+def _convolution_bias(value: Value, context: Context) -> Value | None:
     if value.op is not pw.ADD:
         return None
     conv, bias = value.args
-    if conv.op is not g.CONV or len(conv.args) > 3 or shared(conv):
+    fits = isinstance(bias.op, ops.Weight) and bias.width == conv.width and len(conv.args) == 4
+    return conv.changed(args=(*conv.args, bias)) if fits and _open_conv(conv, context) else None
+
+
+def _stride(value: Value, context: Context) -> Value | None:
+    blocks = _pools_blocks(value, "first")
+    if blocks is None or g.is_adaptive(blocks):
         return None
-    fits = bias.op is p.WEIGHT and bias.width == conv.width
-    return replace(conv, args=(*conv.args, bias)) if fits else None
+    conv = value.args[0]
+    op = _open_conv(conv, context)
+    if op is None or op.stride > 1:
+        return None
+    args = (*conv.args[:3], value.site, *conv.args[4:])
+    return conv.changed(op=replace(op, stride=g.side_of(blocks)), args=args)
 
 
-def _stride(value: Value, shared: Shared) -> Value | None:
+def _subsample_early(value: Value, context: Context) -> Value | None:
     if not _pools_blocks(value, "first"):
         return None
-    conv, blocks = value.args
-    if conv.op is not g.CONV or conv["stride"] > 1 or g.is_adaptive(blocks) or shared(conv):
+    x, relation = value.args
+    if not x.op.rowwise or x.op.stochastic or context.is_shared(x):
         return None
-    return replace(conv, site=value.site, attrs={**conv.attrs, "stride": blocks["k"]})
+    if any(arg.is_structure or arg.categories for arg in x.args):
+        return None
+    return x.changed(args=tuple(value.op(arg, relation) if arg.site else arg for arg in x.args))
 
 
-def _subsample_early(value: Value, shared: Shared) -> Value | None:
-    if not _pools_blocks(value, "first"):
-        return None
-    x, blocks = value.args
-    if not x.op.rowwise or x.op.stochastic or shared(x):
-        return None
-    if any(arg.op.makes or arg.rep.categories for arg in x.args):
-        return None
-    assert value.site is not None
-    args = [build.pool(arg, blocks, value.site, "first") if arg.site else arg for arg in x.args]
-    return replace(x, args=tuple(args), site=value.site)
-
-
-def _relu_late(value: Value, shared: Shared) -> Value | None:
-    if not (value.op is g.GROUP_POOL or _pools_blocks(value, "max")):
+def _relu_late(value: Value, context: Context) -> Value | None:
+    if not (isinstance(value.op, ops.ComponentMax) or _pools_blocks(value, "max")):
         return None
     x, *others = value.args
-    if x.op is not pw.RELU or shared(x):
+    if x.op is not pw.RELU or context.is_shared(x):
         return None
-    return build.pointwise(pw.RELU, replace(value, args=(x.args[0], *others)))
+    return pw.RELU(value.op(x.args[0], *others))
 
 
 RULES = (
-    Rule("convolution", "sum(kernel(x_j)) = conv(x)", summed_kernel),
+    Rule("convolution", "sum(kernel(x_j)) = conv(x)", _convolution),
     Rule("convolution bias", "conv(x) + b = conv(x, bias=b)", _convolution_bias),
     Rule("stride", "first(conv(x)) over blocks(k) = conv(x, stride=k)", _stride),
     Rule("subsample early", "first(f(x)) = f(first(x))", _subsample_early),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from blueprint.ir.program import Claim
-from blueprint.runtime.grid.point_groups import Motion
+from blueprint.groups.permutations import Motion
+from blueprint.ir.declarations import Claim
 
 # By name, then by the number of axes.
 GENERATORS: dict[str, dict[int, tuple[Motion, ...]]] = {
@@ -17,7 +17,7 @@ GENERATORS: dict[str, dict[int, tuple[Motion, ...]]] = {
 WALLPAPERS = {"p4": "C4", "p4m": "D4"}  # each with `translation`
 
 
-def generators_of(claims: Iterable[Claim], axes: int) -> tuple[Motion, ...]:
-    """Of the group that these claims make together."""
+def motions_of(claims: Iterable[Claim], axes: int) -> tuple[Motion, ...]:
+    """The generators of the group that these claims make together."""
     groups = [GENERATORS[claim.name][axes] for claim in claims if claim.name in GENERATORS]
     return tuple(sorted({motion for group in groups for motion in group}))

@@ -8,12 +8,14 @@ from dataclasses import replace
 from blueprint.domains.base import SPACE_CLAIMS, SPACE_KINDS, Coarsening
 from blueprint.domains.layout import BATCH_ARGUMENTS, Layout
 from blueprint.domains.mesh.geometry import BUILTINS, MeshLayout, WholeMesh
-from blueprint.domains.mesh.kernels import FUNCTIONS, RULES
-from blueprint.domains.mesh.proof import REASONS, prove_frames_stay, prove_gauge, prove_isometry
+from blueprint.domains.mesh.kernels import FUNCTIONS
+from blueprint.domains.mesh.proof import prove_frames_stay, prove_gauge, prove_isometry, reason_for
+from blueprint.domains.mesh.rules import RULES
 from blueprint.domains.points import Points
 from blueprint.frontend.diagnostics import Refusal
+from blueprint.ir.declarations import Argument, Claim, Field
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Argument, Claim, Field, Program
+from blueprint.ir.program import Program
 from blueprint.proofs.findings import Finding
 
 _RENUMBERING = "; a renumbering turns the frames, as each points to the lowest-numbered neighbour"
@@ -32,7 +34,7 @@ class Mesh(Points):
     )
     builtins = BUILTINS
     functions = FUNCTIONS
-    rules = (*Points.rules, *RULES)
+    rules = RULES
 
     layout: MeshLayout
 
@@ -48,10 +50,10 @@ class Mesh(Points):
     def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:
         return WholeMesh(self.layout)
 
-    def prove(self, program: Program) -> Iterable[Finding]:
+    def prove_own(self, program: Program) -> Iterable[Finding]:
         if claim := self.claimed("gauge"):
             yield from prove_gauge(program, claim)
-        yield from super().prove(program)
+        yield from super().prove_own(program)
         if claim := self.claimed("permutation"):
             for found in prove_gauge(program, claim):
                 yield replace(found, reason=found.reason + _RENUMBERING)
@@ -60,7 +62,7 @@ class Mesh(Points):
             yield from prove_isometry(program, claim, self.layout.pos)
 
     def why(self, value: Value) -> str:
-        return REASONS.get(value.op) or super().why(value)
+        return reason_for(value) or super().why(value)
 
 
 DOMAIN = Mesh

@@ -3,81 +3,51 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any
 
 from blueprint.domains import base
 from blueprint.domains.base import Coarsening
 from blueprint.domains.layout import Layout, argument
+from blueprint.domains.mesh import operations as m
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build, reps
+from blueprint.groups.orthogonal import frequency, pseudovector, vector
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Field
-from blueprint.ir.reps import Rep
+from blueprint.ir.declarations import Field
+from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call, Table
 
 BUILTINS = Table(base.BUILTINS)
 
-_AS_TYPED: dict[str, Any] = {"equivariant": True, "relative": True}
-
-
-def _measure(name: str, quantity: str) -> Primitive:
-    """Its arguments are the mesh's edges, `pos` and the vertices."""
-    return Primitive(name, f"measured({quantity}, {{0}}, {{1}}, {{2}})", **_AS_TYPED)
-
-
-VERTICES = Primitive("nodes", "mesh_vertices({0}, {1}, {2})", makes="node")
-MESH_EDGES = Primitive("edges", "mesh_edges({1}, {0})", makes="edge")
-AREA = _measure("area", "vertex_areas")
-CURVATURE = replace(_measure("curvature", "angle_defects"), cancels=4 * math.pi)
-NORMAL = _measure("normal", "vertex_normals")
-LENGTH = _measure("length", "edge_lengths")
-COTAN = _measure("cotan", "cotan_weights")
-DEFAULT_BEARING = _measure("bearing", "edge_bearings")
-INTRINSIC = (AREA, CURVATURE, LENGTH, COTAN, DEFAULT_BEARING)
-
-# These angles change with the frames, so no formula is ever handed one.
-BEARING = Primitive("bearing", "in_gauge({0}, {1}, {2})")
-TURN = Primitive("turn", "transport_angles({0}, {1})")
-DIRECTION = Primitive("direction", "torch.stack([{0}.cos(), {0}.sin()], -2)")
-
-# (value, area, nodes)
-AREA_MEAN = Primitive("pooled", "mean_by_area({0}, {1}, {2})", sums=True, **_AS_TYPED)
-AREA_SOFTMAX = Primitive("alpha", "softmax_by_area({0}, {1}, {2})")
-# Only for `std`, which no shift changes: measured from one of them, equal values give exactly 0.
-SHIFTED = Primitive(
-    "shifted",
-    "{0} - {1}.spread({1}.max({0}.detach()))",
-    lengths=lambda value, lengths: lengths,
-    **_AS_TYPED,
-)
+AREA = m.Measure("vertex_areas")
+CURVATURE = m.Measure("angle_defects", cancels=4 * math.pi)
+NORMAL = m.Measure("vertex_normals", rep=pseudovector(3), is_intrinsic=False)
+LENGTH = m.Measure("edge_lengths", per_edge=True)
+COTAN = m.Measure("cotan_weights", per_edge=True)
+DEFAULT_BEARING = m.Measure("edge_bearings", per_edge=True)
 
 
 class MeshLayout(Layout):
     def __init__(self) -> None:
-        args = (argument("pos"), argument("batch"), argument("num_samples"))
-        nodes = Value(VERTICES, args)
-        super().__init__(nodes, "pos")
-        self.edges = self.edge_sets["edges"] = build.edge_set(MESH_EDGES, nodes, argument("face"))
-        form = "floats({0}, 'pos', ({1}.rows, 3), like).unsqueeze(-1)"
-        self.pos = Value(p.INPUT, (args[0], nodes), nodes, 1, reps.position(3), {"form": form})
+        pos = argument("pos")
+        super().__init__(m.Vertices()(pos, argument("batch"), argument("num_samples")), "pos")
+        self.edges = self.edge_sets["edges"] = m.MeshEdges()(self.nodes, argument("face"))
+        position = Tensor(None, 1, vector(3), affine=True)
+        self.pos = ops.Input("pos", position, has_channel_axis=False)(pos, self.nodes)
 
-    def read(self, field: Field, rep: Rep, site: Value) -> Value:
-        if rep.group == "gauge" and site is not self.nodes:
+    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
+        if declared.rep.group == "gauge" and site is not self.nodes:
             raise Refusal("a tangent belongs to a vertex", "leave out `per sample`")
-        return super().read(field, rep, site)
+        return super().read(field, declared, site)
 
-    def measure(self, op: Primitive, site: Value, rep: Rep = reps.SCALAR) -> Value:
-        return Value(op, (self.edges, self.pos, self.nodes), site, 1, rep)
+    def measure(self, op: m.Measure) -> Value:
+        return op(self.edges, self.pos, self.nodes)
 
     def bearing(self) -> Value:
-        default = self.measure(DEFAULT_BEARING, self.edges)
-        return build.like(default, BEARING, self.edges, argument("gauge"))
+        return m.Bearing()(self.measure(DEFAULT_BEARING), self.edges, argument("gauge"))
 
-    def turn(self) -> Value:
-        return build.like(self.bearing(), TURN, self.edges)
+    def harmonic(self, times: int) -> Value:
+        """The direction toward j, as a complex number, to this power."""
+        return m.Harmonic(times, frequency(times))(self.bearing())
 
 
 def mesh_of(call: Call) -> MeshLayout:
@@ -90,10 +60,9 @@ def along(call: Call, x: Value, edges: Value) -> Value:
     if edges is x.site:
         return x
     found = None
-    if edges.op is p.WITH_LOOPS:
-        args = (along(call, x, edges.args[0]), edges, build.literal(0))
-        found = Value(p.EXTEND, args, edges, x.width, x.rep)
-    elif edges.args[0].op.makes == "edge":
+    if isinstance(edges.op, ops.WithLoops):
+        found = ops.Extend()(along(call, x, edges.args[0]), edges, build.literal(0))
+    elif edges.args[0].is_edge_set:
         found = call.domain.inherit(along(call, x, edges.args[0]), edges)
     if found is None:
         raise Refusal(
@@ -103,9 +72,8 @@ def along(call: Call, x: Value, edges: Value) -> Value:
     return found
 
 
-def _on_layer_edges(call: Call, op: Primitive) -> Value:
-    mesh = mesh_of(call)
-    return along(call, mesh.measure(op, mesh.edges), call.edges())
+def _on_layer_edges(call: Call, op: m.Measure) -> Value:
+    return along(call, mesh_of(call).measure(op), call.edges())
 
 
 @BUILTINS.add("built-in")
@@ -117,19 +85,19 @@ def pos(call: Call) -> Value:
 @BUILTINS.add("built-in")
 def area(call: Call) -> Value:
     """A third of each face around the vertex."""
-    return mesh_of(call).measure(AREA, call.nodes)
+    return mesh_of(call).measure(AREA)
 
 
 @BUILTINS.add("built-in")
 def curvature(call: Call) -> Value:
     """The angle defect: 2 pi less the angles at the vertex, or on the boundary, pi less them."""
-    return mesh_of(call).measure(CURVATURE, call.nodes)
+    return mesh_of(call).measure(CURVATURE)
 
 
 @BUILTINS.add("built-in")
 def normal(call: Call) -> Value:
     """The unit normal, a pseudovector: the faces around the vertex, weighted by area."""
-    return mesh_of(call).measure(NORMAL, call.nodes, reps.vector(3, odd=True))
+    return mesh_of(call).measure(NORMAL)
 
 
 @BUILTINS.add("built-in")
@@ -147,8 +115,7 @@ def cotan(call: Call) -> Value:
 @BUILTINS.add("built-in")
 def direction(call: Call) -> Value:
     """The unit tangent at i that points toward j, and 0 on a loop."""
-    unit = build.like(mesh_of(call).bearing(), DIRECTION, rep=reps.TANGENT)
-    return along(call, unit, call.edges())
+    return along(call, mesh_of(call).harmonic(1), call.edges())
 
 
 class WholeMesh(Coarsening):
@@ -156,19 +123,19 @@ class WholeMesh(Coarsening):
 
     def __init__(self, mesh: MeshLayout) -> None:
         super().__init__(mesh.nodes, mesh.nodes, mesh.samples)
-        self.area = mesh.measure(AREA, mesh.nodes)
+        self.area = mesh.measure(AREA)
 
     def _mean(self, x: Value) -> Value:
-        return Value(AREA_MEAN, (x, self.area, self.groups), self.coarse, x.width, x.rep)
+        return m.AreaMean()(x, self.membership, self.area)
 
     def pool(self, call: Call, x: Value, how: str) -> Value:
         if how == "mean":
             return self._mean(x)
         if how == "std":
-            x = build.like(x, SHIFTED, self.groups, rep=build.unanchored(x))
+            x = m.Shifted()(x, self.membership)
             centred = build.sub(x, self._mean(x))
             return build.pointwise(pw.ROOT, self._mean(build.mul(centred, centred)))
         return super().pool(call, build.mul(x, self.area) if how == "sum" else x, how)
 
     def weights(self, scores: Value) -> Value:
-        return build.like(scores, AREA_SOFTMAX, self.area, self.groups, rep=build.carrier([scores]))
+        return m.AreaSoftmax()(scores, self.membership, self.area)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from blueprint import library as ops
+from blueprint import library
 from blueprint.domains import base
+from blueprint.domains.sequence.operations import Delay, Reverse
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.program import Module
+from blueprint.ir import build, ops
+from blueprint.ir.declarations import Module
+from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
 from blueprint.library.learned import cell_size
 from blueprint.library.table import Call, Count, Table
-
-REVERSE = Primitive("reverse", "reverse_steps({0}, {1})", linear=True, copies=True, ordered=True)
-DELAY = Primitive("delay", "previous_step({0}, {1}, {steps})", linear=True, ordered=True)
 
 NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
 FUNCTIONS = Table()
@@ -24,7 +20,7 @@ FUNCTIONS = Table()
 @NEIGHBORHOODS.add("neighbors")
 def past(call: Call) -> Value:
     """The steps up to and including i."""
-    return build.edge_set(p.PAST, call.nodes)
+    return ops.PastPairs()(call.nodes)
 
 
 @NEIGHBORHOODS.add("neighbors")
@@ -46,30 +42,30 @@ def _on_steps(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("steps")
 def reverse(call: Call, x: Value) -> Value:
     """Each sequence's real steps, from the last to the first."""
-    return build.like(x, REVERSE, call.nodes) if _on_steps(call, x).place == "node" else x
+    return Reverse()(x, call.nodes) if _on_steps(call, x).place == "node" else x
 
 
 @FUNCTIONS.add("steps")
 def delay(call: Call, x: Value, steps: Count = 1) -> Value:
     """x as it was so many real steps earlier, and 0 before the start."""
-    x = build.to_site(build.numeric(_on_steps(call, x)), call.nodes)
-    return build.like(x, DELAY, call.nodes, steps=steps)
+    x = build.to_site(numeric(_on_steps(call, x)), call.nodes)
+    return Delay(steps)(x, call.nodes)
 
 
 def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if x.place == "edge":
-        return ops.FUNCTIONS[cell.lower()].lower(call, x, n)
-    n, warped = n or x.width, call.domain.claimed("time_warp") is not None
+        return library.FUNCTIONS[cell.lower()].lower(call, x, n)
+    n, warped = n or x.width, call.claimed("time_warp") is not None
     if warped:
         call.note(
             "takes its warp-invariant form: the state moves toward the cell's result only by "
             "1 - exp(-abs(W (x_t - x_{t-1}))), so a repeated step changes nothing"
         )
-    size = cell_size(call, cell, x, n) + warped * n * x.width
-    constructor = f'{"Warp" * warped}Recurrent("{cell}", {x.width}, {n})'
-    module = call.module(Module(constructor, size))
-    x, rep = build.to_site(x, call.nodes), replace(x.rep, odd=False)
-    return build.like(x, p.RECUR, call.nodes, module, width=n, rep=rep, warped=warped)
+    kind, size = "Recurrent", cell_size(call, cell, x, n)
+    if warped:
+        kind, size = "WarpRecurrent", size + n * x.width
+    module = call.module(Module(kind, (cell, x.width, n), size))
+    return ops.Recur(n, warped)(build.to_site(x, call.nodes), call.nodes, module)
 
 
 @FUNCTIONS.add("learned")

@@ -7,16 +7,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build, steps
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
+from blueprint.ir.cells import AfterScan, NextState, Previous
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.patterns import is_inner_product
 
 # Equal rows differ by rounding after a matrix product. Dividing by less would magnify that too far.
 SAFE_DIVISOR = 0.01
 
-_PRODUCTS = (pw.MUL, p.INNER, p.CROSS)
-_REARRANGE = (p.CONCAT, p.COMPONENTS, p.ON_EACH_COMPONENT, steps.LOOP)
 _POSITIVE = (pw.EXP, pw.SIGMOID, pw.SOFTPLUS)
 
 
@@ -32,7 +32,7 @@ def steep_argument(value: Value) -> Value | None:
     if value.op in (pw.DIV, pw.FLOOR_DIV):
         return value.args[1]
     if value.op is pw.POW:
-        exponent, base = build.number_of(value.args[1]), value.args[0]
+        exponent, base = number_of(value.args[1]), value.args[0]
         return base if exponent is None or exponent < 1 else None
     return value.args[0] if value.op in (pw.SQRT, pw.INV_SQRT, pw.INV_LENGTH, pw.LOG) else None
 
@@ -58,7 +58,7 @@ class Repeats(dict[Value, OnRepeat]):
 
     def _unchanged(self, value: Value) -> Value | None:
         """The argument that the value equals on a repeat."""
-        if value.op in (steps.PREVIOUS, steps.NEXT, steps.LOOP):
+        if isinstance(value.op, Previous | NextState | AfterScan):
             return value.args[0]
         if value.op not in (pw.ADD, pw.SUB, pw.MUL):
             return None
@@ -72,28 +72,29 @@ class Repeats(dict[Value, OnRepeat]):
         if same := self._unchanged(value):
             return self[same].term
         key: Hashable = value
-        if (value.op.rowwise and not value.op.stochastic) or value.op in (p.GATHER, p.SPREAD):
-            key = (value.op, value.width, *(self[x].term for x in value.args), *value.attrs.items())
+        is_copy = isinstance(value.op, ops.Gather | ops.Membership)
+        if is_copy or (value.op.rowwise and not value.op.stochastic):
+            key = (value.op, *(self[x].term for x in value.args))
         return self._terms.setdefault(key, len(self._terms))
 
     def _number(self, value: Value) -> float | None:
         op = value.op
-        if op in (p.LITERAL, p.ZEROS):
-            return build.number_of(value) or 0
-        if not value.args or not (op.rowwise or op in (p.GATHER, p.SPREAD, steps.LOOP)):
+        if isinstance(op, ops.Literal | ops.Zeros):
+            return number_of(value) or 0
+        if not value.args or not (op.rowwise or isinstance(op, ops.Gather | AfterScan)):
             return None
         numbers = [self[x].number for x in value.args]
-        if op.copies or op in (steps.NEXT, steps.LOOP):
+        if op.copies or isinstance(op, NextState | AfterScan):
             return numbers[0]
         if op is pw.SUB and self[value.args[0]].term == self[value.args[1]].term:
             return 0
-        if op in _PRODUCTS and 0 in numbers:
+        if (op is pw.MUL or isinstance(op, ops.Contract)) and 0 in numbers:
             return 0
         if op is pw.WHERE:
             return numbers[1] if numbers[1] == numbers[2] else None
         if numbers[0] == 0 and (op.linear or op is pw.DIV):
             return 0
-        if op in _REARRANGE:
+        if isinstance(op, ops.Concat | ops.Components):
             return numbers[0] if len(set(numbers)) == 1 else None
         known = [number for number in numbers if number is not None]
         if isinstance(op, pw.Pointwise) and not op.jumps and len(known) == len(numbers):
@@ -105,16 +106,18 @@ class Repeats(dict[Value, OnRepeat]):
 
     def _floor(self, value: Value) -> float:
         op, floors = value.op, [self[x].floor for x in value.args]
-        if op is p.LITERAL:
-            return value["number"]
+        if isinstance(op, ops.Literal):
+            return op.number
         if op is pw.ADD:
             return floors[0] + floors[1]
         if op is pw.MAXIMUM:
             return max(floors)
         if op in (pw.SQRT, pw.ROOT):
             return math.sqrt(max(floors[0], 0))
-        is_square = op in (pw.MUL, p.INNER) and value.args[0] is value.args[1]
-        is_even_power = op is pw.POW and (build.number_of(value.args[1]) or 1) % 2 == 0
-        if is_square or is_even_power or op in (pw.ABS, pw.RELU, *_POSITIVE):
+        is_square = (op is pw.MUL or is_inner_product(value)) and value.args[0] is value.args[1]
+        is_even_power = op is pw.POW and (number_of(value.args[1]) or 1) % 2 == 0
+        if is_square or is_even_power or op.nonnegative:
             return 0
-        return floors[0] if op.copies or (op is p.SUM_BLOCKS and floors[0] >= 0) else -math.inf
+        if op.copies or (isinstance(op, ops.SumBlocks) and floors[0] >= 0):
+            return floors[0]
+        return -math.inf

@@ -11,15 +11,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from blueprint.domains.sequence.blame import blame_neighbors
-from blueprint.domains.sequence.functions import REVERSE
+from blueprint.domains.sequence.operations import Reverse
 from blueprint.domains.sequence.repeats import Repeats, steep_argument
-from blueprint.ir import primitives as p
-from blueprint.ir import steps
+from blueprint.ir import loops, ops
+from blueprint.ir.cells import AfterScan, NextState, Previous
+from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Claim, Program
+from blueprint.ir.patterns import end_of
+from blueprint.ir.program import Program
+from blueprint.ir.traits import Reads
 from blueprint.proofs.findings import Break
 
-_ONE_STEP = (p.ARGUMENT, p.SPREAD, p.GATHER, steps.LOOP)
 _CHANGE = "x_i - x_j"
 _USE_REPEATING = f"leave `_j` out of it, or add the change up in a state: `s: s_j + abs({_CHANGE})`"
 _KEEP_ZERO = "products, norm, abs, tanh and linear(..., bias=false) keep a zero"
@@ -47,26 +49,26 @@ class _Prover:
 
     def judge(self, value: Value) -> _Fact:
         op = value.op
-        if op.makes or op is p.ARGUMENT:
+        if value.is_structure or isinstance(op, loops.Step):
             return _Fact()
-        if op is p.INPUT:
-            return _Fact(direction=int(value.place == "node"))
-        if op is steps.CARRIED:
-            return _Fact(value)  # by induction over the steps: its NEXT is held to repeat
-        if op is steps.NEXT:
+        if isinstance(op, ops.Input):
+            return _Fact(direction=1 if value.place == "node" else 0)
+        if isinstance(op, ops.Output):
+            return self._output(value.args[0], op.field.name)
+        if isinstance(op, loops.State):
+            return _Fact(value)  # by induction over the steps: its `NextState` is held to repeat
+        if isinstance(op, NextState):
             return self._new_state(value)
-        if op in (p.AGGREGATE, p.POOL):
-            return self._reduced(value)
-        if op.rowwise or op in _ONE_STEP:
+        if isinstance(op, ops.Reduce):
+            return self._reduced(value, op.how)
+        if op.reads in (Reads.ROW, Reads.LINKED_ROW):
             return self._within_a_step(value)
-        if op is steps.PREVIOUS:
+        if isinstance(op, Previous):
             return replace(self._repeating(value, "reads the step before"), cause=value)
-        if op is REVERSE:
+        if isinstance(op, Reverse):
             return _Fact(direction=-self._repeating(value, "reverses").direction)
-        if op is p.RECUR and value.attrs.get("warped"):
+        if isinstance(op, ops.Recur) and op.is_warped:
             return self._repeating(value, "runs over")
-        if op is p.OUTPUT:
-            return self._output(value)
         raise _Broken(value, *_counts_repeats(value))
 
     def _direction(self, value: Value) -> int:
@@ -77,12 +79,12 @@ class _Prover:
         return sum(directions)
 
     def _within_a_step(self, value: Value) -> _Fact:
-        if value.op is steps.LOOP:
+        if isinstance(value.op, AfterScan):
             # `s_j` has no place but the state's declaration, so the field takes its blame.
             fact = self.facts[value.args[0]]
-            cause = value if fact.cause and fact.cause.op is steps.CARRIED else fact.cause
+            cause = value if fact.cause and isinstance(fact.cause.op, loops.State) else fact.cause
             return _Fact(cause, self._direction(value), fact.lost_zero)
-        if value.op is p.GATHER and value["end"] == "i":
+        if end_of(value) == "i":
             return self._repeating(value, "reads")
         changing = [x for x in value.args if self.facts[x].cause]
         if not changing:
@@ -103,7 +105,8 @@ class _Prover:
 
     def _new_state(self, value: Value) -> _Fact:
         new, carried = value.args
-        fact, name = self.facts[new], carried["name"]
+        assert isinstance(carried.op, loops.State)
+        fact, name = self.facts[new], carried.op.field
         if fact.cause is None or self.repeats[new].term == self.repeats[carried].term:
             return _Fact(direction=fact.direction)
         if fact.lost_zero:
@@ -127,21 +130,20 @@ class _Prover:
         does = "is 0" if self.repeats.vanishes(x) else "changes"
         return f"{does} on a repeated step, and does not repeat with the input"
 
-    def _reduced(self, value: Value) -> _Fact:
+    def _reduced(self, value: Value, how: str) -> _Fact:
         x, group = value.args
-        if value.op is p.AGGREGATE and group.op not in (p.ALL, p.PAST):
+        if group.is_edge_set and group.op not in (ops.AllPairs(), ops.PastPairs()):
             reason = "leaves out step i, but not its repeats"
             blamed = blame_neighbors(self.program, group, value)
             raise _Broken(blamed, reason, "use `neighbors: all` or `past`")
-        if value["how"] in p.SELECTING_AGGREGATORS:
+        if how in ops.SELECTING_AGGREGATORS:
             self._repeating(value, "picks from")
-        elif not (value["how"] == "sum" and self.repeats.vanishes(x)):
+        elif not (how == "sum" and self.repeats.vanishes(x)):
             advice = f"use last, first, max or min, or the sum of a change such as abs({_CHANGE})"
             raise _Broken(value, "counts a step once for each time that it is repeated", advice)
-        return _Fact(direction=self.facts[x].direction * (value.op is p.AGGREGATE))
+        return _Fact(direction=self.facts[x].direction if group.is_edge_set else 0)
 
-    def _output(self, value: Value) -> _Fact:
-        x, name = value.args[0], value["field"].name
+    def _output(self, x: Value, name: str) -> _Fact:
         fact = self.facts[x]
         if fact.cause:
             reason = f"makes the output `{name}` a value that {self._behaviour(x)}"
@@ -152,19 +154,19 @@ class _Prover:
         return fact
 
     def _reversal(self, x: Value) -> Value:
-        while x.op is not REVERSE:
+        while not isinstance(x.op, Reverse):
             x = next(arg for arg in x.args if self.facts[arg].direction < 0)
         return x
 
 
 def _counts_repeats(value: Value) -> tuple[str, str]:
-    if value.op in (p.INDEX, p.DEGREE):
+    if isinstance(value.op, ops.Index | ops.Degree):
         advice = f"for a clock that stops on a repeat, use a state: `t: t_j + norm({_CHANGE})`"
         return "counts steps, and so counts their repeats", advice
-    if value.op is p.GROUP_SOFTMAX:
+    if isinstance(value.op, ops.GroupSoftmax):
         advice = "leave out `attention`, and aggregate with max, min, first or last"
         return "gives a step one share for each time that it is repeated", advice
-    if value.op is p.RECUR:
+    if isinstance(value.op, ops.Recur):
         advice = "call it on a value per step, where it takes its warp-invariant form"
         return "takes a step for each neighbour, repeats included", advice
     return "may depend on how often a step is repeated", "use last, first, max or min"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from blueprint.domains.base import Coarsening, Domain
 from blueprint.domains.layout import Layout
@@ -12,10 +11,11 @@ from blueprint.domains.sphere.functions import FUNCTIONS
 from blueprint.domains.sphere.proof import REASONS, prove_sphere
 from blueprint.domains.sphere.scales import COARSENINGS, SphereLayout, WholeSphere
 from blueprint.frontend.diagnostics import Refusal, suggest
+from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
+from blueprint.ir.declarations import Claim, Field
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Claim, Field, Program
+from blueprint.ir.program import Program
 from blueprint.library.table import Call, Count, Table, Word
 from blueprint.proofs.findings import Finding
 
@@ -72,23 +72,23 @@ class Sphere(Domain):
     def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:
         return WholeSphere(nodes, nodes, samples)
 
-    def prove(self, program: Program) -> Iterable[Finding]:
+    def prove_own(self, program: Program) -> Iterable[Finding]:
         spectra = degrees.find_spectra(program)
         # A polynomial too high for any sampling is refused here, before a back end meets it.
         degrees.choose_samplings(program, spectra, self.tolerance)
         return prove_sphere(program, spectra, self.claimed("SO"))
 
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
-        if value.op is harmonics.AREA_BATCH_NORM and at_any_cost:
-            return replace(value, attrs={"is_called": True})  # and so not moved to the harmonics
+        if isinstance(value.op, harmonics.AreaBatchNorm) and at_any_cost:
+            return value.changed(op=harmonics.AreaBatchNorm(stays=True))
         return None
 
     def why(self, value: Value) -> str:
         if value.op is pw.MUL and all(
-            x.op is not p.SPREAD and x.place == "node" for x in value.args
+            not isinstance(x.op, ops.Gather) and x.place == "node" for x in value.args
         ):
             return "a product has bounded degree, and is sampled finely enough to hold it"
-        return REASONS.get(value.op) or super().why(value)
+        return REASONS.get(type(value.op)) or super().why(value)
 
     def finish(self, program: Program) -> Program:
         return degrees.with_samplings(program, self.tolerance)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from blueprint.domains.sphere import harmonics as sh
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build
-from blueprint.ir import primitives as p
+from blueprint.ir import build, ops
+from blueprint.ir.declarations import Module
 from blueprint.ir.graph import Value
-from blueprint.ir.program import Module
+from blueprint.ir.ops.base import numeric
 from blueprint.library import learned, norms
 from blueprint.library.channels import require_divisible
 from blueprint.library.table import Call, Count, Flag, Number, Table
@@ -29,18 +29,16 @@ def conv(
     """One matrix for each degree below the bandwidth, plus a bias. Higher degrees are dropped."""
     if (size, dilation) != (3, 1):
         raise Refusal("a filter on the sphere covers all of it", "leave out `size` and `dilation`")
-    require_divisible(build.numeric(x).width, groups, "groups")
+    require_divisible(numeric(x).width, groups, "groups")
     require_divisible(n, groups, "groups")
     learned.warn_of_split_groups(call, x, groups)
-    bandwidth, samples = call.nodes["bandwidth"], call.domain.layout.samples
+    bandwidth, samples = sh.bandwidth_of(call.nodes), call.domain.layout.samples
     call.note(f"holds one matrix for each of {bandwidth} degrees")
-    options = f", groups={groups}" if groups > 1 else ""
-    if not bias:
-        options += ", bias=False"
-    constructor = f"SphereConv({x.width}, {n}, bandwidth={bandwidth}{options})"
-    module = call.module(Module(constructor, n * (bandwidth * x.width // groups + bias)))
+    size = n * bandwidth * x.width // groups + (n if bias else 0)
+    keywords = (("bandwidth", bandwidth), *learned.layer_keywords(groups, bias))
+    module = call.module(Module("SphereConv", (x.width, n), size, keywords))
     coefficients = sh.analyse(build.to_site(x, call.nodes), samples, bandwidth)
-    mixed = build.like(coefficients, sh.MIX_DEGREES, module, width=n, bandwidth=bandwidth)
+    mixed = sh.MixDegrees(n, bandwidth)(coefficients, module)
     return sh.synthesise(mixed, call.nodes)
 
 
@@ -50,19 +48,19 @@ def batch_norm(call: Call, x: Value) -> Value:
     if x.place == "sample":
         return norms.batch_norm(call, x)
     call.note("weighs its statistics by area")
-    module = call.module(Module(f"SphereBatchNorm({build.numeric(x).width})", 2 * x.width))
-    return build.like(build.to_site(x, call.nodes), sh.AREA_BATCH_NORM, module, call.nodes)
+    module = call.module(Module("SphereBatchNorm", (numeric(x).width,), 2 * x.width))
+    return sh.AreaBatchNorm()(build.to_site(x, call.nodes), module, call.nodes)
 
 
 @FUNCTIONS.add("learned")
 def layer_norm(call: Call, x: Value, *, eps: Number = norms.EPSILON) -> Value:
     """Under an exact SO(3), over the channels and the whole sphere. Otherwise `nn.LayerNorm`."""
-    claim = call.domain.claimed("SO")
+    claim = call.claimed("SO")
     if claim is None or claim.tolerance is not None:
         return norms.layer_norm(call, x, eps=eps)
-    module = norms.scalar_norm(call, "SphereLayerNorm", build.numeric(x).width, eps)
+    module = norms.scalar_norm(call, "SphereLayerNorm", numeric(x).width, eps)
     if x.place != "node":
-        return build.like(x, p.LAYER_NORM, module)
+        return ops.LayerNorm()(x, module)
     call.note("takes its statistics over the whole sphere, to stay a polynomial")
 
     def overall_mean(y: Value) -> Value:
@@ -73,7 +71,7 @@ def layer_norm(call: Call, x: Value, *, eps: Number = norms.EPSILON) -> Value:
     centred = build.sub(x, mean)
     variance = overall_mean(build.mul(centred, centred))
     assert x.site is not None
-    return build.like(x, sh.AREA_LAYER_NORM, module, mean, variance, x.site)
+    return sh.AreaLayerNorm()(x, module, mean, variance, x.site)
 
 
 @FUNCTIONS.add("random")

@@ -1,79 +1,167 @@
-"""The sphere's primitives: between samples and coefficients, and rewrites that stay in the latter.
+"""The sphere's operations, between samples and coefficients, and rewrites that stay in the latter.
 
-Coefficients are a value per sample that only these primitives read.
+Coefficients are a value per sample that only these operations read.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from blueprint.ir import build
-from blueprint.ir.graph import Primitive, Value
-from blueprint.ir.rewrite import Rule, Shared
-
-# The caller's sampling, and a scale's working one, whose size is filled in by `Sphere.finish`.
-GIVEN_SAMPLING = Primitive(
-    "sampling", "sphere_samples({0}, {name!r}, {axes}, {bandwidth}, rows={rows!r})", makes="node"
-)
-SAMPLING = Primitive("sampling", "{0}.resampled({nlat}, {nlon})", makes="node")
-
-# A bandwidth of None keeps every degree that the argument has.
-ANALYSE = Primitive("coefficients", "{1}.analyse({0}, {bandwidth})")
-SYNTHESISE = Primitive("signal", "{1}.synthesise({0})")
-MIX_DEGREES = Primitive("coefficients", "{1}({0})", calls=True)
-RESIZE = Primitive("coefficients", "with_bandwidth({0}, {bandwidth})")
-CONSTANT_TERM = Primitive("pooled", "{0}[:, 0, 0, 0]")
-AREA_MEAN = Primitive("pooled", "{1}.area_mean({0})", sums=True)
-AREA_BATCH_NORM = Primitive(
-    "batch_norm", "call_norm({1}, SphereBatchNorm, {0}, {2})", stochastic=True, calls=True
-)
-# (signal, module, its sample's mean and variance, the nodes)
-AREA_LAYER_NORM = Primitive("layer_norm", "{1}({0}, {2}, {3}, {4})", calls=True)
-NORMALISE = Primitive("coefficients", "{1}.of_coefficients({0})", stochastic=True)
+from blueprint.ir import ops
+from blueprint.ir.graph import Op, Tensor, Type, Value
+from blueprint.ir.rewrite import Context, Rule
+from blueprint.ir.traits import Reads
 
 
-def sampling(given: Value, bandwidth: int) -> Value:
-    return Value(SAMPLING, (given,), attrs={"bandwidth": bandwidth})
+@dataclass(frozen=True)
+class GivenSampling(ops.MakesNodes):
+    """(the first input): the caller's sampling."""
+
+    parameter: str
+    axes: int
+    bandwidth: int
+    rows: str | None
 
 
-def analyse(x: Value, samples: Value, bandwidth: int | None, **attrs: int) -> Value:
+@dataclass(frozen=True)
+class Sampling(ops.MakesNodes):
+    """(the caller's sampling): a scale's working one. `Sphere.finish` chooses its size."""
+
+    bandwidth: int
+    nlat: int = 0
+    nlon: int = 0
+
+
+class ByArea(Op):
+    """It reads a whole signal, weighed by area, and so commutes with every rotation."""
+
+    reads = Reads.SAMPLE
+    equivariant = True
+
+
+@dataclass(frozen=True)
+class Analyse(ByArea):
+    """(signal, its nodes, the samples). A bandwidth of None keeps every degree of a polynomial,
+    and `if_rough` degrees of anything else."""
+
+    bandwidth: int | None
+    if_rough: int = 0
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[2], args[0].width)
+
+
+class Synthesise(ByArea):
+    """(coefficients, nodes)"""
+
+    affine = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1], args[0].width)
+
+
+@dataclass(frozen=True)
+class MixDegrees(ByArea):
+    """(coefficients, submodule)"""
+
+    outputs: int
+    bandwidth: int
+    calls = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, self.outputs)
+
+
+@dataclass(frozen=True)
+class Resize(ByArea):
+    bandwidth: int
+
+
+class ConstantTerm(ByArea):
+    pass
+
+
+class SphereMean(ByArea):
+    """(signal, its nodes, the samples)"""
+
+    sums = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[2], args[0].width)
+
+
+@dataclass(frozen=True)
+class AreaBatchNorm(ByArea):
+    """(signal, submodule, nodes). Unless it `stays`, it may move to the coefficients."""
+
+    stays: bool = False
+    affine = stochastic = calls = True
+
+
+class AreaLayerNorm(ByArea):
+    """(signal, submodule, its sample's mean and variance, nodes)"""
+
+    affine = calls = True
+
+
+@dataclass(frozen=True)
+class NormaliseCoefficients(ByArea):
+    """(coefficients, the submodule of an `AreaBatchNorm`)"""
+
+    bandwidth: int
+    stochastic = True
+
+
+def bandwidth_of(x: Value) -> int:
+    """Of a sampling, or of coefficients."""
+    kinds = GivenSampling | Sampling | Analyse | MixDegrees | Resize | NormaliseCoefficients
+    assert isinstance(x.op, kinds) and x.op.bandwidth is not None
+    return x.op.bandwidth
+
+
+def analyse(x: Value, samples: Value, bandwidth: int | None, if_rough: int = 0) -> Value:
     assert x.site is not None
-    return Value(ANALYSE, (x, x.site), samples, x.width, attrs={"bandwidth": bandwidth, **attrs})
+    return Analyse(bandwidth, if_rough)(x, x.site, samples)
 
 
 def synthesise(coefficients: Value, nodes: Value) -> Value:
-    return Value(SYNTHESISE, (coefficients, nodes), nodes, coefficients.width)
+    return Synthesise()(coefficients, nodes)
 
 
 def area_mean(x: Value, samples: Value) -> Value:
     assert x.site is not None
-    return Value(AREA_MEAN, (x, x.site), samples, x.width)
+    return SphereMean()(x, x.site, samples)
 
 
-def _skip_samples(value: Value, shared: Shared) -> Value | None:
-    if value.op is not ANALYSE or value.args[0].op is not SYNTHESISE:
+def _coefficients_of(signal: Value) -> Value | None:
+    return signal.args[0] if isinstance(signal.op, Synthesise) else None
+
+
+def _skip_samples(value: Value, context: Context) -> Value | None:
+    if not isinstance(value.op, Analyse) or not (coefficients := _coefficients_of(value.args[0])):
         return None
-    coefficients = value.args[0].args[0]
-    if coefficients["bandwidth"] == value["bandwidth"]:
+    if bandwidth_of(coefficients) == bandwidth_of(value):
         return coefficients
-    return replace(value, op=RESIZE, args=(coefficients,))
+    return Resize(bandwidth_of(value))(coefficients)
 
 
-def _read_mean(value: Value, shared: Shared) -> Value | None:
-    if value.op is AREA_MEAN and value.args[0].op is SYNTHESISE:
-        return replace(value, op=CONSTANT_TERM, args=value.args[0].args[:1])
+def _read_mean(value: Value, context: Context) -> Value | None:
+    if isinstance(value.op, SphereMean) and (coefficients := _coefficients_of(value.args[0])):
+        return ConstantTerm()(coefficients)
     return None
 
 
-def _normalise_first(value: Value, shared: Shared) -> Value | None:
-    if value.op is not AREA_BATCH_NORM or value.args[0].op is not SYNTHESISE:
-        return None
-    if "is_called" in value.attrs:
+def _normalise_first(value: Value, context: Context) -> Value | None:
+    if value.op != AreaBatchNorm():
         return None
     signal, module, nodes = value.args
-    coefficients = signal.args[0]
-    normalised = build.like(coefficients, NORMALISE, module, bandwidth=coefficients["bandwidth"])
-    return None if shared(signal) else synthesise(normalised, nodes)
+    coefficients = _coefficients_of(signal)
+    if coefficients is None or context.is_shared(signal):
+        return None
+    return synthesise(
+        NormaliseCoefficients(bandwidth_of(coefficients))(coefficients, module), nodes
+    )
 
 
 RULES = (

@@ -6,15 +6,13 @@ import math
 from collections.abc import Sequence
 
 from blueprint.domains.base import Coarsening
-from blueprint.domains.layout import Layout, argument, output, required_node_input
+from blueprint.domains.layout import Layout, argument, required_node_input
 from blueprint.domains.sphere import harmonics as sh
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import build
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir import primitives as p
-from blueprint.ir.graph import Value
-from blueprint.ir.program import Field
-from blueprint.ir.reps import Rep
+from blueprint.ir.declarations import Field
+from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call, Count, Table
 
 COARSENINGS = Table()
@@ -26,36 +24,29 @@ class SphereLayout(Layout):
     def __init__(self, inputs: Sequence[Field], bandwidth: int, rows: str | None) -> None:
         first = required_node_input(inputs)
         axes = 4 if first.count else 3
-        attrs = {"name": first.name, "axes": axes, "bandwidth": bandwidth, "rows": rows}
-        self.given = Value(sh.GIVEN_SAMPLING, (argument(first.name),), attrs=attrs)
-        super().__init__(self.given, first.name)
-        self.nodes = sh.sampling(self.given, bandwidth)
+        self.given = sh.GivenSampling(first.name, axes, bandwidth, rows)(argument(first.name))
+        super().__init__(self.given, first.name, ops.Axes.CHANNELS_FIRST)
+        self.nodes = sh.Sampling(bandwidth)(self.given)
 
     def _projected(self, x: Value, nodes: Value) -> Value:
-        return sh.synthesise(sh.analyse(x, self.samples, self.given["bandwidth"]), nodes)
+        return sh.synthesise(sh.analyse(x, self.samples, sh.bandwidth_of(self.given)), nodes)
 
-    def read(self, field: Field, rep: Rep, site: Value) -> Value:
+    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
         if site is not self.nodes:
-            return super().read(field, rep, site)
-        if rep.categories:
+            return super().read(field, declared, site)
+        if declared.categories:
             raise Refusal(
                 "labels at the sample points can't be rotated",
                 "pass them one-hot, as scalar(n), or declare the category `per sample`",
             )
-        channels = f"{field.count}, " if field.count else ""
-        form = f"floats({{0}}, {field.name!r}, ({{1}}.size, {channels}*{{1}}.shape[1:]), like)"
-        form = f"{{1}}.pack({form}.{'movedim(1, -1)' if field.count else 'unsqueeze(-1)'})"
-        args = (argument(field.name), self.given)
-        given = Value(p.INPUT, args, self.given, field.count or 1, rep, {"form": form})
-        return self._projected(given, self.nodes)
+        return self._projected(super().read(field, declared, self.given), self.nodes)
 
-    def write(self, field: Field, x: Value) -> Value:
+    def write(self, field: Field, declared: Tensor, x: Value) -> Value:
         if x.site is not self.nodes:
-            return super().write(field, x)
-        if x.rep.categories:
+            return super().write(field, declared, x)
+        if x.categories:
             raise Refusal("on a sphere a category is per sample", "use one_hot(...) on it first")
-        axis = "movedim(-1, 1).contiguous()" if field.count else "squeeze(-1)"
-        return output(field, self._projected(x, self.given), f"{{1}}.unpack({{0}}).{axis}")
+        return self.output(field, declared, self._projected(x, self.given))
 
 
 class WholeSphere(Coarsening):
@@ -74,7 +65,7 @@ class WholeSphere(Coarsening):
 
     def weights(self, scores: Value) -> Value:
         """A density, whose integral is 1."""
-        peak = build.pool(scores, self.groups, self.coarse, "max")
+        peak = build.reduce(scores, self.membership, "max")
         heights = build.pointwise(pw.EXP, build.sub(scores, peak))
         return build.div(heights, self._integral(heights))
 
@@ -90,7 +81,7 @@ class LowPass(Coarsening):
     def pool(self, call: Call, x: Value, how: str) -> Value:
         if how != "mean":
             raise self._only_mean(how)
-        return sh.synthesise(sh.analyse(x, self.samples, self.coarse["bandwidth"]), self.coarse)
+        return sh.synthesise(sh.analyse(x, self.samples, sh.bandwidth_of(self.coarse)), self.coarse)
 
     def flatten(self, call: Call, x: Value, n: int) -> Value:
         raise self._only_mean("flatten")
@@ -99,7 +90,7 @@ class LowPass(Coarsening):
         raise self._only_mean("attention")
 
     def unpool(self, x: Value) -> Value:
-        whole = sh.analyse(x, self.samples, None, if_rough=self.fine["bandwidth"])
+        whole = sh.analyse(x, self.samples, None, if_rough=sh.bandwidth_of(self.fine))
         return sh.synthesise(whole, self.fine)
 
 
@@ -107,9 +98,9 @@ class LowPass(Coarsening):
 def bandwidth(call: Call, L: Count) -> Coarsening:
     """With `mean`, drops the degrees from L up."""
     fine = call.nodes
-    if fine["bandwidth"] < L:
+    if sh.bandwidth_of(fine) < L:
         raise Refusal(
-            f"pooling can't raise the bandwidth from {fine['bandwidth']} to {L}",
+            f"pooling can't raise the bandwidth from {sh.bandwidth_of(fine)} to {L}",
             "`unpool` returns to a finer scale",
         )
-    return LowPass(fine, sh.sampling(fine.args[0], L), call.domain.layout.samples)
+    return LowPass(fine, sh.Sampling(L)(fine.args[0]), call.domain.layout.samples)

@@ -42,7 +42,7 @@ def schema_faults(
                 advice = "it belongs to a layer, under `layers`"
         elif problem["type"] == "missing":
             message = f"the key {subject} is missing"
-            advice = "write `symmetry: none` to claim nothing" * (path[-1] == "symmetry")
+            advice = "write `symmetry: none` to claim nothing" if path[-1] == "symmetry" else ""
         elif problem["type"] == "value_error":
             message = f"{subject} {problem['ctx']['error']}"
         else:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-# For each numbered layer, the call that owns it, and marks of that call from coarse to fine.
+# For each numbered layer, the call that owns it, and that call's fingerprints, from coarse to fine.
 Owners = dict[str, list[str]]
 
 

@@ -7,20 +7,13 @@ from torch import Tensor
 
 
 def tracing() -> bool:
-    """Whether tensors are stand-ins, whose values can't be read or kept for a later call."""
+    """Whether the model is being traced, so that the values of tensors can't be read."""
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def can_remember() -> bool:
     """Whether tensors made now may be kept for a later call."""
     return not (tracing() or torch._C._are_functorch_transforms_active())
-
-
-def readable(x: Tensor) -> Tensor:
-    """Under `vmap`, the values of the whole batch."""
-    while torch._C._functorch.is_functorch_wrapped_tensor(x):
-        x = torch._C._functorch.get_unwrapped(x)
-    return x
 
 
 def as_size(x: Tensor) -> Any:
@@ -31,29 +24,26 @@ def as_size(x: Tensor) -> Any:
 def require(holds: Tensor, message: str) -> None:
     if tracing():
         torch._assert_async(holds.all(), message)
-    elif not readable(holds).all():
+    elif not torch.func.debug_unwrap(holds).all():  # under vmap, this reads the whole batch
         raise ValueError(message)
 
 
-def require_tensor(x: Any, name: str) -> Tensor:
-    if not isinstance(x, Tensor):
+def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None) -> Tensor:
+    """The argument, if it is a dense tensor of this shape. A string stands for any size."""
+    if not torch.is_tensor(x):
         found = "it is missing" if x is None else f"got {type(x).__name__}"
         raise ValueError(f"{name} must be a tensor, but {found}")
     if x.layout != torch.strided:
         raise ValueError(f"{name} must be a dense tensor, but is {x.layout}")
+    sizes = zip(shape or (), x.shape, strict=False)
+    if shape and (x.dim() != len(shape) or any(n != m for n, m in sizes if not isinstance(n, str))):
+        wanted = ", ".join(f"{n}" for n in shape)
+        raise ValueError(f"{name} must have shape [{wanted}], but has {list(x.shape)}")
     return x
 
 
-def require_shape(x: Any, name: str, shape: tuple[int, ...]) -> Tensor:
-    if require_tensor(x, name).shape != shape:
-        raise ValueError(f"{name} must have shape {list(shape)}, but has {list(x.shape)}")
-    return x
-
-
-def floats(x: Any, name: str, shape: tuple[int, ...], like: Tensor) -> Tensor:
-    """The argument, if it has this shape and the model's dtype and device."""
-    x = require_shape(x, name, shape)
-    if not x.is_floating_point():
+def floats(x: Any, name: str, shape: tuple[int | str, ...], like: Tensor) -> Tensor:
+    if not require_tensor(x, name, shape).is_floating_point():
         raise ValueError(f"{name} must hold floating-point numbers, but is {x.dtype}")
     if x.device != like.device:
         raise ValueError(f"{name} is on {x.device}, but the model is on {like.device}")
@@ -62,27 +52,35 @@ def floats(x: Any, name: str, shape: tuple[int, ...], like: Tensor) -> Tensor:
     return x
 
 
-def integers(x: Any, name: str, shape: tuple[int, ...]) -> Tensor:
-    x = require_shape(x, name, shape)
-    if x.is_floating_point() or x.is_complex() or x.dtype == torch.bool:
-        raise ValueError(f"{name} must hold integers, but is {x.dtype}")
+def integers(x: Any, name: str, shape: tuple[int | str, ...]) -> Tensor:
+    dtype = require_tensor(x, name, shape).dtype
+    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+        raise ValueError(f"{name} must hold integers, but is {dtype}")
     return x.long()
 
 
-def index_rows(x: Any, name: str, rows: int, columns: str) -> Tensor:
-    shape = require_tensor(x, name).shape
-    if len(shape) != 2 or shape[0] != rows:
-        raise ValueError(f"{name} must have shape [{rows}, {columns}], but has {list(shape)}")
-    return integers(x, name, shape)
-
-
-def below(x: Tensor, name: str, limit: int) -> Tensor:
-    """The indices, if all are in range."""
+def below(x: Tensor, name: str, limit: float) -> Tensor:
     if tracing():
         require((x >= 0) & (x < limit), f"{name} is out of range")
     elif x.numel():
-        low, high = (int(end) for end in torch.aminmax(readable(x)))
-        if low < 0 or high >= limit:
-            found = low if low < 0 else high
-            raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {found}")
+        for end in map(int, torch.aminmax(torch.func.debug_unwrap(x))):
+            if not 0 <= end < limit:
+                raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {end}")
     return x
+
+
+def whole_number(n: Any, name: str) -> Any:
+    if torch.jit.is_tracing() and isinstance(n, Tensor):
+        return n
+    number = n.squeeze().tolist() if hasattr(type(n), "squeeze") else n  # a tensor or an array
+    if not isinstance(number, int | torch.SymInt) or number < 0:
+        raise ValueError(f"{name} must be a whole number, but is {n!r}")
+    return number
+
+
+def checked_batch(batch: Any, num_samples: Any, num_nodes: int) -> Tensor | None:
+    """Each node's sample, or None if all the nodes are in one."""
+    limit = torch.inf if num_samples is None else whole_number(num_samples, "num_samples")
+    if batch is None and num_samples is not None and limit != 1:
+        raise ValueError(f"num_samples is {limit}, so batch must be given")
+    return None if batch is None else below(integers(batch, "batch", (num_nodes,)), "batch", limit)

@@ -15,10 +15,8 @@ def is_data(x: Any) -> bool:
 
 def from_data(data: Any, given: Any, *names: str) -> Any:
     """An argument given beside `data`, or else the first of these attributes that it has."""
-    for name in names:
-        if given is None:
-            given = getattr(data, name, None)
-    return given
+    stored = (getattr(data, name, None) for name in names)
+    return given if given is not None else next((x for x in stored if x is not None), None)
 
 
 def batch_shifts(data: Any, name: str) -> Tensor | None:
@@ -72,39 +70,41 @@ def refuse_periodic(data: Any) -> None:
         )
 
 
+def edge_list(edges: Any, name: str) -> Any:
+    """Edges as [2, edges]. They may come as a sparse `adj_t`, with a row for each receiver."""
+    if not isinstance(edges, Tensor) or edges.layout == torch.strided:
+        return edges
+    if edges.dim() - edges.dense_dim() != 2 or edges.shape[0] != edges.shape[1]:
+        raise ValueError(f"a sparse {name} must be [nodes, nodes], but is {list(edges.shape)}")
+    entries = edges.to_sparse_coo().coalesce()
+    advice = "set them to 1, or read them with an input `edge_weight: scalar per edge`"
+    require(entries.values() == 1, f"the sparse {name} has values other than 1: {advice}")
+    return entries.indices().flip(0)
+
+
 def is_sparse_matrix(x: Any) -> bool:
     return isinstance(x, Tensor) and x.layout != torch.strided
 
 
-def sparse_entries(adj_t: Tensor, name: str, *fields: Any) -> tuple[Tensor, Tensor]:
-    """The edge list and the values of a matrix with a row for each receiver."""
-    if adj_t.dim() - adj_t.dense_dim() != 2 or adj_t.shape[0] != adj_t.shape[1]:
-        raise ValueError(f"a sparse {name} must be [nodes, nodes], but is {list(adj_t.shape)}")
-    stored = adj_t.to_sparse_coo()
-    entries = stored.coalesce()
-    if any(x is not None for x in fields) and not torch.equal(stored._indices(), entries.indices()):
-        raise ValueError(
-            f"the entries of the sparse {name} are not sorted by row and then by column,"
-            " so the inputs per edge can't be matched to them. Pass a [2, edges] list"
-        )
-    return entries.indices().flip(0), entries.values()
-
-
-def edge_list(edges: Any, name: str, *fields: Any) -> Any:
-    """Edges as [2, edges], which may come as a sparse `adj_t`. `fields` are the inputs on them."""
-    if not is_sparse_matrix(edges):
-        return edges
-    edges, values = sparse_entries(edges, name, *fields)
-    require(
-        values == 1,
-        f"the sparse {name} has values other than 1, and no input would receive these edge"
-        " weights. Read them with an input `edge_weight: scalar per edge`, or set them to 1",
-    )
-    return edges
+def require_sorted(edges: Any, name: str, *fields: Any) -> None:
+    """Refuses a sparse matrix whose entries are not in the order of the inputs on its edges."""
+    if is_sparse_matrix(edges) and any(x is not None for x in fields):
+        stored = edges.to_sparse_coo()
+        if not torch.equal(stored._indices(), stored.coalesce().indices()):
+            raise ValueError(
+                f"the entries of the sparse {name} are not sorted by row and then by column,"
+                " so the inputs per edge can't be matched to them. Pass a [2, edges] list"
+            )
 
 
 def weighted_edge_list(edges: Any, name: str, weights: Any, *fields: Any) -> tuple[Any, Any]:
-    """As `edge_list`. The values of a sparse matrix are the weights, unless those are given."""
+    """The edge list and its weights, which are a sparse matrix's values unless they are given."""
+    require_sorted(edges, name, weights, *fields)
     if is_sparse_matrix(edges) and weights is None:
-        return sparse_entries(edges, name, *fields)
-    return edge_list(edges, name, weights, *fields), weights
+        entries = edges.to_sparse_coo().coalesce()
+        places, weights = entries.indices(), entries.values()
+        ones, shape = torch.ones_like(places[0]), entries.shape[: len(places)]
+        edges = torch.sparse_coo_tensor(
+            places, ones, shape, check_invariants=False, is_coalesced=True
+        )
+    return edge_list(edges, name), weights

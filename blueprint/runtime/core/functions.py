@@ -18,7 +18,7 @@ def inv_sqrt(x: Tensor) -> Tensor:
 
 
 def inv_length(x: Tensor) -> Tensor:
-    """0 at 0: a slope of 1e8 on a loop would cancel between its ends, and swamp the rest."""
+    """1 / x, but 0 at 0. On a loop, a derivative of 1e8 would cancel only up to large rounding."""
     return x.masked_fill(x == 0, 1).clamp(min=1e-8).reciprocal().masked_fill(x == 0, 0)
 
 

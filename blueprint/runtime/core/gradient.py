@@ -14,10 +14,15 @@ def sum_at_sender(x: Tensor, edges: Edges) -> Tensor:
     return edges.by_sender().sum(x)
 
 
-def share_of_max(x: Tensor, groups: Groups) -> Tensor:
-    """The derivative of each group's maximum by its rows. Ties share it."""
-    is_largest = (x == groups.spread(groups.max(x.detach()))).to(x.dtype)
-    return is_largest / groups.spread(groups.sum(is_largest))
+def is_largest(x: Tensor, groups: Groups) -> Tensor:
+    """1 on the rows that hold their group's maximum, and otherwise 0."""
+    return (x == groups.spread(groups.max(x.detach()))).to(x.dtype)
+
+
+def centred(x: Tensor, groups: Groups) -> Tensor:
+    """Each row less its group's mean. Measured from one of them, equal rows give exactly 0."""
+    gaps = x - groups.spread(groups.max(x.detach()))
+    return gaps - groups.spread(groups.mean(gaps))
 
 
 def back_through_norm(gradient: Tensor, x: Tensor, norm: Any) -> Tensor:

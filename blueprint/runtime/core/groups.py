@@ -17,7 +17,7 @@ def per_row(values: Tensor, x: Tensor) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Half precision loses small terms in a long sum."""
+    """Half precision as float32, because it would lose the small terms of a long sum."""
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
 
 
@@ -25,14 +25,8 @@ class Groups:
     """Row r belongs to group `index[r]`, of `size` groups. An empty group reduces to 0."""
 
     def __init__(self, index: Tensor, size: int) -> None:
-        self._index = index
-        self.size = size
-        self.rows = index.shape[0]
+        self.index, self.size, self.rows = index, size, index.shape[0]
         self.memo: dict[Any, Any] = {}
-
-    @property
-    def index(self) -> Tensor:
-        return self._index
 
     def remember(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self.memo:
@@ -40,11 +34,10 @@ class Groups:
         return self.memo[key]
 
     def counts(self) -> Tensor:
-        def count() -> Tensor:
-            index = self.index
-            return index.new_zeros(self.size).scatter_add(0, index, torch.ones_like(index))
-
-        return self.remember("counts", count)
+        if "counts" not in self.memo:
+            ones = torch.ones_like(self.index)
+            self.memo["counts"] = ones.new_zeros(self.size).scatter_add(0, self.index, ones)
+        return self.memo["counts"]
 
     def degree(self, like: Tensor) -> Tensor:
         return self.counts().to(like.dtype).unsqueeze(-1)
@@ -72,7 +65,7 @@ class Groups:
         return self.remember("runs", lambda: Runs(self.index, self.counts()))
 
     def for_adding(self, x: Tensor) -> tuple[Tensor, Runs | None]:
-        """x in a dtype, and the rows in runs if need be, that keep their sums accurate."""
+        """x in a dtype that is wide enough for its sums, and the runs to add it in, if any."""
         if not self.is_long():
             return widened(x), None
         if can_remember() and self.rows * x.shape[1:].numel() >= RUNS_FROM:
@@ -122,7 +115,7 @@ class Groups:
         return (weights / self.spread(self.sum(weights))).to(x.dtype)
 
     def longest(self) -> int:
-        """A length, of at least 1, that every group fits in."""
+        """The number of rows in the largest group, or 1 if there are no rows."""
         return self.remember(
             "longest", lambda: as_size(torch.cat([self.counts(), self.index.new_ones(1)]).max())
         )

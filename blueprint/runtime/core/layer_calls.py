@@ -30,18 +30,20 @@ def is_unhooked(layer: nn.Module) -> bool:
 
 
 def layout_of(layer: nn.Module) -> list[Any]:
-    """All of a layer but its numbers."""
+    """A layer's class, its settings and the shapes of its parameters."""
     settings = [getattr(layer, name) for name in getattr(type(layer), "__constants__", ())]
     shapes = {name: x if x is None else x.shape for name, x in layer._parameters.items()}
     return [type(layer), settings, shapes]
 
 
 def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
-    return {name: layout_of(model.get_submodule(name)) for name in names}
+    """Of these layers, and of all in those that are lists."""
+    layers = (x for name in names for x in model.get_submodule(name).named_modules(prefix=name))
+    return {name: layout_of(layer) for name, layer in layers}
 
 
 def are_plain(model: Any, *names: str) -> bool:
-    """Whether these layers are as they were built, so that their weights say all that they do."""
+    """Whether these layers are unchanged, so that reading their weights equals calling them."""
     for name in names:
         first, *numbers = name.split(".")
         layer, built = model._modules[first], model._layouts[name]
@@ -49,6 +51,10 @@ def are_plain(model: Any, *names: str) -> bool:
             layer = layer[int(number)]
         if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
             return False
+        if isinstance(layer, nn.ModuleList):
+            members = [f"{name}.{n}" for n in range(len(layer)) if layer[n] is not None]
+            if not are_plain(model, *members):
+                return False
     return True
 
 

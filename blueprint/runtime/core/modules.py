@@ -1,7 +1,6 @@
 """Holders of weights, where torch.nn has no class that serves, and how weights start."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -44,34 +43,23 @@ def draw_as_linear(inputs: int, weight: Tensor, bias: Tensor | None) -> None:
         nn.init.uniform_(x, -(inputs**-0.5), inputs**-0.5)
 
 
-def draw_parameters(parameters: Any, draw: Callable[..., Tensor]) -> None:
+def draw_parameters(parameters: dict[str, Any], draw: Any, options: dict[str, float]) -> None:
     for name, x in parameters.items():
         if x is not None:
-            (nn.init.zeros_ if name.startswith("bias") else draw)(x)
+            nn.init.zeros_(x) if name.startswith("bias") else draw(x, **options)
 
 
-def start_with(layer: Any, draw: Callable[..., Tensor], **options: float) -> None:
-    """Draws the layer's weight in this way and zeroes its bias, now and at each reset."""
-    # Torch's tools go by a layer's exact class, so no subclass can hold this.
-    draw = functools.partial(draw, **options)
-    layer.reset_parameters = functools.partial(draw_parameters, layer._parameters, draw)
+def start_with(layer: Any, draw: Any, **options: float) -> None:
+    """Replaces the layer's initialiser. A subclass won't do: torch's tools need the exact class."""
+    layer.reset_parameters = functools.partial(draw_parameters, layer._parameters, draw, options)
     layer.reset_parameters()
 
 
-def reset_layers(model: nn.Module) -> None:
-    for layer in model.modules():
-        if layer is not model and callable(reset := getattr(layer, "reset_parameters", None)):
-            reset()
-
-
 def a_weight(model: nn.Module) -> Tensor:
-    """A tensor of the model's dtype and device, whatever has been done to its layers."""
-    for layer in model.modules():
-        for x in layer._parameters.values():
-            if x is not None and x.is_floating_point():
-                # A sharded or quantised one would make more of its own kind.
-                is_ordinary = torch.compiler.is_compiling() or type(x) in (Tensor, nn.Parameter)
-                return x if is_ordinary else torch.empty(0, dtype=x.dtype, device=x.device)
-    # A replica holds its weights as plain attributes, and a quantised model may have none.
-    held = (getattr(layer, "weight", None) for layer in model.modules())
-    return next((x for x in held if isinstance(x, Tensor)), torch.empty(0))
+    """An empty tensor of the model's dtype and device, even if it is sharded or quantised."""
+    held = (getattr(layer, "weight", None) for layer in model.modules())  # as in a replica
+    for weights in (model.parameters(), held):
+        for x in weights:
+            if isinstance(x, Tensor) and x.is_floating_point():
+                return torch.empty(0, dtype=x.dtype, device=x.device)
+    return torch.empty(0)

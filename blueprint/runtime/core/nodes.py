@@ -1,13 +1,11 @@
 """Nodes, grouped into samples. Inside a model they are always the rows of a tensor."""
 
-import contextlib
-import operator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import as_size, below, integers, require_shape, require_tensor
+from blueprint.runtime.core.checks import as_size, checked_batch, require_tensor, whole_number
 from blueprint.runtime.core.data import is_data
 from blueprint.runtime.core.groups import Groups
 
@@ -25,10 +23,10 @@ class EqualSamples(Nodes):
         self.size, self.length, self.device = size, length, device
         self.rows = size * length
         self.shape = (size, length)
-        self.memo = {}
+        self.memo: dict[Any, Any] = {}
 
     @property
-    def index(self) -> Tensor:
+    def index(self) -> Tensor:  # type: ignore[override]
         samples = torch.arange(self.size, device=self.device)
         return self.remember("index", lambda: samples[:, None].expand(-1, self.length).flatten())
 
@@ -96,7 +94,7 @@ class MaskedSamples(Nodes):
         return x.new_zeros(*self.shape, *x.shape[1:]).index_put((self.index, self.places), x)
 
 
-def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> Nodes:
+def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> EqualSamples | MaskedSamples:
     if is_data(x):
         raise ValueError(f"{name} must be a padded tensor. For a Data, use `domain: graph`")
     if require_tensor(x, name).dim() != axes:
@@ -104,20 +102,9 @@ def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> Nodes:
         raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
     if mask is None:
         return EqualSamples(x.shape[0], x.shape[1], x.device)
-    if require_shape(mask, "mask", x.shape[:2]).dtype != torch.bool:
+    if require_tensor(mask, "mask", x.shape[:2]).dtype != torch.bool:
         raise ValueError(f"mask must be torch.bool, true for real nodes, but is {mask.dtype}")
     return MaskedSamples(mask)
-
-
-def whole_number(n: Any, name: str) -> Any:
-    if torch.jit.is_tracing() and isinstance(n, Tensor):
-        return n
-    if not isinstance(n, int | torch.SymInt):
-        with contextlib.suppress(TypeError):
-            n = operator.index(n)
-    if isinstance(n, int | torch.SymInt) and n >= 0:
-        return n
-    raise ValueError(f"{name} must be a whole number, but is {n!r}")
 
 
 def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) -> Nodes:
@@ -128,16 +115,12 @@ def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) ->
     if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2:
         advice = "if it is edge_index, leave it out: no output of this model depends on `edges`"
         raise ValueError(f"batch must have one axis, but has shape {list(batch.shape)}; {advice}")
-    if num_samples is not None:
-        num_samples = whole_number(num_samples, "num_samples")
+    batch = checked_batch(batch, num_samples, x.shape[0])
     if batch is None:
-        if num_samples not in (None, 1):
-            raise ValueError(f"num_samples is {num_samples}, so batch must be given")
         return EqualSamples(1, x.shape[0], x.device)
-    batch = integers(batch, "batch", x.shape[:1])
     if num_samples is None:
-        num_samples = as_size(torch.cat([batch, batch.new_zeros(1)]).max()) + 1
-    return Nodes(below(batch, "batch", num_samples), num_samples)
+        return Nodes(batch, as_size(torch.cat([batch, batch.new_zeros(1)]).max()) + 1)
+    return Nodes(batch, whole_number(num_samples, "num_samples"))
 
 
 def counted_nodes(num_nodes: Any, batch: Any, num_samples: Any, like: Tensor) -> Nodes:

@@ -29,7 +29,7 @@ def is_synchronised(norm: Any) -> bool:
 
 
 def batch_sum(norm: Any, sums: Tensor) -> Tensor:
-    """With those of the other processes, if the norm is synchronised. Theirs may have more rows."""
+    """Adds the sums of the other processes, which may have more rows, if the norm is shared."""
     if not is_synchronised(norm):
         return sums
     rows = torch.tensor(sums.shape[0], device=sums.device)
@@ -70,7 +70,7 @@ def call_norm(norm: Any, kind: Any, x: Tensor, *context: Any) -> Tensor:
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """It can also be traced where the data decide the number of rows, as under a mask."""
+    """A batch norm that can be traced where the data decide the number of rows, as masks do."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -106,7 +106,7 @@ class CausalBatchNorm(BatchNorm):
 
 
 class LengthNorm(nn.BatchNorm1d):
-    """Batch norm's factor for values that turn: 1 / each channel's root mean square length."""
+    """Batch norm for vectors. It returns the factor 1 / each channel's root mean square length."""
 
     running_var: Tensor
 

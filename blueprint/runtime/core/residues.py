@@ -15,7 +15,7 @@ SUM_EPSILONS = 1000
 
 
 def lengths(x: Tensor) -> Tensor:
-    """Of each channel of rows."""
+    """The length of each channel in each row. For a scalar it is the absolute value."""
     x = widened(x.detach())
     if x.dim() == 2:
         return x.abs()
@@ -24,7 +24,7 @@ def lengths(x: Tensor) -> Tensor:
 
 
 def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
-    """`terms` is the sum of the terms' lengths."""
+    """Whether a sum is only rounding error, given in `terms` the sum of its terms' lengths."""
     margin: float = epsilons
     if total.dtype.itemsize == 2:
         margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare

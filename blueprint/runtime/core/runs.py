@@ -3,20 +3,21 @@
 import torch
 from torch import Tensor
 
-LONG_SUM = 256  # so many equal terms come out right to 3e-6
-RUN_LENGTH = 64
-RUNS_FROM = 2**20  # fewer numbers than this are added sooner in float64
+LONG_SUM = 256  # in float32, up to this many equal terms add up right to 3e-6
+RUN_LENGTH = 64  # a longer sum is cut into runs of this length, which are added in float64
+RUNS_FROM = 2**20  # with fewer numbers than this, it is faster to add them all in float64
 
 
 def doubled(x: Tensor) -> Tensor:
-    """In float64, on every device that has it."""
-    return x if x.is_mps or not x.is_floating_point() else x.double()
+    """In float64, so that a long sum loses no digits. Apple's GPUs have only float32."""
+    return x.to(torch.float32 if x.is_mps else torch.float64) if x.is_floating_point() else x
 
 
 class Runs:
-    """Row r goes to the slot `index[r]`: its group's own, or if that is long, one of its runs'.
+    """Splits each long group into runs, whose partial sums are then added in float64.
 
-    The slots of the runs follow those of the groups.
+    Row r is added to the slot `index[r]`. Each group has a slot, and after those each run has one.
+    `long` lists the groups that are split, and `owner` gives each run's place in that list.
     """
 
     def __init__(self, index: Tensor, counts: Tensor) -> None:
@@ -42,6 +43,6 @@ class Runs:
         return zeros.index_add(0, self.owner, terms).to(runs.dtype)
 
     def spread(self, x: Tensor) -> Tensor:
-        """Each group's value on its rows, by the route whose gradient is summed in runs."""
+        """Copies each group's value to its rows, so that the gradient is also summed in runs."""
         copies = doubled(x.index_select(0, self.long)).index_select(0, self.owner)
         return torch.cat([x, copies.to(x.dtype)]).index_select(0, self.index)

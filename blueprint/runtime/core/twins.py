@@ -14,7 +14,7 @@ def transformed() -> bool:
 
 
 def is_batched(grad: Tensor) -> bool:
-    """Whether a gradient stands for many, as in a Jacobian, which only plain torch can take."""
+    """Whether this is a batch of gradients, as in a Jacobian, which only plain torch can take."""
     return transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
 
 

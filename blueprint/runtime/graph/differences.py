@@ -60,7 +60,7 @@ def unless(ends_do_cancel: bool, matrix: Tensor) -> Tensor:
 def product_on_edges(
     ends_do_cancel: bool, a: Tensor, b: Tensor, matrix: Tensor, edges: Edges
 ) -> Tensor:
-    """`W (a_j - b_i)` as written, or where the nodes' products serve, zeros in no memory."""
+    """`W (a_j - b_i)` if the ends cancel. Otherwise zeros, as the products on the nodes serve."""
     if ends_do_cancel:
         return F.linear(edges.at_j(a) - edges.at_i(b), matrix)
     return a.new_zeros(*a.shape[1:-1], matrix.shape[0]).expand(edges.rows, *a.shape[1:-1], -1)

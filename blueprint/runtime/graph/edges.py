@@ -5,23 +5,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import (
-    below,
-    can_remember,
-    index_rows,
-    require,
-)
+from blueprint.runtime.core.checks import below, integers, require
+from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.groups import Groups
-from blueprint.runtime.core.memory import RECENT
+from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.runs import LONG_SUM, RUN_LENGTH
 
 
 class Edges(Groups):
     """Edge e runs from node j = `sender[e]` to node i = `index[e]`, among `size` nodes."""
 
     def __init__(self, sender: Tensor, receiver: Tensor, size: int) -> None:
-        super().__init__(receiver, size)
-        self.sender = sender
+        self.sender, self.index, self.size, self.rows = sender, receiver, size, receiver.shape[0]
+        self.memo: dict[Any, Any] = {}
 
     def at_i(self, x: Tensor) -> Tensor:
         return self.spread(x)
@@ -34,43 +31,46 @@ class Edges(Groups):
 
     def with_loops(self) -> "Edges":
         """These edges, followed by a loop for each node that has none."""
-
-        def add_loops() -> Edges:
+        if "loops" not in self.memo:
             is_loop = (self.sender == self.index).long()
             loops = is_loop.new_zeros(self.size).scatter_add(0, self.index, is_loop)
             added = (loops == 0).nonzero()[:, 0]
-            return Edges(torch.cat([self.sender, added]), torch.cat([self.index, added]), self.size)
+            sender, receiver = torch.cat([self.sender, added]), torch.cat([self.index, added])
+            self.memo["loops"] = Edges(sender, receiver, self.size)
+        return self.memo["loops"]
 
-        return self.remember("with_loops", add_loops)
+    def bags(self, reverse: bool) -> tuple[Tensor, ...]:
+        """The edges as a bag for each receiver, followed by the hubs' edges in short runs."""
+        if ("bags", reverse) not in self.memo:
+            source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
+            counts = target.bincount(minlength=self.size)
+            is_hub = counts > LONG_SUM
+            order = (target + self.size * is_hub[target]).argsort(stable=True)
+            hubs, runs = is_hub.nonzero()[:, 0], counts[is_hub] // RUN_LENGTH
+            owners = torch.repeat_interleave(runs)  # for each run, its place in `hubs`
+            sizes = torch.cat([counts * ~is_hub, torch.full_like(owners, RUN_LENGTH)])
+            sizes[self.size - 1 + runs.cumsum(0)] += counts[hubs] % RUN_LENGTH  # a hub's last run
+            self.memo["bags", reverse] = order, source[order], sizes.cumsum(0) - sizes, hubs, owners
+        return self.memo["bags", reverse]
 
     def extend(self, x: Tensor, fill: Tensor) -> Tensor:
         """A field of the edges that these were made from, with `fill` on the added loops."""
         return torch.cat([x, fill.to(x.dtype).expand(self.rows - x.shape[0], *x.shape[1:])])
 
 
-def remembered_edges(edge_index: Tensor, name: str, size: int) -> Edges:
-    """The edges of an earlier call if they are the same, with all that was derived from them."""
-    if not can_remember():
-        sender, receiver = below(edge_index, name, size).contiguous()
-        return Edges(sender, receiver, size)
-    key = (size, edge_index.shape, edge_index.device, torch.is_inference_mode_enabled())
-    recent = RECENT.get("graphs", [])
-    # An edit through numpy leaves no trace on a tensor, so only a private copy can tell.
-    for known, copy, edges in recent:
-        if known == key and torch.equal(copy, edge_index):
-            return edges
-    copy = below(edge_index, name, size).clone(memory_format=torch.contiguous_format)
-    edges = Edges(copy[0], copy[1], size)
-    RECENT["graphs"] = [(key, copy, edges), *recent[:3]]
+def checked_edges(edge_index: Any, name: str, size: int, batch: Tensor | None = None) -> Edges:
+    """The caller's edges among `size` nodes, with all that earlier calls derived from them."""
+    pairs = integers(edge_list(edge_index, name), name, (2, "edges"))
+    edges = remembered("graphs", lambda x: Edges(below(x, name, size)[0], x[1], size), pairs, size)
+    if batch is not None:
+        is_within = batch.index_select(0, edges.sender) == batch.index_select(0, edges.index)
+        require(is_within, f"{name} joins nodes that batch puts in different samples")
     return edges
 
 
 def given_edges(edge_index: Any, name: str, nodes: Nodes) -> Edges:
-    edges = remembered_edges(index_rows(edge_index, name, 2, "edges"), name, nodes.rows)
-    if type(nodes) is Nodes:
-        same_sample = edges.at_i(nodes.index) == edges.at_j(nodes.index)
-        require(same_sample, f"{name} joins nodes that batch puts in different samples")
-    return edges
+    batch = nodes.index if type(nodes) is Nodes else None  # else there is only one sample
+    return checked_edges(edge_index, name, nodes.rows, batch)
 
 
 def all_pairs(nodes: Nodes, keep: str = "all") -> Edges:

@@ -4,17 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.functions import scale_heads
-from blueprint.runtime.core.groups import Groups, per_row, widened
+from blueprint.runtime.core.groups import per_row, widened
 from blueprint.runtime.core.twins import is_batched, transformed
 from blueprint.runtime.graph.edges import Edges
-
-# Below this many numbers in all messages, sorting the edges costs more than it saves.
-SPARSE_FROM = 2**17
+from blueprint.runtime.graph.fixed_sum import SPARSE_FROM, BagSum, fixed_sum
 
 
 def where_read(x: Tensor, edges: Edges, end: str) -> Tensor:
@@ -23,45 +20,18 @@ def where_read(x: Tensor, edges: Edges, end: str) -> Tensor:
     return x.masked_fill(per_row(groups.counts() == 0, x), 0)
 
 
-def edge_bags(source: Tensor, targets: Groups) -> tuple[Tensor, Tensor, Tensor]:
-    """The edges in order of their slot: their numbers, their sources, and each slot's start."""
-
-    def sort() -> tuple[Tensor, Tensor, Tensor]:
-        runs = targets.runs()
-        index, slots = (runs.index, runs.slots) if runs else (targets.index, targets.size)
-        order, counts = index.argsort(stable=True), torch.bincount(index, minlength=slots)
-        return order, source.index_select(0, order), counts.cumsum(0) - counts
-
-    return targets.remember("bags", sort)
-
-
-def bag_sums(x: Tensor, weight: Tensor | None, source: Tensor, targets: Groups) -> Tensor:
-    order, source, starts = edge_bags(source, targets)
-    if weight is None:
-        sums = F.embedding_bag(source, x.contiguous(), starts, mode="sum")
-    else:
-        weights = weight.index_select(0, order).T.contiguous()
-        heads = [
-            F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
-            for head, own in zip(x.chunk(len(weights), 1), weights, strict=True)
-        ]
-        sums = torch.cat(heads, 1) if len(heads) > 1 else heads[0]
-    if runs := targets.runs():
-        sums[runs.long] = runs.long_sums(sums[targets.size :])
-    return sums[: targets.size].detach()
-
-
 def edge_blocks(x: Tensor, *on_edges: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """So few edges at a time that their rows of x stay in a CPU's cache."""
+    """Splits the edges into blocks so small that their rows of x stay in a CPU's cache."""
     step = max(1, 2 ** (19 if x.is_cpu else 26) // x.shape[1])
     return zip(*(y.split(step) for y in on_edges), strict=True)
 
 
-def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
-    messages = edges.at_i(x) if backward else edges.at_j(x)
+def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, reverse: bool) -> Tensor:
+    """The sum in plain torch, which stores a message for each edge."""
+    messages = edges.at_i(x) if reverse else edges.at_j(x)
     if weight is not None:
         messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
-    return (edges.by_sender() if backward else edges).sum(messages)
+    return (edges.by_sender() if reverse else edges).sum(messages)
 
 
 def stored_dot(a: Tensor, b: Tensor, edges: Edges, heads: int) -> Tensor:
@@ -75,26 +45,32 @@ def products_for(grad: Tensor) -> tuple[Any, Any]:
 
 
 class SparseProduct(torch.autograd.Function):
-    """The derivatives of this and of `EdgeProduct` are each other, so every order exists."""
+    """A weighted sum over neighbours, with a weight for each edge and head.
+
+    Its gradients, and those of `EdgeProduct`, are computed by these same two functions, so
+    derivatives of every order exist.
+    """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor | None, edges: Edges, backward: bool) -> Tensor:
-        ctx.edges, ctx.reversed = edges, backward
+    def forward(ctx: Any, x: Tensor, weight: Tensor, edges: Edges, reverse: bool) -> Tensor:
+        ctx.edges, ctx.reverse = edges, reverse
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        source, targets = (edges.index, edges.by_sender()) if backward else (edges.sender, edges)
-        return bag_sums(x.detach(), None if weight is None else weight.detach(), source, targets)
+        by_head = weight.detach().T.contiguous().unsqueeze(-1)
+        pairs = zip(x.chunk(len(by_head), 1), by_head, strict=True)
+        sums = [BagSum.apply(head, edges, own, reverse) for head, own in pairs]
+        return torch.cat(sums, 1) if len(sums) > 1 else sums[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), edges = ctx.saved_tensors, ctx.edges
         summed, dotted = products_for(grad)
-        of_x = of_weight = None
+        grad_x = grad_weight = None
         if ctx.needs_input_grad[0]:
-            of_x = summed(grad, weight, edges, not ctx.reversed)
+            grad_x = summed(grad, weight, edges, not ctx.reverse)
         if ctx.needs_input_grad[1]:
-            at_i, at_j = (x, grad) if ctx.reversed else (grad, x)
-            of_weight = dotted(at_i, at_j, edges, weight.shape[1])
-        return of_x, of_weight, None, None
+            at_i, at_j = (x, grad) if ctx.reverse else (grad, x)
+            grad_weight = dotted(at_i, at_j, edges, weight.shape[1])
+        return grad_x, grad_weight, None, None
 
 
 class EdgeProduct(torch.autograd.Function):
@@ -114,9 +90,9 @@ class EdgeProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), wanted = ctx.saved_tensors, ctx.needs_input_grad
         summed, _ = products_for(grad)
-        of_a = summed(b, grad, ctx.edges, False) if wanted[0] else None
-        of_b = summed(a, grad, ctx.edges, True) if wanted[1] else None
-        return of_a, of_b, None, None
+        grad_a = summed(b, grad, ctx.edges, False) if wanted[0] else None
+        grad_b = summed(a, grad, ctx.edges, True) if wanted[1] else None
+        return grad_a, grad_b, None, None
 
 
 def is_worth_sorting(x: Tensor, edges: Edges, heads: int) -> bool:
@@ -132,10 +108,12 @@ def neighbor_sum(
     heads = 1 if weight is None else weight.shape[1]
     exact = widened(x)
     weight = None if weight is None else weight.to(exact.dtype)
-    if is_worth_sorting(x, edges, heads):
-        total = SparseProduct.apply(exact.flatten(1), weight, edges, False).reshape(x.shape)
-    else:
+    if not is_worth_sorting(x, edges, heads):
         total = stored_sum(exact, weight, edges, False)
+    elif weight is None or (heads == 1 and not weight.requires_grad):
+        total = fixed_sum(exact.flatten(1), edges, weight).reshape(x.shape)
+    else:
+        total = SparseProduct.apply(exact.flatten(1), weight, edges, False).reshape(x.shape)
     if mean:
         total = total / per_row(edges.counts().clamp(min=1), total)
     return total.to(x.dtype)

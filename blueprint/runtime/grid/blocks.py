@@ -49,7 +49,7 @@ class Blocks(EqualSamples):
         return self.shifted(cubes.reshape(self.rows, *rest), -1)
 
     @property
-    def index(self) -> Tensor:
+    def index(self) -> Tensor:  # type: ignore[override]
         return self.spread(self.fine.steps(self.size))
 
     def rank(self) -> Tensor:

@@ -86,7 +86,7 @@ def grid_cells(
 ) -> Cells:
     """The cells of an input. `blocks` has the stride after each coarsening, and its layer."""
     shape = require_tensor(x, name).shape
-    leading = [channels] * (channels > 0)
+    leading = [channels] if channels > 0 else []
     fits = len(shape) == 1 + len(leading) + axes and list(shape[1:-axes]) == leading
     if not fits or any(n == 0 for n in shape[-axes:]):
         wanted = ["batch", *map(str, leading), *("depth", "height", "width")[-axes:]]
@@ -98,10 +98,9 @@ def grid_cells(
         if any(n % stride != 0 for n in extent):
             step = math.lcm(*(stride for stride, _ in blocks))
             below, above = [n - n % step for n in extent], [n + -n % step for n in extent]
+            crop = f", or crop it to {below}" if all(below) else ""
             raise ValueError(
                 f"{name} has size {list(extent)}, which the blocks of {layer} don't divide. "
-                f"Sizes must be multiples of {step}: pad it to {above}"
-                + f", or crop it to {below}"
-                * all(below)
+                f"Sizes must be multiples of {step}: pad it to {above}{crop}"
             )
     return Cells(shape[0], extent, periodic, x.device)

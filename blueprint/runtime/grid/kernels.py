@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from blueprint.groups.permutations import Motion, point_group, shared_taps
 from blueprint.runtime.core.modules import draw_as_linear
 from blueprint.runtime.grid.cells import Cells
-from blueprint.runtime.grid.point_groups import Motion, point_group, shared_taps
 from blueprint.runtime.grid.windows import Windows
 
 
@@ -30,11 +30,12 @@ class GroupKernel(nn.Module):
         super().__init__()
         group = point_group(generators)
         self.order, self.groups, self.window = len(group), groups, (size,) * len(group[0])
-        shape = (inputs // groups, *[self.order] * (not lifts), *self.window)
+        elements = () if lifts else (self.order,)
+        shape = (inputs // groups, *elements, *self.window)
         self.weight = nn.Parameter(torch.empty(outputs, *shape))
         self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
         # No buffer: tools average those, and leave them empty when they load on to `meta`.
-        self.taps = torch.tensor(shared_taps(group, size, lifts), device="cpu")
+        self.taps = torch.tensor(shared_taps(generators, size, lifts), device="cpu")
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

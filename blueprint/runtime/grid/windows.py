@@ -3,15 +3,14 @@
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import can_remember
-from blueprint.runtime.core.memory import RECENT
+from blueprint.groups.permutations import window_offsets
+from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.grid.cells import Cells
-from blueprint.runtime.grid.point_groups import window_offsets
 
 
 class Windows(Edges):
-    """Listed offset by offset, so that a kernel is one product for each offset."""
+    """The edges of each cell's window, listed by offset, so that each offset is one product."""
 
     def __init__(self, cells: Cells, width: int) -> None:
         self.offsets = window_offsets(width, len(cells.extent))
@@ -36,13 +35,6 @@ class Windows(Edges):
 
 
 def window_edges(cells: Cells, width: int) -> Windows:
-    if not can_remember():
-        return Windows(cells, width)
-    key = (cells.shape, cells.periodic, cells.device, width, torch.is_inference_mode_enabled())
-    recent = RECENT.get("windows", [])
-    for known, windows in recent:
-        if known == key:
-            return windows
-    windows = Windows(cells, width)
-    RECENT["windows"] = [(key, windows), *recent[:7]]
-    return windows
+    key = (cells.shape, cells.periodic, width)
+    nothing = cells.steps(0)  # the key says it all, and this gives the device
+    return remembered("windows", lambda _: Windows(cells, width), nothing, key, 8)

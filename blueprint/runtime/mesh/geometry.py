@@ -14,6 +14,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import floats, require, tracing
 from blueprint.runtime.core.functions import root
 from blueprint.runtime.core.groups import Groups, per_row
+from blueprint.runtime.core.runs import doubled
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.mesh.topology import MeshEdges, fans_of, refuse_first
 
@@ -47,17 +48,13 @@ def require_resolved(mesh: MeshEdges, pos: Tensor, nodes: Groups) -> None:
         return
     # Up to this many mean edge lengths away, float32 is within a few thousandths of an edge.
     reach = 4e4 if pos.dtype == torch.float32 else 64
-    distances = precise(pos).abs().amax(-1) * mesh.counts()
+    distances = doubled(pos).abs().amax(-1) * mesh.counts()
     lengths = mesh.sum(edge_lengths(mesh, pos))
     require(
         ~(nodes.sum(distances) > reach * nodes.sum(lengths)),
         f"pos lies too far from the origin for {pos.dtype} to hold the lengths of its edges. Keep "
         "it in float64 from the start, and then subtract its mean, or use model.double()",
     )
-
-
-def precise(pos: Tensor) -> Tensor:
-    return pos.float() if pos.device.type == "mps" else pos.double()
 
 
 def rounding_of(pos: Tensor) -> float:
@@ -67,7 +64,7 @@ def rounding_of(pos: Tensor) -> float:
 
 def face_sides(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor]:
     """The vector from each corner to the next, and each face's normal times twice its area."""
-    corners = precise(pos)[mesh.face]
+    corners = doubled(pos)[mesh.face]
     sides = corners.roll(-1, 0) - corners
     normals = torch.linalg.cross(sides[0], sides[1])
     # A flat face gets exactly 0, and not whatever rounding leaves after a motion.
@@ -93,7 +90,7 @@ def vertex_normals(mesh: MeshEdges, pos: Tensor) -> Tensor:
 
 
 def edge_lengths(mesh: MeshEdges, pos: Tensor) -> Tensor:
-    return root((mesh.at_j(precise(pos)) - mesh.at_i(precise(pos))).square().sum(-1))
+    return root((mesh.at_j(doubled(pos)) - mesh.at_i(doubled(pos))).square().sum(-1))
 
 
 def corner_legs(mesh: MeshEdges, pos: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -119,7 +116,7 @@ def corner_angles(mesh: MeshEdges, pos: Tensor) -> Tensor:
 
 
 def mollified_cotangents(squares: Tensor, strength: Tensor) -> Tensor:
-    """Those of the triangle whose sides are each longer by `strength` times their mean."""
+    """The cotangents after each side is lengthened by `strength` times the sides' mean."""
     lengths = root(squares)
     a = lengths + strength * lengths.mean(0)
     b, c = a.roll(1, 0), a.roll(-1, 0)

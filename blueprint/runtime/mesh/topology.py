@@ -9,23 +9,22 @@ from torch import Tensor
 from blueprint.runtime.core.checks import (
     below,
     can_remember,
-    index_rows,
-    readable,
+    integers,
     require,
     require_tensor,
     tracing,
 )
-from blueprint.runtime.core.memory import RECENT
+from blueprint.runtime.core.memory import RECENT, remembered
 from blueprint.runtime.core.nodes import Nodes, batched_nodes
 from blueprint.runtime.graph.edges import Edges
 
 
 def refuse_first(bad: Tensor, summary: str, describe: Callable[[int], str]) -> None:
-    """`describe` names the first bad place, where values can be read."""
+    """Raises if any entry is true. Unless it is traced, `describe` words the first of them."""
     if tracing():
         require(~bad, summary)
-    elif readable(bad).any():
-        raise ValueError(describe(int(bad.nonzero()[0])) if readable(bad) is bad else summary)
+    elif (values := torch.func.debug_unwrap(bad)).any():  # under vmap, this reads the whole batch
+        raise ValueError(describe(int(bad.nonzero()[0])) if values is bad else summary)
 
 
 class MeshEdges(Edges):
@@ -113,17 +112,12 @@ def fans_of(mesh: MeshEdges) -> Fans:
 
 def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
     """The mesh of an earlier call if its faces are the same, with all that was derived from it."""
-    if not can_remember():
-        return MeshEdges(below(face, "face", size), size)
-    key = (size, face.shape, face.device, torch.is_inference_mode_enabled())
-    recent = list(RECENT.get("meshes", []))
-    for known, mesh in recent:
-        if known == key and torch.equal(mesh.face, face):
-            return mesh
-    mesh = MeshEdges(below(face, "face", size).clone(memory_format=torch.contiguous_format), size)
-    while len(recent) >= 32 or sum(x.face.shape[1] for _, x in recent) > 250_000:
-        recent.pop()
-    RECENT["meshes"] = [(key, mesh), *recent]
+    mesh = remembered("meshes", lambda x: MeshEdges(below(x, "face", size), size), face, size, 32)
+    if can_remember():
+        # Beside the newest mesh, keep only as many as have 250,000 faces in all.
+        recent = RECENT.get("meshes", [])
+        while sum(faces.shape[1] for _, faces, _ in recent[1:]) > 250_000:
+            recent = RECENT["meshes"] = recent[:-1]
     return mesh
 
 
@@ -141,7 +135,7 @@ def mesh_vertices(pos: Any, batch: Any, num_samples: Any) -> Nodes:
 
 
 def mesh_edges(face: Any, nodes: Nodes) -> MeshEdges:
-    mesh = remembered_mesh(index_rows(face, "face", 3, "faces"), nodes.rows)
+    mesh = remembered_mesh(integers(face, "face", (3, "faces")), nodes.rows)
     if type(nodes) is Nodes:
         samples = nodes.index[mesh.face]
         refuse_first(

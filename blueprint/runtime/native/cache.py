@@ -51,7 +51,9 @@ def kernel_folder() -> Path:
 def compile_c(source: str, command: list[str], target: Path) -> None:
     """The library is followed by its checksum: loading a damaged one could end the process."""
     command = [*command, "-x", "c", "-", "-o", str(target), "-lm"]
-    done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        command, input=source, capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode:
         raise OSError(f"{command[0]} failed: {done.stderr.strip()[:1000]}")
     content = target.read_bytes()

@@ -12,7 +12,6 @@ from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.operators import kernel_operator
-from blueprint.runtime.native.prelude import C_PRELUDE
 from blueprint.runtime.native.tensors import (
     dense_rows,
     in_cpu_memory,
@@ -22,8 +21,8 @@ from blueprint.runtime.native.tensors import (
 )
 
 
-def settled_when_traced(function: Any) -> Any:
-    """`torch.compiler.assume_constant_result`, without the second that its import takes."""
+def assume_constant_result(function: Any) -> Any:
+    """`torch.compiler.assume_constant_result`, whose import would take a second."""
     function._dynamo_marked_constant = True
     return function
 
@@ -32,7 +31,7 @@ class FusedKernel:
     """One loop over the edges or nodes of a `site`, and its derivative.
 
     A shape is "node", "edge" or "constant", then the sizes of a row. The C `forward` fills `gives`
-    and `notes`. Of these, `backward` reads the ones that `keeps` lists. It visits the edges in the
+    and `saves`. Of these, `backward` reads the ones that `keeps` lists. It visits the edges in the
     order of `ends`. In `wanted`, bit n says whether argument n needs a gradient.
     """
 
@@ -41,11 +40,11 @@ class FusedKernel:
         takes: Sequence[tuple[Any, ...]],
         gives: Sequence[tuple[Any, ...]],
         source: str,
-        notes: Sequence[tuple[Any, ...]] = (),
+        saves: Sequence[tuple[Any, ...]] = (),
         keeps: Sequence[int] = (),
         ends: str = "",
     ) -> None:
-        self.takes, self.gives, self.notes, self.keeps = takes, gives, notes, keeps
+        self.takes, self.gives, self.saves, self.keeps = takes, gives, saves, keeps
         self.source, self.ends = source, ends
         self.libraries: dict[tuple[torch.dtype, int], ctypes.CDLL | None] = {}
 
@@ -90,13 +89,13 @@ class FusedKernel:
             for x, (place, *shape) in zip(inputs, self.takes, strict=True)
         )
 
-    @settled_when_traced
+    @assume_constant_result
     def is_ready(self, dtype: torch.dtype, wanted: int) -> bool:
         """Compiles the kernel for these arguments, if this machine can."""
         if (dtype, wanted) not in self.libraries:
             real = "float" if dtype == torch.float32 else "double"
             head = f"typedef {real} real;\n#define WANTED {wanted}L\n"
-            self.libraries[dtype, wanted] = load_or_warn(head + C_PRELUDE + self.source)
+            self.libraries[dtype, wanted] = load_or_warn(head + self.source)
         return self.libraries[dtype, wanted] is not None
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
@@ -125,7 +124,7 @@ class FusedKernel:
         ]
 
     def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        sizes, shapes = self.sizes(site), (*self.gives, *self.notes)
+        sizes, shapes = self.sizes(site), (*self.gives, *self.saves)
         results = [unfilled((sizes[place], *shape), inputs[0]) for place, *shape in shapes]
         self.run("forward", site, wanted, [*self.laid_out(inputs), *results])
         return results
@@ -162,6 +161,16 @@ class EdgeKernel(FusedKernel):
         if torch.compiler.is_compiling():
             return self.operator(torch.stack([site.sender, site.index]), site.size, wanted, inputs)
         return super().apply(twin, site, wanted, inputs)
+
+
+class PoolKernel(EdgeKernel):
+    """A pool is a relation too: each node sends to the one group that it is in."""
+
+    def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        # Samples of one size, which have a `shape`, pool by a reshape.
+        if hasattr(site, "shape") or torch.compiler.is_compiling():
+            return twin(site, *map(widened, inputs))
+        return super().computed(twin, site, inputs)
 
 
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:

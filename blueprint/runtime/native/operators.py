@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.graph.edges import remembered_edges
+from blueprint.runtime.graph.edges import checked_edges
 
 
 def kernel_operator(kernel: Any) -> Any:
@@ -18,17 +18,17 @@ def kernel_operator(kernel: Any) -> Any:
         return getattr(torch.ops.blueprint, name).default
 
     def forward(pairs: Tensor, nodes: int, wanted: int, inputs: list[Tensor]) -> list[Tensor]:
-        edges = remembered_edges(pairs, "edge_index", nodes)
+        edges = checked_edges(pairs, "edge_index", nodes)
         if not (kernel.accepts(edges, inputs) and kernel.is_ready(inputs[0].dtype, wanted)):
             raise ValueError("this kernel can't run on these arguments")
         return kernel.forward(edges, wanted, inputs)
 
     def backward(pairs: Tensor, nodes: int, wanted: int, saved: Any, seeds: Any) -> list[Tensor]:
-        edges = remembered_edges(pairs, "edge_index", nodes)
+        edges = checked_edges(pairs, "edge_index", nodes)
         return [x for x in kernel.backward(edges, wanted, saved, seeds) if x is not None]
 
     def forward_shapes(pairs: Tensor, nodes: int, wanted: int, inputs: Any) -> list[Tensor]:
-        sizes, shapes = {"node": nodes, "edge": pairs.shape[1]}, (*kernel.gives, *kernel.notes)
+        sizes, shapes = {"node": nodes, "edge": pairs.shape[1]}, (*kernel.gives, *kernel.saves)
         return [inputs[0].new_empty(sizes[place], *shape) for place, *shape in shapes]
 
     def backward_shapes(pairs: Tensor, nodes: int, wanted: int, saved: Any, seeds: Any) -> Any:

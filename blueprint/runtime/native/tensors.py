@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.twins import transformed
-from blueprint.runtime.graph.edges import Edges
 
 
 def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
@@ -53,11 +53,11 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
     return like.new_empty(0).set_(storage, 0, shape, strides)
 
 
-def sorted_edges(edges: Edges, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
+def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
     """The receivers, the senders, and the edges sorted by each of them that is in `ends`."""
-    i, j = edges.remember(
-        "ends", lambda: [materialised(x).long().contiguous() for x in (edges.index, edges.sender)]
-    )
+    # No kernel reads a pool's senders, which are its rows.
+    both = edges.index, getattr(edges, "sender", edges.index)
+    i, j = edges.remember("ends", lambda: [materialised(x).long().contiguous() for x in both])
 
     def sort(near: Tensor, far: Tensor) -> Tensor:
         table = torch.zeros(edges.size + 2 * edges.rows + 64, dtype=torch.int32, device="cpu")

@@ -1,4 +1,4 @@
-"""LSTMs and GRUs on [batch, step, channels], with the weights and the start of torch.nn's."""
+"""LSTMs and GRUs on [batch, step, channels], with torch.nn's weights and initialisation."""
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +22,7 @@ class Recurrent(nn.RNNBase):
         super().__init__(mode, inputs, n, batch_first=True)
 
     def start(self, x: Tensor) -> list[Tensor]:
-        """h, and for an LSTM c."""
+        """The initial state: h, and for an LSTM also c."""
         zeros = self.weight_hh_l0.new_zeros(x.shape[0], self.hidden_size)
         return [zeros, zeros] if self.mode == "LSTM" else [zeros]
 

@@ -36,7 +36,7 @@ class SphereConv(nn.Module):
 
 
 class SphereLayerNorm(nn.LayerNorm):
-    """It may be given each sample's mean and variance over the whole sphere."""
+    """A layer norm that may be given each sample's mean and variance over the whole sphere."""
 
     def forward(self, x: Tensor, *statistics: Any) -> Tensor:
         if not statistics:
@@ -64,7 +64,7 @@ class SphereBatchNorm(nn.BatchNorm1d):
         return torch.addcmul(self.bias, centred, gain).to(x.dtype)
 
     def of_coefficients(self, coefficients: Tensor) -> Tensor:
-        """The same, by Parseval's theorem."""
+        """Normalises harmonic coefficients as `forward` does samples, by Parseval's theorem."""
         is_training = self.training and coefficients.shape[0] > 0
         mean = widened(coefficients[:, 0, 0, 0]).mean(0) if is_training else self.running_mean
         centred, variance = plus_constant(coefficients, -mean), self.running_var

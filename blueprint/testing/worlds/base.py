@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
 from blueprint.testing.worlds.shapes import Shape, draw_shape
@@ -60,7 +60,7 @@ class Element:
     rounds: ClassVar[bool] = True  # if not, it only moves numbers about, so exact ties stay exact
 
     def move(self, field: Field, x: Tensor) -> Tensor:
-        """Its action on an input or output."""
+        """Applies this change to an input or output."""
         return x
 
     def act(self, sample: Sample) -> Sample:
@@ -96,7 +96,7 @@ class World:
 
     @classmethod
     def sites(cls, signature: Signature) -> set[str]:
-        """What an input or output may be per."""
+        """The sites, such as nodes or edges, that an input or output may have a row for."""
         return {"node", "sample"}
 
     @classmethod
@@ -111,8 +111,8 @@ class World:
         """Whether the domain has such examples."""
         return not (style.ties or style.nodes)
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        """A valid input; with `like`, one that stacks with it without padding."""
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
+        """Draws a valid input. Given `same_size_as`, it stacks with that one without padding."""
         raise NotImplementedError
 
     def case(self, choices: Choices, claim: Claim) -> Case:
@@ -128,7 +128,7 @@ class World:
         return ""
 
     def collate(self, samples: Sequence[Sample], focus: int = 0) -> Batch:
-        """The result reads the outputs of `samples[focus]`."""
+        """Joins the samples into a batch, which can pick out the outputs of `samples[focus]`."""
         raise NotImplementedError
 
     def disordered(self, choices: Choices, samples: Sequence[Sample], focus: int) -> Batch:
@@ -167,7 +167,9 @@ class World:
         if choices.style.nodes:
             return min(choices.style.nodes, self.bounds.most_nodes or choices.style.nodes)
         # Some samples are large, so that `knn` and the like have nodes to leave out.
-        ranges = [(1, 4), (1, 10), (1, 10), (1, 40), *[(34, 140)] * self.bounds.large]
+        ranges = [(1, 4), (1, 10), (1, 10), (1, 40)]
+        if self.bounds.large:
+            ranges.append((34, 140))
         ends = (min(n, self.bounds.most_nodes or n) for n in choices.pick(ranges))
         return choices.integer(*ends)
 
@@ -231,5 +233,7 @@ def brief(x: Tensor) -> str:
     """A small tensor on one line."""
     if x.dim() == 0:
         return f"{x.item():.4g}" if x.is_floating_point() else str(x.item())
-    shown = [brief(row) for row in x[:12]] + ["..."] * (len(x) > 12)
+    shown = [brief(row) for row in x[:12]]
+    if len(x) > 12:
+        shown.append("...")
     return f"[{', '.join(shown)}]"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Batch, Bounds, Sample
 from blueprint.testing.worlds.points import Points, Renumbering, site_of
@@ -67,7 +67,7 @@ class Graphs(Points):
         """An argument that comes with the domain, typed as if it were declared."""
         return Field(name, kind, None, "node", self.signature.outputs[0].span)
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
         shape = self.shape(choices, self.fixed_count)
         nodes = len(shape.points) if shape else self.node_count(choices)
         listings = [self.structure("edge_index", "edges")]

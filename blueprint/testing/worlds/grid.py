@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Bounds, Case, Element, Sample, World
@@ -77,9 +77,11 @@ class Turn(Element):
         return Sample(tuple(sample.size[n] for n in self.order), super().act(sample).tensors)
 
     def __str__(self) -> str:
-        steps = [f"put the axes in the order {list(self.order)}"]
-        steps *= self.order != tuple(sorted(self.order))
-        steps += [f"reverse the axes {list(self.reverse)}"] * bool(self.reverse)
+        steps = []
+        if self.order != tuple(sorted(self.order)):
+            steps.append(f"put the axes in the order {list(self.order)}")
+        if self.reverse:
+            steps.append(f"reverse the axes {list(self.reverse)}")
         return f"{'mirror' if self.mirrors else 'rotate'}: {', then '.join(steps)}"
 
 
@@ -130,7 +132,7 @@ class Grids(Rasters):
         guess = (
             f"{check} took the model's receptive radius to be {self.radius}; if not, give `radius`"
         )
-        return guess * self._guesses_margin(check)
+        return guess if self._guesses_margin(check) else ""
 
     def _fixed_size(self) -> tuple[int, ...] | None:
         if self.bounds.size:
@@ -162,8 +164,8 @@ class Grids(Rasters):
         sides = drawn if choices.flag() else [max(drawn)] * self.axes
         return self._fixed_size() or tuple(n * self.multiple for n in sides)
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        size = like.size if like else self._size(choices)
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
+        size = same_size_as.size if same_size_as else self._size(choices)
         return Sample(size, self.features(choices, {"node": size}))
 
     def case(self, choices: Choices, claim: Claim) -> Case:

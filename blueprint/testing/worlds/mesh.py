@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Case, Element, Sample, brief
@@ -82,7 +82,7 @@ class MeshRenumbering(Renumbering):
         return expected[known], after[known]
 
     def __str__(self) -> str:
-        corners = f", each face from its corner {self.first_corner}" * bool(self.first_corner)
+        corners = f", each face from its corner {self.first_corner}" if self.first_corner else ""
         return super().__str__() + corners
 
 
@@ -161,7 +161,7 @@ class Meshes(Graphs):
         tensors[self.structure("face", "edges")] = surface.face
         return Sample((count,), tensors), surface
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
         return self._drawn(choices)[0]
 
     def case(self, choices: Choices, claim: Claim) -> Case:
@@ -172,7 +172,11 @@ class Meshes(Graphs):
             return sample, Bending(surface.bent, surface.bending, draw_motion(choices, "E", 3))
         if claim.name == "gauge":
             start, turns = 2 * math.pi * choices.uniform(2, *sample.size)
-            frames = {self.structure("gauge", "angle"): start * choices.flag()}
+            frames = {
+                self.structure("gauge", "angle"): start
+                if choices.flag()
+                else torch.zeros_like(start)
+            }
             return Sample(sample.size, {**sample.tensors, **frames}), Gauge(turns)
         orders, fans = draw_orders(choices, sample), _fans(surface.pos, surface.face)
         fields = (*self.signature.inputs, *self.signature.outputs)

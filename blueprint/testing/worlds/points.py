@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Case, Element, Sample, World, brief

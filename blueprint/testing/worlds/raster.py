@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.worlds.base import BadOutput, Batch, Sample, World, stacked
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import BadOutput, Batch, Sample, stacked
 from blueprint.testing.worlds.points import Points
@@ -18,8 +18,8 @@ class Sets(Points):
     pads = True
     pads_anywhere: ClassVar[bool] = True  # whether any model must take padding between nodes
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        nodes = like.size[0] if like else self.fixed_count
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
+        nodes = same_size_as.size[0] if same_size_as else self.fixed_count
         shape = self.shape(choices, nodes) if self.has_geometry else None
         size = (len(shape.points) if shape else nodes or self.node_count(choices),)
         return Sample(size, self.features(choices, {"node": size}, shape))

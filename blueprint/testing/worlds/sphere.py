@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from blueprint.checker.signature import Signature
-from blueprint.ir.program import Claim, Field
+from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Case, Element, Sample, brief
 from blueprint.testing.worlds.points import draw_rotation
@@ -144,8 +144,8 @@ class Spheres(Rasters):
             columns += 1
         return rows, columns
 
-    def sample(self, choices: Choices, like: Sample | None = None) -> Sample:
-        size = like.size if like else self.bounds.size or self.size(choices)
+    def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
+        size = same_size_as.size if same_size_as else self.bounds.size or self.size(choices)
         return Sample(size, self.features(choices, {"node": size}))
 
     def case(self, choices: Choices, claim: Claim) -> Case:

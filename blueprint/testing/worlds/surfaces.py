@@ -20,7 +20,7 @@ class Surface:
 
 
 def _wobble(choices: Choices, *shape: int) -> Tensor:
-    """What makes a surface irregular."""
+    """Random offsets, which make a surface irregular."""
     return (choices.uniform(*shape) - 0.5) * (choices.blur if choices.style.ties else 1)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from blueprint.ir.program import Field
+from blueprint.ir.declarations import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.shapes import Shape
 

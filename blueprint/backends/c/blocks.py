@@ -1,0 +1,168 @@
+"""A block of stores as C statements, on the vector type of the prelude."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from blueprint.backends.c.schedule import Pass, is_lanewise, passes, reads_whole
+from blueprint.ir import pointwise as pw
+from blueprint.kernels.terms import Store, Term
+
+_SYMBOLS = {
+    pw.ADD: "+", pw.SUB: "-", pw.MUL: "*", pw.DIV: "/",
+    pw.LT: "<", pw.LE: "<=", pw.GT: ">", pw.GE: ">=", pw.EQ: "==", pw.NE: "!=",
+}  # fmt: skip
+
+# An operation with no formula and no entry here is the prelude's function of that name.
+_FORMS = {
+    **{op: f"({{0}} {symbol} {{1}})" for op, symbol in _SYMBOLS.items()},
+    pw.NEG: "(-{0})",
+    pw.WHERE: "pick({0}, {1}, {2})",
+    pw.FLOOR_DIV: "v_floor({0} / {1})",
+}
+
+_ROW = {"edge": "e", "block": "(e - w->from)", "chunk": "chunk"}
+_LONGEST_INLINED = 44
+_FEW_TERMS = 4  # a pass over so few is unrolled, to keep its sums in registers
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def braced(head: str, lines: Sequence[str]) -> list[str]:
+    return [f"{head} {{".lstrip(), *indented(lines), "}"] if lines else []
+
+
+def pointer(x: Term, ahead: str = "") -> str:
+    """Where a read is. `ahead` names another row than the one at hand."""
+    storage, end, offset = x.detail
+    row = ahead or end or _ROW.get(storage.rows)
+    start = f"{storage.name}.data + {row} * {storage.name}.step" if row else f"{storage.name}.data"
+    start = {"state": storage.name, "tile": f"{storage.name}[t]"}.get(storage.rows, start)
+    return f"{start} + {offset}" if offset else start
+
+
+def _number(x: Term) -> str:
+    if x.op == "lowest":
+        return "LOWEST"
+    if math.isfinite(x.detail):
+        return repr(x.detail).removesuffix(".0") if abs(x.detail) < 1e9 else repr(x.detail)
+    return repr(x.detail).replace("inf", "INFINITY").replace("nan", "NAN")
+
+
+def _bare(text: str) -> str:
+    return text[1:-1] if text.startswith("(") else text
+
+
+class _BlockWriter:
+    def __init__(
+        self, stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool
+    ) -> None:
+        self.passes, self.guard, self.is_hot = passes(stores), guard, is_hot
+        self.home = {x: one for one in self.passes for x in one.terms}
+        self.names = {x: f"t{n}" for n, x in enumerate(self.home)}
+        self.readings: Counter[Term] = Counter()
+        self.kept: set[Term] = set()
+        for one in self.passes:
+            uses = [(arg, reads_whole(x, arg)) for x in one.terms for arg in x.args]
+            for arg, whole in uses + [(store.value, False) for store in one.stores]:
+                self.readings[arg] += 1
+                if whole or self.home.get(arg) is not one:
+                    self.kept.add(arg)
+        self.shown: dict[Term, str] = {}
+
+    def address(self, x: Term) -> str:
+        if x.op == "read":
+            return pointer(x)
+        if x.op == "slice":
+            return f"{self.address(x.args[0])} + {x.detail}"
+        if x.width == 1 and (is_lanewise(x) or not x.args):
+            return f"(real[]){{{self.operand(x, None)}[0]}}"
+        return f"{self.names[x]}s"
+
+    def room(self, x: Term) -> str:
+        """The width that may be read or written. Local rows are padded to whole vectors."""
+        is_padded = x.storage.rows in ("state", "tile") if x.op == "read" else x.op != "slice"
+        return f"PAD({x.width})" if is_padded and x.width % 16 else str(x.width)
+
+    def operand(self, x: Term, within: Pass | None, as_mask: bool = False) -> str:
+        if is_lanewise(x) and (x.width == 1 or self.home[x] is within):
+            text = self.shown[x]
+            if x.op in pw.COMPARISONS:
+                return text if as_mask else f"truth({_bare(text)})"
+        elif x.op in ("number", "lowest"):
+            text = f"splat({_number(x)})"
+        elif x.width == 1:
+            text = f"splat(*({self.address(x)}))"
+        else:
+            text = f"get({self.address(x)}, c, {self.room(x)})"
+        return f"({text} != 0)" if as_mask else text
+
+    def lanewise(self, x: Term, within: Pass) -> str:
+        if not isinstance(x.op, pw.Pointwise):
+            if x.args[0].width == 1:
+                return self.operand(x.args[0], within)
+            return f"repeated({self.address(x.args[0])}, c, {x.width}, {x.detail[0]})"
+        args = [self.operand(y, within, x.op is pw.WHERE and n == 0) for n, y in enumerate(x.args)]
+        if x.op in _FORMS:
+            return _FORMS[x.op].format(*(map(_bare, args) if x.op is pw.WHERE else args))
+        return f"v_{x.op.name}({', '.join(map(_bare, args))})"
+
+    def whole(self, x: Term) -> Iterator[str]:
+        if x.op == "concat":
+            start = 0
+            for arg in x.args:
+                target = f"{self.address(x)} + {start}"
+                yield f"memcpy({target}, {self.address(arg)}, {arg.width} * sizeof(real));"
+                start += arg.width
+        elif x.op != "slice":
+            times, inner = x.detail
+            sizes = f"{min(x.width, x.args[0].width) // inner}, {times}, {inner}"
+            yield f"{x.op}({self.address(x)}, {self.address(x.args[0])}, {sizes});"
+
+    def channels(self, one: Pass) -> Iterator[str]:
+        stored = {store.value for store in one.stores}
+        for x in one.terms:
+            text = self.lanewise(x, one)
+            is_needed = self.readings[x] > 1 or x in self.kept
+            # A store may change what a later one's value reads, so values are computed first.
+            if is_needed or x in stored or len(text) > _LONGEST_INLINED:
+                kind = "mask" if x.op in pw.COMPARISONS else "vec"
+                yield f"{kind} {self.names[x]} = {_bare(text)};"
+                text = self.names[x]
+            self.shown[x] = text
+            if x in self.kept and x.width > 1:
+                yield f"put({self.address(x)}, c, {self.room(x)}, {self.operand(x, one)});"
+        for store in one.stores:
+            target, value = store.target, self.operand(store.value, one)
+            if target.storage.rows == "fault":
+                yield f"if ({value}[0] != 0) w->fault = 1;"
+            elif one.width == 1:
+                sign = "+=" if store.adds else "="
+                yield f"{self.guard(store)}*({pointer(target)}) {sign} {value}[0];"
+            else:
+                place = f"{pointer(target)}, c, {self.room(target)}"
+                yield f"{self.guard(store)}{'add' if store.adds else 'put'}({place}, {value});"
+
+    def lines(self) -> Iterator[str]:
+        for one in self.passes:
+            for x in one.terms:
+                if x in self.kept and x.width > 1 if is_lanewise(x) else x.op != "slice":
+                    yield f"LOCAL {self.address(x)}[PAD({x.width})];"
+            if one.terms and not is_lanewise(one.terms[0]):
+                yield from self.whole(one.terms[0])
+            elif one.width == 1:
+                yield from self.channels(one)
+            else:
+                loop = (
+                    "EVERY_CHANNEL" if self.is_hot and len(one.terms) <= _FEW_TERMS else "CHANNELS"
+                )
+                yield from braced(f"{loop}({one.width})", list(self.channels(one)))
+
+
+def block_lines(stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool) -> list[str]:
+    """`guard` gives the `if` that a store stands under, or nothing. A hot block runs per edge."""
+    return list(_BlockWriter(stores, guard, is_hot).lines())

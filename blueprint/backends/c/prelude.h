@@ -1,0 +1,260 @@
+/* What every generated kernel starts with. `real` is float or double. Bit n of WANTED says whether
+   argument n needs a gradient. */
+
+#define __FAST_MATH__ 1 /* only so that glibc declares its vector functions */
+#include <math.h>
+#undef __FAST_MATH__
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#if defined __AVX512F__
+#define BYTES 64
+#elif defined __AVX2__
+#define BYTES 32
+#else
+#define BYTES 16
+#endif
+#define INLINE static inline __attribute__((always_inline))
+#define SINGLE (sizeof(real) == 4)
+#define LANES (long)(BYTES / sizeof(real))
+#define LOWEST (SINGLE ? -__FLT_MAX__ : -__DBL_MAX__)
+#define PAD(n) (((n) + LANES - 1) / LANES * LANES)
+#define LOCAL __attribute__((aligned(BYTES))) real
+#define CHANNELS(n) _Pragma("GCC unroll 2") for (long c = 0; c < (n); c += LANES)
+#define EVERY_CHANNEL(n) _Pragma("GCC unroll 16") for (long c = 0; c < (n); c += LANES)
+#define EACH_LANE _Pragma("GCC unroll 16") for (long l = 0; l < LANES; l++)
+#define AHEAD 8 /* how many edges early a row is fetched, at most */
+
+typedef real vec __attribute__((vector_size(BYTES), aligned(sizeof(real))));
+typedef __typeof__(_Generic((real)0, float: 0, double: 0L)) bits_of_real;
+typedef bits_of_real mask __attribute__((vector_size(BYTES)));
+
+/* Vectors. `c` is a channel in a row of `n`, whose last vector may be partly filled. */
+
+INLINE long least(long a, long b) { return a < b ? a : b; }
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE vec truth(mask m) { return (vec)(m & (mask)splat(1)); }
+
+INLINE vec pick(mask m, vec a, vec b) {
+#if BYTES == 32
+    typedef float eight __attribute__((vector_size(32)));
+    return (vec)__builtin_ia32_blendvps256((eight)b, (eight)a, (eight)m);
+#else
+    return (vec)(((mask)a & m) | ((mask)b & ~m));
+#endif
+}
+
+INLINE vec get(const real *row, long c, long n) {
+    if (n % LANES == 0 || c + LANES <= n) return *(const vec *)(row + c);
+    vec x = {0};
+    EACH_LANE if (l < n % LANES) x[l] = row[c + l];
+    return x;
+}
+
+INLINE void put(real *row, long c, long n, vec x) {
+    if (n % LANES == 0 || c + LANES <= n) *(vec *)(row + c) = x;
+    else EACH_LANE if (l < n % LANES) row[c + l] = x[l];
+}
+
+INLINE void add(real *row, long c, long n, vec x) { put(row, c, n, get(row, c, n) + x); }
+
+INLINE vec repeated(const real *row, unsigned long c, long n, unsigned long times) {
+    vec x = splat(row[c / times]);
+    if (times % LANES) EACH_LANE x[l] = row[least(c + l, n - 1) / times];
+    return x;
+}
+
+INLINE void fetch(const real *row, long n) {
+    _Pragma("GCC unroll 16") for (long c = 0; c < least(n, 512); c += 64 / sizeof(real))
+        __builtin_prefetch(row + c);
+}
+
+/* to[a][t][b] = from[a][b] */
+INLINE void expand(real *to, const real *from, long outer, long times, long inner) {
+    for (long a = 0; a < outer; a++)
+        for (long t = 0; t < times; t++)
+            memcpy(to + (a * times + t) * inner, from + a * inner, inner * sizeof(real));
+}
+
+INLINE vec column_sum(const real *from, long n) {
+    vec sum = get(from, 0, n);
+    for (long c = LANES; c < n; c += LANES) sum += get(from, c, n);
+    return sum;
+}
+
+/* Sums of lanes that are `apart`: b's where that bit of the lane is set, and a's elsewhere. */
+INLINE vec pair_sums(vec a, vec b, int apart) {
+    mask own = {0}, other = {0};
+    EACH_LANE own[l] = l + (l & apart ? LANES : 0), other[l] = own[l] ^ apart;
+    return __builtin_shuffle(a, b, own) + __builtin_shuffle(a, b, other);
+}
+
+INLINE real lane_sum(vec x) {
+    mask lane = {0};
+    EACH_LANE lane[l] = l;
+    _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2)
+        x += __builtin_shuffle(x, lane ^ half);
+    return x[0];
+}
+
+/* to[a][b] = the sum over t of from[a][t][b] */
+INLINE void reduce(real *to, const real *from, long outer, long times, long inner) {
+    long a = 0;
+    for (; inner == 1 && a + LANES <= outer; a += LANES) {
+        vec sums[LANES];
+        EACH_LANE sums[l] = column_sum(from + (a + l) * times, times);
+        _Pragma("GCC unroll 4") for (int apart = 1; apart < LANES; apart *= 2)
+            EACH_LANE if (l % (2 * apart) == 0)
+                sums[l] = pair_sums(sums[l], sums[l + apart], apart);
+        put(to, a, LANES, sums[0]);
+    }
+    for (; inner == 1 && a < outer; a++) to[a] = lane_sum(column_sum(from + a * times, times));
+    for (; a < outer; a++)
+        for (long c = 0; c < inner; c += LANES) {
+            vec sum = {0};
+            for (long t = 0; t < times; t++) sum += get(from + (a * times + t) * inner, c, inner);
+            put(to + a * inner, c, inner, sum);
+        }
+}
+
+/* Functions. Each has one copy, so a value that is computed twice has the same bits twice. */
+
+#define LANEWISE(name, ...)                                                       \
+    static __attribute__((noinline, const)) vec v_##name(vec a, ##__VA_ARGS__) {  \
+        LOCAL y[LANES];                                                           \
+        _Pragma("omp simd") for (int l = 0; l < LANES; l++)                       \
+            y[l] = SINGLE ? name##f(a[l] __VA_OPT__(, b[l])) : name(a[l] __VA_OPT__(, b[l])); \
+        return *(vec *)y;                                                         \
+    }
+LANEWISE(log) LANEWISE(log1p) LANEWISE(expm1) LANEWISE(tanh) LANEWISE(erf)
+LANEWISE(sin) LANEWISE(cos) LANEWISE(floor) LANEWISE(sqrt) LANEWISE(pow, vec b)
+
+INLINE vec v_abs(vec a) { return (vec)((mask)a & ~(mask)splat(-0.0)); }
+
+/* The library's exp is slow where it underflows, which a softmax does all the time. */
+INLINE vec v_exp(vec a) {
+    const real limit = SINGLE ? 105 : 750, whole = SINGLE ? 0x1.8p23 : 0x1.8p52;
+    const real ln2 = SINGLE ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    const real ln2_rest = SINGLE ? 1.42860682030941723e-6 : 1.90821492927058770e-10;
+    const int bits = SINGLE ? 23 : 52;
+    a = pick(v_abs(a) > limit, (vec)(((mask)a & (mask)splat(-0.0)) | (mask)splat(limit)), a);
+    vec shifted = a * (real)M_LOG2E + whole, n = shifted - whole, r = a - n * ln2 - n * ln2_rest;
+    vec square = r * r, even = {0}, odd = {0};
+    double term = SINGLE ? 1 / 5040.0 : 1 / 6227020800.0;
+    _Pragma("GCC unroll 6") for (int k = SINGLE ? 7 : 13; k > 1; term *= k * (k - 1), k -= 2) {
+        int first = k == (SINGLE ? 7 : 13);
+        odd = first ? splat(term) : odd * square + (real)term;
+        even = first ? splat(term * k) : even * square + (real)(term * k);
+    }
+    /* 2^n goes in as two factors, so that overflow and underflow come out right. */
+    mask power = (mask)shifted - (mask)splat(whole), half = power >> 1, one = (mask)splat(1);
+    vec y = (even + odd * r) * square + r + 1;
+    return y * (vec)(one + (half << bits)) * (vec)(one + ((power - half) << bits));
+}
+
+INLINE vec v_elu(vec a) { return pick(a > 0, a, v_expm1(pick(a > 0, splat(0), a))); }
+INLINE vec v_softplus(vec a) { return pick(a > 0, a, splat(0)) + v_log1p(v_exp(-v_abs(a))); }
+
+/* Matrix products on a tile of edges. A row's result doesn't depend on its place in the tile. */
+
+#define PANEL (2 * LANES)
+#define PANELS(n) (((n) + PANEL - 1) / PANEL * PANEL)
+
+static void pack(real *to, const real *from, long depth, long n, long down, long across) {
+    for (long c = 0; c < n; c++)
+        for (long k = 0; k < depth; k++)
+            to[(c - c % PANEL) * depth + k * PANEL + c % PANEL] = from[k * down + c * across];
+}
+
+/* y[m][n] = a[m][depth] b[depth][n], or +=. There is room to round m up to 6 and n to a PANEL. */
+static __attribute__((noinline, optimize("fp-contract=fast"))) void multiply(
+    long m, long n, long depth, int adds, real *y, long y_down,
+    const real *a, long a_down, long a_across, const real *b, long b_down, long b_across
+) {
+    for (long c = 0; c < n; c += PANEL)
+        for (long r = 0; r < m; r += 6) {
+            vec sums[6][2] = {0};
+            const real *left = a + r * a_down, *right = b + c * b_across;
+            for (long k = 0; k < depth; k++, left += a_across, right += b_down) {
+                vec low = *(const vec *)right, high = *(const vec *)(right + LANES);
+                _Pragma("GCC unroll 6") for (int q = 0; q < 6; q++) {
+                    sums[q][0] += left[q * a_down] * low;
+                    sums[q][1] += left[q * a_down] * high;
+                }
+            }
+            _Pragma("GCC unroll 6") for (int q = 0; q < 6; q++) {
+                vec *to = (vec *)(y + (r + q) * y_down + c);
+                to[0] = adds ? to[0] + sums[q][0] : sums[q][0];
+                to[1] = adds ? to[1] + sums[q][1] : sums[q][1];
+            }
+        }
+}
+
+/* Graphs. Work is cut into chunks by the sizes alone, so the thread count changes no bit. */
+
+typedef struct { real *data; long step; } rows;
+typedef struct { long threads, nodes, edges; const long *i, *j; const int *by_i, *by_j; } graph;
+typedef struct { graph g; rows *slot; long block, chunks, from, to; volatile int fault; } job;
+
+/* A counting sort, into: each node's start, then each edge's far end, then its number. */
+int sort_edges(long nodes, long edges, const long *near, const long *far, int *start) {
+    int *other = start + nodes + 2, *number = other + edges + AHEAD;
+    for (long e = 0; e < edges; e++) {
+        if (near[e] < 0 || near[e] >= nodes || far[e] < 0 || far[e] >= nodes) return 1;
+        start[near[e] + 2]++;
+    }
+    for (long n = 0; n < nodes; n++) start[n + 2] += start[n + 1];
+    for (long e = 0; e < edges; e++) {
+        int p = start[near[e] + 1]++;
+        other[p] = far[e], number[p] = e;
+    }
+    return 0;
+}
+
+static long first_node(const job *w, const int *start, long chunk) {
+    long low = 0, high = w->g.nodes, work = (w->g.edges + high) * chunk / w->chunks;
+    while (low < high) {
+        long middle = (low + high) / 2;
+        if (start[middle] + middle < work) low = middle + 1; else high = middle;
+    }
+    return low;
+}
+
+static long first_edge(const int *number, long low, long high, long e) {
+    while (low < high) {
+        long middle = (low + high) / 2;
+        if (number[middle] < e) low = middle + 1; else high = middle;
+    }
+    return low;
+}
+
+/* `sums` is the width of all that each chunk adds up for itself. */
+static job plan(const graph *g, rows *slot, int in_blocks, long sums) {
+    long block = in_blocks && g->edges > 32768 ? 32768 + g->edges / 16 : g->edges;
+    long most = least(1024, 16 + (1 << 19) / (sums + 1));
+    return (job){*g, slot, block, least(1 + block / 512, most), 0, g->edges};
+}
+
+static void run(job *w, void sweep(job *, long)) {
+    #pragma omp parallel for schedule(dynamic) num_threads(w->g.threads) if (w->chunks > 1)
+    for (long chunk = 0; chunk < w->chunks; chunk++) sweep(w, chunk);
+}
+
+static int reserve(rows *to, long n, long width, int zeroed) {
+    long bytes = n * width * sizeof(real), unit = bytes < 1 << 22 ? 64 : 1 << 21;
+    bytes += unit - bytes % unit;
+    *to = (rows){aligned_alloc(unit, bytes), width};
+    if (to->data && unit > 64) madvise(to->data, bytes, MADV_HUGEPAGE);
+    if (to->data && zeroed) memset(to->data, 0, bytes);
+    return to->data != 0;
+}
+
+static void add_chunks(const job *w, real *to, rows from, long m, long n, long down) {
+    for (long r = 0; r < m; r++)
+        for (long c = 0; c < n; c++) {
+            double sum = 0;
+            for (long k = 0; k < w->chunks; k++) sum += from.data[k * from.step + r * down + c];
+            to[r * n + c] += sum;
+        }
+}

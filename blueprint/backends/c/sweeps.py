@@ -1,0 +1,143 @@
+"""A kernel as sweeps over the edges or the nodes, in which no two threads write to one place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from blueprint.ir.graph import walk
+from blueprint.kernels import terms as t
+from blueprint.kernels.kernel import Kernel, gradient_at, gradient_of
+from blueprint.kernels.reductions import Reduction
+from blueprint.kernels.terms import Storage, Store, Term
+
+Order = Literal["nodes", "listed", "i", "j"]
+
+_NARROW = 16
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`step` runs for each node, for each edge as listed, or for each edge at each node's end i or
+    j. Then the other blocks are as in `Reduction`, and a node with no edge runs only `empty`.
+
+    No two nodes or edges write to one place, so any of them may run at once.
+    """
+
+    order: Order
+    step: Sequence[Store]
+    start: Sequence[Store] = ()
+    merge: Sequence[Store] = ()
+    finish: Sequence[Store] = ()
+    empty: Sequence[Store] = ()
+
+    @property
+    def stores(self) -> list[Store]:
+        return [*self.start, *self.step, *self.merge, *self.finish, *self.empty]
+
+
+@dataclass
+class Procedure:
+    """`cleared` is set to 0 and `sweeps` run. `in_blocks` run for one block of edges after another.
+    Last, each store of `totals` adds up what the chunks have summed."""
+
+    parameters: list[Storage]
+    sweeps: list[Sweep] = field(default_factory=list)
+    in_blocks: list[Sweep] = field(default_factory=list)
+    cleared: list[Storage] = field(default_factory=list)
+    totals: list[Store] = field(default_factory=list)
+
+
+def _sweep(order: Order, loop: Reduction | Kernel) -> Sweep:
+    empty = [Store(x.target, t.ZERO) for x in loop.finish if not x.adds]
+    return Sweep(order, loop.step, loop.start, loop.merge, loop.finish, empty)
+
+
+def _summed_by_end(found: dict[Term, Term], written: set[Storage]) -> dict[Order, Reduction]:
+    """Each node's gradient is summed over its own edges, so no two threads write to it."""
+    loops: dict[Order, Reduction] = {}
+    for end in ("j", "i"):
+        own = {x: g for x, g in found.items() if x.detail[1] == end}
+        for x, g in own.items():
+            loop = loops.setdefault(end, Reduction())
+            loop.finish.append(Store(gradient_at(x), loop.sum(g), x.storage in written))
+        written = written | {x.storage for x in own}
+    return loops
+
+
+def _gathered_width(roots: Iterable[Term]) -> int:
+    return sum(x.width for x in t.reads_in(roots) if x.detail[1] == "j")
+
+
+def _with_narrow_terms_kept(found: dict[Term, Term]) -> tuple[dict[Term, Term], list[Store]]:
+    """Saves narrow gradients for each edge in the sender pass, such as those of attention's scores,
+    so that the receiver pass skips a wide read."""
+    at_i = {x: g for x, g in found.items() if x.detail[1] == "i"}
+    wide = walk(at_i.values(), lambda x: x.width <= _NARROW)
+    edge = dict.fromkeys([*at_i.values(), *(arg for x in wide for arg in x.args)])
+    narrow = [x for x in edge if x.width <= _NARROW and _gathered_width([x]) > _NARROW]
+    kept = {x: t.read(Storage(f"kept{n}", "edge", x.width)) for n, x in enumerate(narrow)}
+    shorter = {x: t.substituted(g, kept) for x, g in at_i.items()}
+    spared = _gathered_width(at_i.values()) - _gathered_width(shorter.values())
+    if len(at_i) == len(found) or sum(x.width for x in narrow) > min(_NARROW, spared / 8):
+        return found, []
+    return found | shorter, [Store(place, x) for x, place in kept.items()]
+
+
+def _add_gradients(
+    backward: Procedure, inputs: Sequence[Storage], parts: Mapping[Term, Sequence[Term]]
+) -> None:
+    stores: list[Store] = []
+    for x in (x for x in parts if x.storage.rows == "constant"):
+        for g in parts[x] if parts[x][0].op == "outer" else [t.total(parts[x])]:
+            sums = t.read(Storage(f"sums{len(stores)}", "chunk", x.width))
+            stores.append(Store(sums, g, adds=True))
+            backward.totals.append(Store(gradient_at(x), sums, adds=True))
+    found = {x: t.total(parts[x]) for x in parts if x.storage.rows != "constant"}
+    stores += [Store(gradient_at(x), g) for x, g in found.items() if x.storage.rows == "edge"]
+    on_nodes = {x: g for x, g in found.items() if x.storage.rows == "node"}
+
+    def is_covered(storage: Storage) -> bool:
+        reads = [x for x in found if x.storage == storage]
+        widths = (sum(x.width for x in reads if x.detail[1] == end) for end in ("", "i", "j"))
+        return bool(reads) and all(width in (0, storage.width) for width in widths)
+
+    cleared = {x for x in inputs if not is_covered(x)}
+    everything = walk(g for terms in parts.values() for g in terms)
+    if any(x.op in ("product", "outer") for x in everything):
+        # Matrix products are too costly to repeat for each end, so each edge's share is saved.
+        shares = list(dict.fromkeys(on_nodes.values()))
+        spill = Storage("spill", "block", sum(g.width for g in shares))
+        places = {
+            g: t.read(spill, "", sum(x.width for x in shares[:n]), g.width)
+            for n, g in enumerate(shares)
+        }
+        cleared |= {x.storage for x in on_nodes}
+        loops = _summed_by_end({x: places[g] for x, g in on_nodes.items()}, cleared)
+        first = Sweep("listed", stores + [Store(place, g) for g, place in places.items()])
+        backward.in_blocks = [first, *(_sweep(end, loop) for end, loop in loops.items())]
+    elif on_nodes:
+        on_nodes, kept = _with_narrow_terms_kept(on_nodes)
+        loops = _summed_by_end(on_nodes, cleared)
+        next(iter(loops.values())).step += stores + kept
+        backward.sweeps += [_sweep(end, loop) for end, loop in loops.items()]
+    elif stores:
+        backward.sweeps.append(Sweep("listed", stores))
+    backward.cleared = [gradient_of(x) for x in inputs if x in cleared]
+
+
+def forward_procedure(kernel: Kernel) -> Procedure:
+    sweep = _sweep("i" if kernel.finish else "listed", kernel)
+    return Procedure([*kernel.inputs, *kernel.outputs, *kernel.saved], [sweep])
+
+
+def backward_procedure(kernel: Kernel) -> Procedure:
+    """Of the inputs, what is kept, the outputs' gradients and the inputs'."""
+    results = (*kernel.outputs, *kernel.saved)
+    kept, gradients = [results[n] for n in kernel.keeps], (*kernel.outputs, *kernel.inputs)
+    backward = Procedure([*kernel.inputs, *kept, *map(gradient_of, gradients)])
+    if kernel.prepare:
+        backward.sweeps.append(Sweep("nodes", kernel.prepare))
+    _add_gradients(backward, kernel.varying, dict(kernel.gradients))
+    return backward

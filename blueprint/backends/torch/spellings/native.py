@@ -1,0 +1,79 @@
+"""Calls of C. Each source stands at the end of the file, under a name that says what it does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from blueprint.backends.c import products
+from blueprint.backends.c.searches import NearbyInTree
+from blueprint.backends.c.sources import c_file
+from blueprint.backends.c.target import CKernel
+from blueprint.backends.torch.code import Code, Definition, member, operation, rt
+from blueprint.backends.torch.spellings.domains import search
+from blueprint.backends.torch.spellings.table import spelling, spells
+from blueprint.ir.graph import Value
+from blueprint.kernels.fusion import Fused
+from blueprint.kernels.operations import MixRows
+from blueprint.kernels.terms import Storage
+
+
+def _text(source: str) -> Code:
+    """Our own C, in which nothing of a user's stands."""
+    return Code(f'r"""\n{source.lstrip()}"""')
+
+
+def _file(name: str, hint: str) -> Code:
+    return Code(Definition(hint, _text(c_file(name))))
+
+
+def _after_prelude(source: Code) -> Code:
+    return _file("prelude.h", "C_PRELUDE") + source
+
+
+def _shape(x: Value, storage: Storage) -> tuple[Any, ...]:
+    if storage.rows == "constant":
+        return storage.rows, storage.width
+    return (storage.rows, x.rep.size, x.width) if x.rep.has_components else (storage.rows, x.width)
+
+
+@spelling.register
+def _fused(op: Fused, value: Value, *args: Code) -> Code:
+    kernel, code = op.kernel, op.code
+    assert isinstance(code, CKernel)
+    description = {
+        "takes": list(map(_shape, value.args[1:], kernel.inputs)),
+        "gives": list(map(_shape, op.twin.results, kernel.outputs)),
+        "saves": [("node", x.width) for x in kernel.saved],
+        "keeps": list(kernel.keeps),
+        "ends": code.ends,
+    }
+    source = Definition(f"{op.title}_source".upper(), _text(code.source))
+    kind = rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
+    given = {name: item for name, item in description.items() if item}
+    made = kind(**given, source=_after_prelude(Code(source)))
+    return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
+
+
+@spelling.register
+def _in_tree(op: NearbyInTree, value: Value, nodes: Code, field: Code) -> Code:
+    tree = Definition("kd_tree", rt.KdTree(_file("kd_tree.c", "KD_TREE_SOURCE")))
+    return search(op, nodes, field, search=Code(tree))
+
+
+@spelling.register
+def _sparse_input(op: products.SparseInputProduct, value: Value, x: Code, layer: Code) -> Code:
+    source = _after_prelude(_file("sparse_input.c", "SPARSE_INPUT_SOURCE"))
+    kernel = Definition("sparse_input", rt.SparseInput(value.args[0].width, op.outputs, source))
+    return member(Code(kernel), "product")(x, layer)
+
+
+@spelling.register
+def _sum_of_products(op: products.SumOfProducts, value: Value, *args: Code) -> Code:
+    left = iter(args)
+    return rt.sum_of_products(
+        *((next(left), next(left)) if n == 2 else next(left) for n in op.sizes)
+    )
+
+
+spells(products.Column, lambda op, bias: bias.unsqueeze(-1))
+spells(MixRows, lambda op, x, matrix: operation(x, "@", matrix))

@@ -1,0 +1,68 @@
+"""The operations that passes bring in."""
+
+from __future__ import annotations
+
+from blueprint.backends.torch.code import CONDITIONAL, Code, F, bound, like, rt, this, tokens_of
+from blueprint.backends.torch.shortcuts import is_count
+from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
+from blueprint.ir.graph import Value
+from blueprint.ir.pullbacks import ByAutograd, ThroughNorm
+from blueprint.passes import calls, overflow, recognise, split, unfused
+from blueprint.passes.patterns import WhereRead
+
+spells(overflow.Widen, lambda op, x: rt.widened(x))
+spells(overflow.Narrow, lambda op, x: x.to(like.dtype))
+spells(WhereRead, lambda op, x, edges: rt.where_read(x, edges, op.end))
+spells(split.EndsCancel, lambda op, *args: rt.ends_cancel(*args))
+spells(split.Unless, lambda op, *args: rt.unless(*args))
+spells(split.ProductOnEdges, lambda op, *args: rt.product_on_edges(*args))
+spells(recognise.OverSample, lambda op, x, nodes: nodes.spread(getattr(nodes, op.how)(x)))
+spells(recognise.SampleSize, lambda op, nodes: nodes.spread(nodes.degree(like)))
+spells(unfused.SparseMax, lambda op, x, edges: rt.neighbor_max(x, edges))
+spells(unfused.EdgeDot, lambda op, a, b, edges: rt.edge_dot(a, b, edges, op.heads))
+spells(unfused.ScaleHeads, lambda op, x, weights: rt.scale_heads(x, weights))
+spells(unfused.Split, lambda op, x: x.split(op.widths, -1))
+spells(calls.Affine, lambda op, *args: F.linear(*args))
+spells(calls.RecordedResult, lambda op, x, recording: recording.result)
+spells(calls.RecordedGradient, lambda op, g, recording: recording.pull_back(g))
+spells(ThroughNorm, lambda op, g, x, layer, *_: rt.back_through_norm(g, x, layer))
+spells(ByAutograd, lambda op, *args: rt.pull_back(op.function, op.described, op.number, *args))
+
+
+@spelling.register
+def _attention(op: recognise.Attention, value: Value, *args: Code) -> Code:
+    options = unless_default(causal=(op.causal, False))
+    if op.dropout:
+        options["dropout"] = _either(op.dropout, this.training, 0.0)
+    return rt.attend(*args, heads=op.heads, scale=op.scale, **options)
+
+
+@spelling.register
+def _sparse_sum(op: unfused.SparseSum, value: Value, x: Code, edges: Code, *weight: Code) -> Code:
+    is_fixed = all(w.width == 1 and is_count(w) for w in value.args[2:])
+    if weight and is_fixed and op.how == "sum" and not value.rep.has_components:
+        return rt.fixed_sum(x, edges, *weight)
+    return rt.neighbor_sum(x, edges, *weight, **unless_default(mean=(op.how == "mean", False)))
+
+
+def _either(if_true: object, condition: Code, if_false: object) -> Code:
+    parts = [bound(x, CONDITIONAL + 1) for x in (if_true, condition, if_false)]
+    return Code(*parts[0], " if ", *parts[1], " else ", *parts[2], precedence=CONDITIONAL)
+
+
+@spelling.register
+def _joined_if(op: unfused.JoinedIf, value: Value, x: Code, term: Code, condition: Code) -> Code:
+    return _either(x - term if op.subtracts else x + term, condition, x)
+
+
+@spelling.register
+def _opaque_call(op: calls.OpaqueCall, value: Value, *args: Code) -> Code:
+    return spelling(op.call, value, *args)
+
+
+@spelling.register
+def _recording(op: calls.Recording, value: Value, x: Code, layer: Code) -> Code:
+    call = spelling(op.call, value, Code("x"), Code("layer"))
+    if tokens_of(call) == tokens_of(Code("layer")(Code("x"))):
+        return rt.Recording(layer, x)
+    return rt.Recording(layer, x, Code("lambda layer, x: ", *bound(call)))

@@ -1,0 +1,49 @@
+"""The table of spellings, and what several of them need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any
+
+from blueprint.backends.torch.code import Code, as_code, like
+from blueprint.backends.torch.shortcuts import NodeCount
+from blueprint.ir import ops
+from blueprint.ir.graph import Op, Value
+from blueprint.ir.ops.constants import number_of
+
+LARGEST_HALF = 65504
+
+
+@singledispatch
+def spelling(op: Op, value: Value, *args: Code) -> Code:
+    raise NotImplementedError(f"{op.name} has no spelling in torch")
+
+
+def spells(kind: Any, form: Callable[..., Code]) -> None:
+    """Enters a spelling that needs only the operation and its operands."""
+    spelling.register(kind, lambda op, value, *args: form(op, *args))
+
+
+def as_tensor(x: Value) -> Code:
+    number = number_of(x)
+    if number is None:
+        return as_code(x)
+    if abs(number) > LARGEST_HALF:
+        return like.new_ones(1) * number  # new_full refuses to overflow
+    return like.new_full((1,), number)
+
+
+def spell(value: Value) -> Code:
+    return spelling(value.op, value, *map(as_tensor, value.args))
+
+
+def rows_of(site: Value) -> Code:
+    """The samples, and nodes that are only counted, are spelled as their number."""
+    is_number = isinstance(site.op, ops.Samples | NodeCount)
+    return as_code(site) if is_number else as_code(site).rows
+
+
+def unless_default(**keywords: tuple[Any, Any]) -> dict[str, Any]:
+    """Of keywords given as (value, default), those that differ."""
+    return {name: given for name, (given, default) in keywords.items() if given != default}

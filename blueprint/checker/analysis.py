@@ -1,0 +1,98 @@
+"""Elaborating and proving, with all that was learned on the way, even from a refused spec."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from blueprint.checker.elaboration import elaborate
+from blueprint.checker.guarantees import Guarantee, guarantees_of, symmetry_error
+from blueprint.checker.signature import Overrides, Signature, read_signature
+from blueprint.checker.state import Note, State
+from blueprint.frontend.diagnostics import Diagnostic, Span, SpecError
+from blueprint.frontend.spec.model import SpecLike
+from blueprint.ir import ops
+from blueprint.ir.graph import Value, walk
+from blueprint.ir.program import Program
+from blueprint.proofs.findings import Break, Finding
+from blueprint.proofs.residues import Residues
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A well-typed spec. `diagnostics` has warnings, and any symmetry errors."""
+
+    signature: Signature
+    program: Program
+    guarantees: list[Guarantee]
+    diagnostics: list[Diagnostic]
+    notes: list[Note]
+    residues: Residues
+
+    @property
+    def name(self) -> str:
+        return self.program.name
+
+    @property
+    def ok(self) -> bool:
+        return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
+
+    @property
+    def parameters(self) -> int:
+        return sum(x.op.module.size for x in self.program.values if isinstance(x.op, ops.Submodule))
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`model` is None unless the spec is well typed. A `repeat` is described by its first round."""
+
+    diagnostics: list[Diagnostic]
+    model: Model | None = None
+    terms: Mapping[Span, Value] = field(default_factory=dict)  # each with its type and site
+    uses: Mapping[Span, Span] = field(default_factory=dict)  # from a name to its definition
+
+
+def _warn_of_unused(state: State, live: set[Value]) -> None:
+    for (name, span), values in state.definitions.items():
+        if live.isdisjoint(values):
+            message, advice = f"`{name}` is unused", "no output depends on it"
+            if name == "alpha":
+                message = "this attention weighs nothing that an output depends on"
+                advice = "it weighs `message`, or a bare `pool: sum` of `h`, which `let` may name"
+            state.faults.add(Diagnostic("name", message, span, help=advice, severity="warning"))
+
+
+def _model(state: State, program: Program, findings: Sequence[Finding]) -> Model:
+    live = set(program.values)
+    _warn_of_unused(state, live.union(walk(state.switched_off)))
+    residues = Residues(program)
+    guarantees = guarantees_of(program, state.domain.claims, findings, residues)
+    spans = {x.origin.span for x in live if x.origin} if state.notes else set()
+    notes = [note for note in state.notes if note.span in spans]
+    return Model(state.signature, program, guarantees, state.faults.all, notes, residues)
+
+
+def _proved(state: State, program: Program) -> Model | None:
+    faults = state.faults
+    if faults.errors:
+        # Whatever a refused formula read was meant to be used, so it is held to the claims too.
+        pending = {str(n): x for n, x in enumerate(state.read_by_refused)}
+        program = replace(program, outputs={**program.outputs, **pending})
+    findings: list[Finding] = []
+    with faults.caught(state.document.span(("symmetry",))):
+        findings = list(state.domain.prove(program))
+    is_well_typed = not faults.errors
+    for found in findings:
+        if isinstance(found, Break):
+            faults.add(symmetry_error(found))
+    return _model(state, program, findings) if is_well_typed else None
+
+
+def analyse(spec: SpecLike, params: Overrides = None) -> Analysis:
+    """It reports what is wrong with a spec, and never raises `SpecError`."""
+    try:
+        state, program = elaborate(read_signature(spec, params))
+        model = _proved(state, program)
+    except SpecError as error:
+        return Analysis(error.diagnostics)
+    return Analysis(state.faults.all, model, state.terms, state.uses)

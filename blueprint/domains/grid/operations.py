@@ -1,0 +1,159 @@
+"""The grid's own operations, and what can be read from its sites."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from blueprint.groups.representations import Rep
+from blueprint.ir import ops
+from blueprint.ir.graph import OPAQUE, Op, Relation, Tensor, Type, Value
+from blueprint.ir.ops.constants import module_of
+from blueprint.ir.patterns import partition_of
+from blueprint.ir.traits import Reads
+
+
+@dataclass(frozen=True)
+class Cells(ops.MakesNodes):
+    """(the first input). `blocks` has each stride that must divide the sizes, with its layer."""
+
+    parameter: str
+    axes: int
+    periodic: bool
+    channels: int
+    blocks: tuple[tuple[int, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Window(Op):
+    """(cells)"""
+
+    size: int
+    reads = Reads.WINDOW
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Relation(args[0], args[0], has_loops=True)
+
+
+@dataclass(frozen=True)
+class Blocks(Op):
+    """(fine cells), and with an adaptive phase, the `Phase`. A `trial` numbers one of the phases
+    that it chooses from."""
+
+    k: int
+    trial: int | None = None
+    reads = Reads.WINDOW
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return OPAQUE
+
+
+class CoarseCells(ops.MakesNodes):
+    """(blocks)"""
+
+
+@dataclass(frozen=True)
+class Phase(Op):
+    """(fine cells, the `sources` that are pooled, and then the `fields` that each trial gives)"""
+
+    k: int
+    sources: int
+    fields: int
+    reads = Reads.WINDOW
+    equivariant = True
+    ties = "between the phases of adaptive blocks"
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return OPAQUE
+
+
+@dataclass(frozen=True)
+class Coordinates(Op):
+    """(cells)"""
+
+    axes: int
+    reads = Reads.ORDER
+    whole = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0], self.axes)
+
+
+@dataclass(frozen=True)
+class Offset(Op):
+    """(window)"""
+
+    axes: int
+    reads = Reads.NEIGHBORS_IN_ORDER
+    whole = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0], self.axes)
+
+
+@dataclass(frozen=True)
+class Kernel(Op):
+    """(edge value, window, submodule). Its weights are shared along the point group's orbits."""
+
+    outputs: int
+    rep: Rep
+    calls: bool = False
+    reads = Reads.WINDOW
+    equivariant = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1], self.outputs, self.rep)
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """(value, its cells, submodule, the result's cells), and perhaps a bias."""
+
+    outputs: int
+    rep: Rep
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    groups: int = 1
+    calls: bool = False
+    is_direct: bool = False  # the layer's own padding and dilation are the right ones
+    reads = Reads.WINDOW
+    equivariant = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[3], self.outputs, self.rep)
+
+
+def built_dilation(submodule: Value) -> object:
+    return dict(module_of(submodule).settings).get("dilation", 1)
+
+
+def blocks_of(value: Value) -> Value | None:
+    """The blocks that this value pools over, or is copied back along."""
+    partition = partition_of(value)
+    return partition if partition and isinstance(partition.op, Blocks) else None
+
+
+def coarsenings_above(site: Value) -> list[Value]:
+    """The `Blocks` between the input's cells and these cells or blocks, finest first."""
+    found = []
+    while not isinstance(site.op, Cells):
+        if isinstance(site.op, Blocks):
+            found.append(site)
+        site = site.args[0]
+    return found[::-1]
+
+
+def side_of(blocks: Value) -> int:
+    assert isinstance(blocks.op, Blocks)
+    return blocks.op.k
+
+
+def stride_of(site: Value) -> int:
+    """How many of the input's cells lie along the side of one of these."""
+    return math.prod(map(side_of, coarsenings_above(site)))
+
+
+def is_adaptive(blocks: Value) -> bool:
+    return blocks.op != Blocks(side_of(blocks)) or len(blocks.args) > 1

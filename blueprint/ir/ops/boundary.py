@@ -1,0 +1,60 @@
+"""The caller's side: the arguments of `forward`, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from blueprint.ir.declarations import Field
+from blueprint.ir.graph import OPAQUE, Op, Tensor, Type, Value
+from blueprint.ir.traits import Reads
+
+
+class Axes(Enum):
+    """Where a field's rows lie in the caller's tensor."""
+
+    ROWS = auto()  # [rows, channels]
+    PACKED = auto()  # [batch, *size, channels]
+    CHANNELS_FIRST = auto()  # [batch, channels, *size]
+
+
+@dataclass(frozen=True)
+class Argument(Op):
+    """A parameter of `forward`, as the caller gave it."""
+
+    parameter: str
+    reads = Reads.LINKED_ROW
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return OPAQUE
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    """(argument, site): the argument, checked and laid out as rows of this type."""
+
+    parameter: str
+    type: Tensor
+    has_channel_axis: bool
+    axes: Axes = Axes.ROWS
+    reads = Reads.LINKED_ROW
+    equivariant = relative = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return self.type.on(args[1])
+
+
+@dataclass(frozen=True)
+class Output(Op):
+    """(value, its site): the value, laid out for the caller. `declared` is the field's type."""
+
+    field: Field
+    declared: Tensor
+    axes: Axes = Axes.ROWS
+    is_copied: bool = False
+    reads = Reads.LINKED_ROW
+    affine = equivariant = relative = True
+
+    def accepts(self, args: Sequence[Value]) -> bool:
+        return args[0].site is args[1]

@@ -1,0 +1,145 @@
+"""Regions replaced by calls to their kernels, and an account of what was done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.ir import ops
+from blueprint.ir.account import Fusion
+from blueprint.ir.graph import Function, Type, Value, in_place_of, walk
+from blueprint.ir.names import Names
+from blueprint.ir.patterns import aggregator, edge_aggregator, is_inner_product
+from blueprint.ir.program import Program
+from blueprint.ir.rewrite import outline, rebuilt, remapped
+from blueprint.ir.traits import Reads
+from blueprint.kernels.kernel import Kernel, kernel_of
+from blueprint.kernels.limits import Limits
+from blueprint.kernels.lowering import is_matrix_product, obstacle
+from blueprint.kernels.operations import MixRows
+from blueprint.kernels.prepare import prepared
+from blueprint.kernels.regions import Region, find_regions, is_fused_aggregate
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where kernels run. `compile` schedules a kernel and renders it, for the back end to call."""
+
+    limits: Limits
+    compile: Callable[[Kernel], Hashable]
+
+
+@dataclass(frozen=True)
+class Fused(ops.SeveralResults):
+    """(relation, inputs). The `twin` computes the same in torch, wherever the kernel can't run."""
+
+    kernel: Kernel
+    code: Hashable
+    twin: Function
+    title: str = field(compare=False)
+    reads = Reads.NEIGHBORS
+
+    @property
+    def functions(self) -> Sequence[Function]:
+        return (self.twin,)
+
+    def keeps(self, number: int) -> bool:
+        return number in self.kernel.keeps
+
+    def type_of_result(self, args: Sequence[Value], number: int) -> Type:
+        relation, is_reduced = args[0], self.kernel.outputs[number].rows == "node"
+        site = relation.relation.target if is_reduced else relation.pairs
+        return self.twin.results[number].tensor.on(site)
+
+
+def _check_size(region: Region, limits: Limits) -> None:
+    if not region.inputs:
+        raise Refusal("it reads nothing but numbers")
+    if sum(x.width * x.rep.size for x in region.values) > limits.numbers:
+        raise Refusal(f"it holds more than {limits.numbers:,} numbers for each edge")
+    if len(region.values) > limits.values or len(region.inputs) > limits.inputs:
+        raise Refusal("it is too long for one loop")
+
+
+def _listed(words: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _step_name(x: Value) -> str:
+    if isinstance(x.op, ops.GroupSoftmax):
+        return "the softmax"
+    if isinstance(x.op, ops.SumBlocks):
+        return "sums over channels"
+    if isinstance(x.op, ops.Contract):
+        return x.origin.what if x.origin and not is_inner_product(x) else "dot"
+    return "linear" if isinstance(x.op, MixRows) else x.op.name
+
+
+def _account(region: Region, limits: Limits) -> str:
+    on_edges = region.relation.is_edge_set
+    steps = (x for x in region.values if isinstance(x.op, ops.Slice) or not x.op.copies)
+    work = [_step_name(x) for x in steps if not aggregator(x)]
+    work += ["dropout" for x in region.inputs if isinstance(x.op, ops.DropoutMask)]
+    over = "neighbours" if on_edges else "each pool"
+    work += [f"the {how} over {over}" for x in region.results if (how := aggregator(x))]
+    rows = "edges" if on_edges else "nodes"
+    text = f"one loop over the {rows} does {_listed(work or ['the copying'])}"
+    if products := sum(is_matrix_product(x, limits) for x in region.values):
+        counted = "1 matrix product runs" if products == 1 else f"{products} matrix products run"
+        text += f"; {counted} on tiles of edges"
+    stored = sum(x.width * x.rep.size for x in region.results if x.place == "edge")
+    if stored:
+        counted = "1 number" if stored == 1 else f"{stored} numbers"
+        return f"{text}; it stores {counted} for each edge, for later use"
+    return f"{text}; no message is stored" if on_edges else text
+
+
+def _is_edge_work(x: Value) -> bool:
+    reads_edges = x.place == "edge" and any(arg.place == "edge" for arg in x.args)
+    return reads_edges and not x.op.copies and x.op.reads is not Reads.LINKED_ROW
+
+
+def _left_out(program: Program, limits: Limits) -> Iterator[Fusion]:
+    for x in program.values:
+        if (how := edge_aggregator(x)) and not is_fused_aggregate(x, limits):
+            reason = "it follows listed order" if how in ("first", "last") else obstacle(x, limits)
+            yield Fusion(x.origin, False, f"{how} stays in torch: {reason}")
+        elif _is_edge_work(x) and (reason := obstacle(x, limits)):
+            text = f"{x.op.name} stays in torch, and is stored for each edge: {reason}"
+            yield Fusion(x.origin, False, text)
+
+
+def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
+    """The same program, with its work on edges and its pools done by generated kernels."""
+    program = prepared(program, target.limits)
+    fusions = list(_left_out(program, target.limits))
+    names = Names(program.labels, program.values)
+    new: dict[Value, Value] = {}
+
+    def rebuild(roots: Iterable[Value]) -> None:
+        for x in walk(roots, stop=new.__contains__):
+            new[x] = rebuilt(x, new)
+
+    for region in find_regions(program, target.limits):
+        first, given = region.results[0], (region.relation, *region.inputs)
+        try:
+            _check_size(region, target.limits)
+            with in_place_of(first):
+                kernel = kernel_of(region, target.limits)
+        except Refusal as refusal:
+            text = f"the message stays in torch: {refusal.message}"
+            fusions.append(Fusion(first.origin, False, text))
+            continue
+        rebuild(given)
+        title, labels = names(first), {**program.labels, **{x: names(x) for x in given}}
+        twin = outline(f"{title}_in_torch", region.results, given, labels)
+        with in_place_of(first):
+            call = Fused(kernel, target.compile(kernel), twin, title)(*(new[x] for x in given))
+        for number, x in enumerate(region.results):
+            with in_place_of(x):
+                new[x] = ops.Pick(number)(call)
+        fusions.append(Fusion(first.origin, True, _account(region, target.limits)))
+    rebuild(program.outputs.values())
+    return remapped(program, new), fusions

@@ -1,0 +1,20 @@
+"""What one loop of a target can hold, and which products it does in which way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    components: int  # of one value
+    numbers: int  # of all values, for one pair
+    values: int
+    inputs: int
+    few_inputs: int  # a product of so few channels is a sum of scaled rows of its matrix
+    few_outputs: int  # one to so few is a few sums over the channels
+    small_matrix: int  # and so is one by a matrix of so few numbers
+
+    def is_matrix_product(self, inputs: int, outputs: int) -> bool:
+        """Whether it is worth doing on many pairs at once."""
+        return inputs > 1 and outputs > self.few_outputs and inputs * outputs > self.small_matrix

@@ -1,0 +1,142 @@
+"""Which values share a loop over the pairs of a relation: a set of edges, or a pool.
+
+A value's level is the number of loops that must run, one after another, before it can be computed.
+What one relation yields at one level is one region, so no region waits for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from blueprint.ir import loops, ops
+from blueprint.ir.graph import Relation, Value, users, walk
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.patterns import aggregator
+from blueprint.ir.program import Program
+from blueprint.kernels.limits import Limits
+from blueprint.kernels.lowering import is_matrix_product, obstacle
+from blueprint.kernels.prepare import needed_whole, weighed_values
+
+AGGREGATORS = ("sum", "mean", "max", "min", "std")
+# In operations on each pair: fewer gain nothing from a loop, and more aren't computed twice.
+_WORTH_A_LOOP = 3
+_WORTH_STORING = 24
+
+# A level, and the `repeat` that it lies in.
+Turn = tuple[int, Value | None]
+
+
+@dataclass(frozen=True)
+class Region:
+    """`results` are aggregates, and values on the pairs that are read elsewhere."""
+
+    relation: Value
+    results: tuple[Value, ...]
+    values: tuple[Value, ...]  # all that the loop computes, each after its arguments
+
+    @cached_property
+    def inputs(self) -> tuple[Value, ...]:
+        own = set(self.values)
+        args = (arg for x in self.values for arg in x.args if arg.width and arg not in own)
+        return tuple(dict.fromkeys(x for x in args if number_of(x) is None))
+
+
+def is_fused_aggregate(x: Value, limits: Limits) -> bool:
+    return aggregator(x) in AGGREGATORS and x.rep.size <= limits.components
+
+
+def _is_irregular(membership: Value) -> bool:
+    """Equal samples and a grid's blocks pool by a reshape, which no kernel would beat."""
+    nodes = membership.relation.source.op
+    return isinstance(nodes, ops.MakesNodes) and nodes.irregular
+
+
+def _pooling_work(
+    values: Sequence[Value], readers: Mapping[Value, list[Value]], limits: Limits
+) -> dict[Value, Value]:
+    """Pools, and the work on nodes that only they read. Matrix products stay with BLAS."""
+    found: dict[Value, Value] = {}
+    whole = needed_whole(values, readers)
+    for x in reversed(values):
+        if is_fused_aggregate(x, limits) and not x.args[1].is_edge_set:
+            if _is_irregular(x.args[1]):
+                found[x] = x.args[1]
+        elif x.place == "node" and readers[x] and (relation := found.get(readers[x][0])):
+            is_private = all(found.get(reader) is relation for reader in readers[x])
+            is_own = all(arg is relation for arg in x.args if isinstance(arg.type, Relation))
+            is_light = not (isinstance(x.op, ops.Linear) or x in whole or obstacle(x, limits))
+            if is_private and is_own and is_light and x.site is relation.pairs:
+                found[x] = relation
+
+    def is_worth_it(x: Value) -> bool:
+        steps = walk([x], stop=lambda y: y is not x and (y not in found or bool(aggregator(y))))
+        return len(steps) >= _WORTH_A_LOOP or aggregator(x) in ("max", "min", "std")
+
+    worthwhile = {found[x] for x in found if aggregator(x) and is_worth_it(x)}
+    return {x: relation for x, relation in found.items() if relation in worthwhile}
+
+
+def _relations(
+    values: Sequence[Value], readers: Mapping[Value, list[Value]], limits: Limits
+) -> dict[Value, Value]:
+    """Each value that a loop can compute, with the relation that the loop runs over."""
+    found = _pooling_work(values, readers, limits)
+    for x in values:
+        if x.site and x.place == "edge" and not obstacle(x, limits):
+            found[x] = x.site
+        elif is_fused_aggregate(x, limits) and x.args[1].is_edge_set:
+            found[x] = x.args[1]
+    return found
+
+
+def _levels(values: Sequence[Value], looped: Mapping[Value, Value]) -> dict[Value, int]:
+    levels: dict[Value, int] = {}
+
+    def level_after(x: Value, arg: Value) -> int:
+        is_same_loop = looped.get(x) is looped.get(arg) and not aggregator(arg)
+        return levels[arg] if is_same_loop or arg not in looped else levels[arg] + 1
+
+    for x in values:
+        levels[x] = max((level_after(x, arg) for arg in x.args), default=0)
+    return levels
+
+
+def find_regions(program: Program, limits: Limits) -> list[Region]:
+    """Each after those that it reads."""
+    values, readers, scopes = program.values, users(program.values), loops.Scopes()
+    looped = _relations(values, readers, limits)
+    levels, weighed = _levels(values, looped), weighed_values(x for x in values if x in looped)
+
+    def work(x: Value) -> int:
+        cone = walk([x], stop=lambda y: looped.get(y) is not looped[x] or bool(aggregator(y)))
+        return sum(_WORTH_STORING if is_matrix_product(y, limits) else 1 for y in cone)
+
+    results: dict[Value, Turn] = {}
+    computed_at: dict[Value, set[Turn]] = {}
+    for x in (x for x in reversed(values) if x in looped):
+        inside = [y for y in readers[x] if looped.get(y) is looped[x]]
+        needed_at = {turn for y in inside for turn in computed_at[y]}
+        escapes = len(inside) < len(readers[x])
+        is_repeated = len(needed_at) > 1 or any(scope is not scopes[x] for _, scope in needed_at)
+        if aggregator(x) or (
+            x not in weighed
+            and (escapes or is_repeated)
+            and work(x) >= (_WORTH_A_LOOP if escapes else _WORTH_STORING)
+        ):
+            results[x] = levels[x], scopes[x]
+        computed_at[x] = {results[x]} if x in results else needed_at
+
+    groups: dict[tuple[Turn, Value], list[Value]] = {}
+    in_order = [x for x in values if x in results]
+    for x in sorted(in_order, key=lambda x: (levels[x], loops.depth_of(scopes[x]))):
+        groups.setdefault((results[x], looped[x]), []).append(x)
+
+    def region(turn: Turn, relation: Value, own: list[Value]) -> Region:
+        def is_input(x: Value) -> bool:
+            return looped.get(x) is not relation or turn not in computed_at[x]
+
+        return Region(relation, tuple(own), tuple(walk(own, stop=is_input)))
+
+    return [region(turn, relation, own) for (turn, relation), own in groups.items()]

@@ -1,0 +1,153 @@
+"""Terms: what a loop computes for one pair or one receiver. Each is a short row of numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from blueprint.ir import pointwise as pw
+from blueprint.ir.formulas import Algebra, by_letter
+from blueprint.ir.graph import walk
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Rows of `width` numbers: one for each `node` or `edge`, or a single one for a `constant`, a
+    receiver's `state` or a `fault`. In a pool the nodes are the edges, and the pools the nodes. A
+    target may add kinds of its own."""
+
+    name: str
+    rows: str
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Equal terms are one object. `op` is a pointwise operation, or one of these with its `detail`:
+
+    read (storage, end, offset) | number (value) | lowest | slice (start) | concat |
+    expand and reduce (times, inner), between the shapes [outer, inner] and [outer, times, inner] |
+    product (whether by the transpose) of a row and a matrix | outer, the product of two rows
+    """
+
+    op: pw.Pointwise | str
+    args: tuple[Term, ...]
+    width: int
+    detail: Any
+
+    @property
+    def storage(self) -> Storage:
+        return self.detail[0]
+
+
+@dataclass(frozen=True)
+class Store:
+    """`target` is a read. The stores of one block all see what was there before it."""
+
+    target: Term
+    value: Term
+    adds: bool = False
+
+
+_known: WeakValueDictionary[Any, Term] = WeakValueDictionary()
+
+
+def term(op: pw.Pointwise | str, args: Sequence[Term], width: int, detail: Any = None) -> Term:
+    parts = (op, tuple(args), width, detail)
+    return _known.setdefault(parts, Term(*parts))
+
+
+def substituted(root: Term, changes: Mapping[Term, Term]) -> Term:
+    new = dict(changes)
+    for x in walk([root], changes.__contains__):
+        new[x] = term(x.op, [new[arg] for arg in x.args], x.width, x.detail)
+    return new[root]
+
+
+def reads_in(roots: Iterable[Term]) -> list[Term]:
+    return [x for x in walk(roots) if x.op == "read"]
+
+
+def read(storage: Storage, end: str = "", offset: int = 0, width: int | None = None) -> Term:
+    return term("read", (), width or storage.width, (storage, end, offset))
+
+
+def number(value: float) -> Term:
+    return term("number", (), 1, float(value))
+
+
+ZERO, ONE, LOWEST = number(0), number(1), term("lowest", (), 1)
+
+
+def _simpler(op: pw.Pointwise, args: Sequence[Term]) -> Term | None:
+    if all(x.op == "number" for x in args):
+        with suppress(ArithmeticError, ValueError):
+            return number(op.fold(*(x.detail for x in args)))
+    first, last = args[0], args[-1]
+    if op is pw.WHERE and first.op == "number":
+        return args[1] if first.detail else last
+    if op is pw.MUL and ONE in args:
+        return last if first is ONE else first
+    if op is pw.DIV and last.op == "number" and math.frexp(last.detail)[0] == 0.5:
+        return apply(pw.MUL, first, number(1 / last.detail))
+    if op is pw.POW and last.op == "number":
+        powers = {0: "1", 1: "a", 2: "a * a", 3: "a * a * a", 0.5: "sqrt(a)"}
+        powers |= {-n: f"1 / ({text})" for n, text in powers.items() if n}
+        return formula(powers[last.detail], a=first) if last.detail in powers else None
+    return None
+
+
+def apply(op: pw.Pointwise, *args: Term) -> Term:
+    width = max(x.width for x in args)
+    return widen(_simpler(op, args) or term(op, args, width), width)
+
+
+def expand(x: Term, times: int, inner: int = 1) -> Term:
+    return x if times == 1 else term("expand", [x], x.width * times, (times, inner))
+
+
+def reduce(x: Term, times: int, inner: int = 1) -> Term:
+    return x if times == 1 else term("reduce", [x], x.width // times, (times, inner))
+
+
+def widen(x: Term, width: int) -> Term:
+    """Each number repeated, to fill the width."""
+    return expand(x, width // x.width)
+
+
+def part(x: Term, start: int, width: int) -> Term:
+    return x if width == x.width else term("slice", [x], width, start)
+
+
+def concat(parts: Sequence[Term]) -> Term:
+    return parts[0] if len(parts) == 1 else term("concat", parts, sum(x.width for x in parts))
+
+
+def total(parts: Sequence[Term]) -> Term:
+    result = parts[0]
+    for x in parts[1:]:
+        result = apply(pw.ADD, result, x)
+    return result
+
+
+formula: Algebra[Term] = Algebra(number, apply, lambda x: x.detail if x.op == "number" else None)
+
+
+def with_formulas(stores: Sequence[Store]) -> list[Store]:
+    """With every operation that has a formula replaced by it."""
+    new: dict[Term, Term] = {}
+
+    def expanded(root: Term) -> Term:
+        for x in walk([root], new.__contains__):
+            args = [new[arg] for arg in x.args]
+            if isinstance(x.op, pw.Pointwise) and x.op.formula:
+                new[x] = widen(expanded(formula(x.op.formula, **by_letter(args))), x.width)
+            else:
+                new[x] = term(x.op, args, x.width, x.detail)
+        return new[root]
+
+    return [Store(x.target, expanded(x.value), x.adds) for x in stores]

@@ -1,0 +1,49 @@
+"""The general equivariant linear map between two types.
+
+The solver gives a basis of the maps between one channel's components. Each is applied to x, and an
+ordinary matrix mixes the channels of all the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from blueprint import limits
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.groups.coefficients import componentwise
+from blueprint.groups.intertwiners import intertwiners
+from blueprint.ir import build, ops
+from blueprint.ir.graph import Tensor, Value
+from blueprint.library.table import Call
+
+
+class Features(ops.Concat):
+    """The results of a basis of equivariant maps, for a `linear` to mix."""
+
+
+def side_by_side(parts: Sequence[Value], groups: int) -> Value:
+    """The parts' channels, with each of the contiguous `groups` taking its share of every part."""
+    if len(parts) == 1:
+        return parts[0]
+    features = build.within_limit(Features()(*parts))
+    return features if groups == 1 else ops.TransposeBlocks(len(parts), groups)(features)
+
+
+def equivariant_features(call: Call, x: Value, wanted: Tensor, groups: int) -> Value:
+    if wanted.affine or wanted.categories:
+        raise Refusal(f"no linear map gives a {wanted.kind}", "ask for a scalar or a vector")
+    if x.rep.size * wanted.rep.size > limits.COMPONENT_PAIRS:
+        message = f"a map between types may join {limits.COMPONENT_PAIRS:,} pairs of components"
+        raise Refusal(message, "give a count, which only mixes channels", "limit")
+    basis = intertwiners((x.rep,), wanted.rep, call.generators([x.rep, wanted.rep]))
+    if not basis:
+        raise Refusal(
+            f"no linear map from {x.tensor} to {wanted} keeps the symmetry",
+            "take an invariant with norm or dot, or scale a vector by one",
+        )
+    if x.rep == wanted.rep and basis == (componentwise([x.rep.size], x.rep.size),):
+        return x
+    weights = "1 weight" if len(basis) == 1 else f"{len(basis)} weights"
+    call.note(f"maps {x.tensor.kind} to {wanted.kind}, with {weights} for a channel pair")
+    rep = wanted.rep.with_flips(wanted.rep.flips ^ x.rep.flips)
+    return side_by_side([ops.Contract(coefficients, rep)(x) for coefficients in basis], groups)

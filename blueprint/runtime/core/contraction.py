@@ -1,0 +1,30 @@
+"""Multilinear maps between the components of values, which are [..., components, channels]."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def contract(table: Sequence[Sequence[Sequence[Any]]], *operands: Tensor) -> Tensor:
+    """`table[n]` has the terms of component n: a number, and a component of each operand."""
+    components = [x.unbind(-2) for x in operands]
+    results: list[Any] = []
+    for terms in table:
+        total = None
+        for number, *index in terms:
+            term: Any = functools.reduce(operator.mul, map(operator.getitem, components, index))
+            if total is None:
+                total = term if number == 1 else number * term
+            else:
+                total = torch.add(total, term, alpha=number)
+        results.append(total)
+    some = next(x for x in results if x is not None)
+    return torch.stack([torch.zeros_like(some) if x is None else x for x in results], -2)
+
+
+def cos_and_sin(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], -2)

@@ -1,0 +1,46 @@
+"""Sums over neighbours whose weights need no gradient, such as those of a GCN.
+
+`BagSum` stores no message. `sparse.py` builds on it to add heads and the weights' gradient.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.runs import doubled
+from blueprint.runtime.graph.edges import Edges
+
+SPARSE_FROM = 2**17  # with fewer numbers in all messages, sorting costs more than it saves
+
+
+class BagSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool) -> Tensor:
+        ctx.edges, ctx.reverse = edges, reverse
+        ctx.save_for_backward(weight)
+        order, source, starts, hubs, owners = edges.bags(reverse)
+        rows = x.detach().to(torch.promote_types(x.dtype, torch.float32)).contiguous()
+        scales = None if weight is None else weight[:, 0].index_select(0, order).to(rows)
+        sums = F.embedding_bag(source, rows, starts, mode="sum", per_sample_weights=scales)
+        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(sums[len(x) :])).to(rows)
+        return sums[: len(x)].to(x.dtype).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return fixed_sum(grad, ctx.edges, ctx.saved_tensors[0], not ctx.reverse), None, None, None
+
+
+def fixed_sum(x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool = False) -> Tensor:
+    """The sum of `weight * x_j`, for x of [nodes, channels] and a weight of [edges, 1]."""
+    is_eager = can_remember() and torch.autograd.forward_ad._current_level < 0
+    is_plain = is_eager and not torch._C._functorch.is_legacy_batchedtensor(x)
+    is_fixed = weight is None or not weight.requires_grad
+    if is_plain and is_fixed and edges.rows * x.shape[1] >= SPARSE_FROM:
+        return BagSum.apply(x, edges, weight, reverse)
+    source, target = (edges.index, edges.sender) if reverse else (edges.sender, edges.index)
+    messages = doubled(x).index_select(0, source) * (1 if weight is None else weight)
+    places = target[:, None].expand_as(messages)
+    return messages.new_zeros(x.shape).scatter_add(0, places, messages).to(x.dtype)

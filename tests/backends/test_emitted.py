@@ -1,0 +1,134 @@
+import ast
+import inspect
+import re
+import subprocess
+import sys
+import traceback
+
+import pytest
+import torch
+
+import blueprint
+from tests.support import BACKENDS, SPECS, built, spec
+
+HOSTILE = 'a """ b \\ \' \\N{ {0} \r \x0c \u2028 """; raise SystemExit("ran") #\n"'
+
+
+def run(tool, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", tool, *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def is_model(node):
+    return isinstance(node, ast.ClassDef) and "On a " in (ast.get_docstring(node) or "")
+
+
+def test_every_emitted_file_is_clean_under_ruff_and_mypy_and_imports_only_torch(tmp_path):
+    for path in SPECS.glob("*.yaml"):
+        for backend in BACKENDS:
+            source = blueprint.emit(path, backend=backend)
+            (tmp_path / f"{path.stem}_{backend}.py").write_text(source, "utf-8")
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    package = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
+                    assert package == "torch" or package in sys.stdlib_module_names
+    rules = ["--select", "E,F,W,I,B,UP", "--ignore", "E501", "--target-version", "py311"]
+    run("ruff", "check", "--isolated", "--no-cache", *rules, tmp_path)
+    run("ruff", "format", "--check", "--isolated", "--no-cache", "--line-length", 100, tmp_path)
+    run(
+        "mypy",
+        "--config-file",
+        "",
+        "--cache-dir",
+        tmp_path / "cache",
+        *tmp_path.glob("*_torch.py"),
+        *tmp_path.glob("*_native.py"),
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_every_variable_has_a_name_that_says_something(backend):
+    for path in SPECS.glob("*.yaml"):
+        words = set(re.findall(r"\w+", path.read_text("utf-8")))
+        model = next(
+            x for x in ast.parse(blueprint.emit(path, backend=backend)).body[::-1] if is_model(x)
+        )
+        names = {x.id for x in ast.walk(model) if isinstance(x, ast.Name)}
+        stems = {re.sub(r"(_\d+|_[ij])+$", "", name) for name in names} - words - {"F", "nn", "_"}
+        assert {stem for stem in stems if len(stem) < 3} <= {"h", "m", "x"}, path
+
+
+def test_kernels_come_last_under_names_that_say_what_they_compute():
+    body = ast.parse(blueprint.emit(SPECS / "gat.yaml", backend="native")).body
+    last = max(n for n, x in enumerate(body) if isinstance(x, ast.FunctionDef | ast.ClassDef))
+    names = [x.targets[0].id for x in body[last + 1 :]]
+    assert {"_C_PRELUDE", "_M_SOURCE", "_m_kernel"} <= set(names)
+
+
+def test_only_the_helpers_in_use_are_copied():
+    source = blueprint.emit(SPECS / "mlp.yaml")
+    assert "class Edges" not in source
+    assert "def softmax" not in source
+
+
+def test_a_description_stays_text():
+    model = blueprint.build(spec([{"update": "x"}], description=HOSTILE, name=HOSTILE))
+    assert 'raise SystemExit("ran")' in type(model).__doc__
+    assert type(model).__name__ == "ABN0RaiseSystemExitRan"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "name", ["forward", "torch", "F", "like", "floats", "nodes", "mask", "len", "t"]
+)
+def test_awkward_names_work(name, backend):
+    layer = {
+        "let": {"lambda": f"relu({name})"},
+        "message": "lambda_j",
+        "aggregate": "sum",
+        "update": {name: "m"},
+    }
+    fields = {name: "scalar"}
+    model = built(spec([layer], fields, {**fields}), backend)
+    given = {name: torch.tensor([2.0, 3]).double(), "edge_index": torch.tensor([[0], [1]])}
+    assert model(**given).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["Edges", "Tensor", "nn", "torch", "floats", "Bias", "test"])
+def test_the_class_may_share_a_name_with_a_helper(name):
+    model = blueprint.build(spec([{"update": "bias(sum(x_j))"}], name=name))
+    assert type(model).__name__ == name
+    assert model(torch.ones(2, 4), torch.tensor([[0], [1]])).sum() == 4
+
+
+def test_argument_order():
+    inputs = {"g": "scalar per sample", "e": "scalar per edge", "x": "scalar(4)", "y": "scalar"}
+    with_edges = blueprint.build(spec([{"update": "x + y + g + sum(e)"}], inputs))
+    names = "x y edge_index g e batch num_samples"
+    assert " ".join(inspect.signature(with_edges.forward).parameters) == names
+    assert (
+        "edge_index"
+        not in inspect.signature(blueprint.build(SPECS / "mlp.yaml").forward).parameters
+    )
+
+
+def test_a_seed_gives_the_same_weights_on_every_back_end():
+    states = []
+    for backend in BACKENDS:
+        torch.manual_seed(1)
+        states.append(blueprint.build(SPECS / "gatv2.yaml", backend=backend).state_dict())
+    torch.testing.assert_close(states[1:], states[:-1])
+
+
+def test_a_traceback_shows_the_emitted_line():
+    with pytest.raises(ValueError, match="edge_index") as caught:
+        blueprint.build(SPECS / "gcn.yaml")(torch.ones(2, 16))
+    assert "edges = checked_edges(" in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_deep_model_needs_no_deep_recursion():
+    layer = {"repeat": 1000, "shared": True, "update": "h + param(1, init=1)"}
+    model = blueprint.build(spec([{"update": "x"}, layer]))
+    assert model(torch.zeros(1, 4)).tolist() == [[1000] * 4]
