@@ -11,5 +11,4 @@ INTEGER = 2**53
 WIDTH = 2**24
 PARAMETERS = 2_000_000_000
 DIMENSION = 10_000  # of space
-GROUP_ORDER = 1_024
 COMPONENT_PAIRS = 65_536  # of the two types of one `linear`

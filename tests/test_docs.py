@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 import blueprint
 from blueprint import limits
 from blueprint.cli import app
+from blueprint.compiler import compile_program
+from blueprint.ir.validation import listing
 from tests.support import ROOT, SPECS, errors
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,7 +59,8 @@ def test_its_examples_run(page, tmp_path, monkeypatch):
 
 @every_page
 def test_its_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
@@ -85,3 +88,16 @@ def test_the_refusal_in_the_readme_is_the_real_one(tmp_path, monkeypatch):
     broken = re.sub("message: .*", "message: relu(pos_j - pos_i)", spec)
     (tmp_path / "pull.yaml").write_text(broken)
     assert shown in CliRunner().invoke(app, ["check", "pull.yaml"]).output
+
+
+def test_the_tour_of_the_compiler_shows_what_it_really_makes():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    tour = page.partition("## One spec")[2].partition("\n## ")[0]
+    blocks = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", tour)
+    spec = blueprint.Spec.from_yaml(blocks[0][1])
+    made = [blueprint.emit(spec, backend=backend) for backend in ("torch", "native")]
+    compile_program(blueprint.check(spec), "native", lambda _, x: made.append(listing(x)))
+    shown = [text.splitlines() for language, text in blocks if language in ("text", "c", "py")]
+    assert len(shown) == 6
+    for lines in shown:
+        assert any(all(line in text for line in lines) for text in made), lines

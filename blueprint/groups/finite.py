@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from blueprint import limits
 from blueprint.groups import sparse
 from blueprint.groups.permutations import Motion, Permutation, permutations_of, point_group
 from blueprint.groups.representations import Generator, Rep
 from blueprint.groups.sparse import Matrix
+
+LARGEST_ORDER = 1_024  # it also ends the search where the generators make an infinite group
 
 Rows = Sequence[Sequence[float]]
 Element = tuple[Matrix, ...]  # its matrix on each type
@@ -56,8 +57,8 @@ def _left_multiplications(generators: Sequence[Element], one: Element) -> list[P
             permutation.append(numbers.setdefault(_rounded(result), len(numbers)))
             if len(numbers) > len(elements):
                 elements.append(result)
-        if len(elements) > limits.GROUP_ORDER:
-            raise ValueError(f"a group may have at most {limits.GROUP_ORDER:,} elements")
+        if len(elements) > LARGEST_ORDER:
+            raise ValueError(f"a group may have at most {LARGEST_ORDER:,} elements")
     return list(permutations)
 
 

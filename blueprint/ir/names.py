@@ -24,6 +24,8 @@ def _layer_name(value: Value) -> str:
     for x in (value, *value.args):
         while x.site is None and x.width and x.args:
             x = x.args[0]
+        if x.op.calls and not x.width:
+            x = x.args[-1]
         if isinstance(x.op, ops.Submodule):
             return str(x.op.path[0])
     return ""
@@ -76,7 +78,9 @@ class Names:
             return _joined(subject, noun, otherwise="total" if noun == "sum" else noun)
         if value not in self._results:
             return _joined(what, noun, otherwise=noun)
-        return what if what == subject else _joined(what, subject, otherwise=what)
+        if subject.startswith(what):
+            return what if what == subject else _joined(subject, noun, otherwise=what)
+        return _joined(what, subject, otherwise=what)
 
     def __call__(self, value: Value) -> str:
         op, hint = value.op, value.origin.hint if value.origin else ""
@@ -88,6 +92,8 @@ class Names:
             return op.parameter
         if op.changes_dtype:
             return self(value.args[0])
+        if op.calls and not value.width:
+            return _joined(_layer_name(value), "call", otherwise="call")
         if not value.width or not value.args or op.whole:
             return op.name
         if value.site is None and (layer := _layer_name(value)):

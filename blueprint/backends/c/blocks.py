@@ -36,13 +36,28 @@ def braced(head: str, lines: Sequence[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *indented(lines), "}"] if lines else []
 
 
+def _array_and_index(x: Term, ahead: str = "") -> tuple[str, list[str]]:
+    storage, end, offset = x.detail
+    array, index = f"{storage.name}.data", []
+    if storage.rows == "state":
+        array = storage.name
+    elif storage.rows == "tile":
+        array = f"{storage.name}[t]"
+    elif row := ahead or end or _ROW.get(storage.rows):
+        index.append(f"{row} * {storage.name}.step")
+    return array, [*index, str(offset)] if offset else index
+
+
 def pointer(x: Term, ahead: str = "") -> str:
     """Where a read is. `ahead` names another row than the one at hand."""
-    storage, end, offset = x.detail
-    row = ahead or end or _ROW.get(storage.rows)
-    start = f"{storage.name}.data + {row} * {storage.name}.step" if row else f"{storage.name}.data"
-    start = {"state": storage.name, "tile": f"{storage.name}[t]"}.get(storage.rows, start)
-    return f"{start} + {offset}" if offset else start
+    array, index = _array_and_index(x, ahead)
+    return " + ".join([array, *index])
+
+
+def _element(x: Term) -> str:
+    """A read of one number."""
+    array, index = _array_and_index(x)
+    return f"{array}[{' + '.join(index) or 0}]"
 
 
 def _number(x: Term) -> str:
@@ -80,7 +95,7 @@ class _BlockWriter:
         if x.op == "slice":
             return f"{self.address(x.args[0])} + {x.detail}"
         if x.width == 1 and (is_lanewise(x) or not x.args):
-            return f"(real[]){{{self.operand(x, None)}[0]}}"
+            return f"(real[]){{{self.scalar(x, None)}}}"
         return f"{self.names[x]}s"
 
     def room(self, x: Term) -> str:
@@ -88,15 +103,23 @@ class _BlockWriter:
         is_padded = x.storage.rows in ("state", "tile") if x.op == "read" else x.op != "slice"
         return f"PAD({x.width})" if is_padded and x.width % 16 else str(x.width)
 
+    def scalar(self, x: Term, within: Pass | None) -> str:
+        """A term of one number, as a `real`."""
+        if is_lanewise(x):
+            return f"{self.operand(x, within)}[0]"
+        if x.op in ("number", "lowest"):
+            return _number(x)
+        if x.op == "read":
+            return _element(x)
+        return f"*({self.address(x)})" if x.op == "slice" else f"{self.address(x)}[0]"
+
     def operand(self, x: Term, within: Pass | None, as_mask: bool = False) -> str:
         if is_lanewise(x) and (x.width == 1 or self.home[x] is within):
             text = self.shown[x]
             if x.op in pw.COMPARISONS:
                 return text if as_mask else f"truth({_bare(text)})"
-        elif x.op in ("number", "lowest"):
-            text = f"splat({_number(x)})"
-        elif x.width == 1:
-            text = f"splat(*({self.address(x)}))"
+        elif x.op in ("number", "lowest") or x.width == 1:
+            text = f"splat({self.scalar(x, within)})"
         else:
             text = f"get({self.address(x)}, c, {self.room(x)})"
         return f"({text} != 0)" if as_mask else text
@@ -137,14 +160,15 @@ class _BlockWriter:
             if x in self.kept and x.width > 1:
                 yield f"put({self.address(x)}, c, {self.room(x)}, {self.operand(x, one)});"
         for store in one.stores:
-            target, value = store.target, self.operand(store.value, one)
+            target = store.target
             if target.storage.rows == "fault":
-                yield f"if ({value}[0] != 0) w->fault = 1;"
+                yield f"if ({self.scalar(store.value, one)} != 0) w->fault = 1;"
             elif one.width == 1:
-                sign = "+=" if store.adds else "="
-                yield f"{self.guard(store)}*({pointer(target)}) {sign} {value}[0];"
+                sign, value = "+=" if store.adds else "=", self.scalar(store.value, one)
+                yield f"{self.guard(store)}{_element(target)} {sign} {value};"
             else:
                 place = f"{pointer(target)}, c, {self.room(target)}"
+                value = self.operand(store.value, one)
                 yield f"{self.guard(store)}{'add' if store.adds else 'put'}({place}, {value});"
 
     def lines(self) -> Iterator[str]:
