@@ -27,7 +27,8 @@ def _layer_name(value: Value) -> str:
         if x.op.calls and not x.width:
             x = x.args[-1]
         if isinstance(x.op, ops.Submodule):
-            return str(x.op.path[0])
+            # Without its number, a name is used again by the next layer, which frees its tensor.
+            return str(x.op.path[0]).rstrip("0123456789_")
     return ""
 
 
@@ -79,7 +80,7 @@ class Names:
         if value not in self._results:
             return _joined(what, noun, otherwise=noun)
         if subject.startswith(what):
-            return what if what == subject else _joined(subject, noun, otherwise=what)
+            return what if what == noun else _joined(subject, noun, otherwise=what)
         return _joined(what, subject, otherwise=what)
 
     def __call__(self, value: Value) -> str:

@@ -77,7 +77,7 @@ def pullback(op: Op, value: Value, g: Value, number: int) -> Value | None:
     return _by_autograd(value, g, number)
 
 
-def slope(value: Value, number: int) -> Value:
+def derivative(value: Value, number: int) -> Value:
     """The derivative of a pointwise value by one of its arguments."""
     assert isinstance(value.op, pw.Pointwise)
     return build.formula(value.op.derivatives[number], y=value, **by_letter(value.args))
@@ -95,7 +95,7 @@ def summed_to(g: Value, x: Value) -> Value:
 def _pointwise(op: pw.Pointwise, value: Value, g: Value, number: int) -> Value | None:
     x, origin = value.args[number], current_origin()
     with called(f"{origin.hint.removeprefix('d_')}_slope" if origin and origin.hint else ""):
-        factor = slope(value, number)
+        factor = derivative(value, number)
     constant = number_of(factor)
     if constant == 0:
         return None
@@ -105,7 +105,7 @@ def _pointwise(op: pw.Pointwise, value: Value, g: Value, number: int) -> Value |
     elif factor.op in pw.COMPARISONS and op is not pw.MUL:
         term = build.pointwise(pw.WHERE, factor, g, 0)
     elif op.has_flats:
-        term = build.formula("where(slope == 0, 0, g * slope)", slope=factor, g=g)
+        term = build.formula("where(d == 0, 0, g * d)", d=factor, g=g)
     elif constant in (1, -1):
         term = g if constant == 1 else build.pointwise(pw.NEG, g)
     elif factor.rep.has_components and not x.rep.has_components:

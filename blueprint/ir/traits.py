@@ -19,7 +19,6 @@ class Reads(Enum):
     UNKNOWN = auto()  # every claim is refused
 
 
-IN_NO_ORDER = (Reads.ROW, Reads.LINKED_ROW, Reads.NEIGHBORS, Reads.SAMPLE)
 IN_ORDER = (Reads.NEIGHBORS_IN_ORDER, Reads.EARLIER, Reads.ORDER)
 
 

@@ -16,7 +16,7 @@ from blueprint.ir.graph import Op, Tensor, Type, Value
 from blueprint.ir.ops.base import numeric
 from blueprint.ir.ops.constants import is_zero, number_of
 from blueprint.ir.patterns import aggregator, end_of, is_inner_product
-from blueprint.ir.pullbacks import slope
+from blueprint.ir.pullbacks import derivative
 from blueprint.ir.reverse import between
 from blueprint.ir.traits import Reads
 from blueprint.library.table import Call, Table, where_it_lies
@@ -74,7 +74,7 @@ def _check_path(path: Sequence[Value]) -> None:
         if value.op in (pw.DIV, pw.POW):
             for number, arg in enumerate(value.args):
                 if arg in moving:
-                    slope(value, number)
+                    derivative(value, number)
 
 
 def _check_operands(energy: Value, x: Value, names: list[str]) -> None:

@@ -132,3 +132,21 @@ def test_a_deep_model_needs_no_deep_recursion():
     layer = {"repeat": 1000, "shared": True, "update": "h + param(1, init=1)"}
     model = blueprint.build(spec([{"update": "x"}, layer]))
     assert model(torch.zeros(1, 4)).tolist() == [[1000] * 4]
+
+
+def test_a_layer_frees_its_values_on_the_edges():
+    def layer(name):
+        return {"let": {name: "h_i * h_j"}, "update": f"linear(sum({name} * sin({name})), 4)"}
+
+    model = blueprint.build(
+        spec([{"update": "x"}, layer("first"), layer("second")]), backend="torch"
+    )
+    held = []
+
+    def look(layer, args):
+        frame = next(x.frame for x in inspect.stack() if x.function == "forward")
+        held.append({name for name in ("first", "second") if name in frame.f_locals})
+
+    model.linear2.register_forward_pre_hook(look)
+    model(torch.randn(5, 4), torch.randint(5, (2, 12)))
+    assert held == [{"second"}]

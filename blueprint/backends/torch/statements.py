@@ -296,6 +296,18 @@ class FunctionWriter:
         names = layer_names(fallback.layers, counters, self.file.modules)
         return f"if {self.text(rt.are_plain)}(self, {', '.join(names)}):"
 
+    def _definition(self, x: Value, now: int) -> list[str]:
+        text = self.text(comparison(x) if x in self.masks else self.expressions.code[x], x.is_wide)
+        return self._assignment([(self.variables.choose(x, self._wanted_name(x), now), text)])
+
+    def _stage_of(self, event: _Event) -> int:
+        kind, subject, _ = event
+        if isinstance(subject, Value):
+            return self.blocks.stages[subject] if kind == "assign" else 0
+        if kind == "else" or any(x in self.blocks.loops for x in subject.values):
+            return 0
+        return min(self.blocks.stages[x] for x in self.blocks.members[subject])
+
     def write(self) -> tuple[list[Statement], list[str]]:
         """The statements, and an expression for each result."""
         statements: list[Statement] = []
@@ -305,17 +317,30 @@ class FunctionWriter:
         def add(lines: Sequence[str], depth: int, stage: int = 0) -> None:
             statements.extend(Statement(line, depth, stage, counters) for line in lines)
 
-        for now, (kind, subject, depth) in enumerate(self.events):
+        def release(now: int, depth: int) -> None:
+            if dead := self.variables.release(now, depth):
+                add([f"del {', '.join(dead)}"], depth)
+
+        reached = 0
+        for now, event in enumerate(self.events):
+            (kind, subject, depth), stage = event, self._stage_of(event)
+            if kind in ("else", "end"):
+                release(now, depth + 1)
+                self.variables.leave(depth + 1)
+            elif kind == "for" or stage > reached:
+                release(now, depth)
+            reached = stage or reached
+
             if isinstance(subject, Fallback) and kind == "if":
                 calls[subject] = self.text(Code(subject.function)(*subject.inputs))
-                stage = min(self.blocks.stages[x] for x in self.blocks.members[subject])
-                is_one_layer = not any(x in self.blocks.loops for x in subject.values)
-                add([self._fallback_test(subject)], depth, stage if is_one_layer else 0)
+                add([self._fallback_test(subject)], depth, stage)
             elif isinstance(subject, Fallback):
                 targets = ", ".join(self.variables[x] for x in subject.results)
                 targets = f"({targets},)" if len(subject.results) == 1 else targets
                 add(["else:"], depth)
                 add([f"{targets} = {calls[subject]}"], depth + 1)
+                for x in subject.results:
+                    self.variables.assigned(x, depth)
             elif kind == "for":
                 add(self._opening(subject, now), depth)
                 statements[-1] = statements[-1]._replace(starts_loop=True)
@@ -324,10 +349,6 @@ class FunctionWriter:
                 add(self._closing(subject, now), depth + 1)
                 counters = counters[:-1]
             else:
-                code = (
-                    comparison(subject) if subject in self.masks else self.expressions.code[subject]
-                )
-                text = self.text(code, subject.is_wide)
-                name = self.variables.choose(subject, self._wanted_name(subject), now)
-                add(self._assignment([(name, text)]), depth, self.blocks.stages[subject])
+                add(self._definition(subject, now), depth, stage)
+                self.variables.assigned(subject, depth)
         return statements, [self.text(as_tensor(x)) for x in self.results]

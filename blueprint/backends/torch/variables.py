@@ -19,6 +19,7 @@ class Variables:
         self.names: dict[Value, str] = {}
         self._busy_until: dict[str, int] = {}
         self._kinds: dict[str, object] = {}
+        self._large: dict[str, int] = {}  # names of wide edge values, with their block's depth
         for value, name in given.items():
             self.bind(value, name)
 
@@ -56,3 +57,19 @@ class Variables:
             number += 1
             name = f"{wanted}_{number}"
         return self.bind(value, name, at_least_until=now + 1)
+
+    def assigned(self, value: Value, depth: int) -> None:
+        """Notes that the value's variable is surely set, in a block of this depth."""
+        self._large.pop(self[value], None)
+        if value.place == "edge" and value.width > 1:
+            self._large[self[value]] = depth
+
+    def release(self, now: int, depth: int) -> list[str]:
+        """The block's wide edge values that nothing reads any more. No tensors are larger."""
+        dead = [x for x, own in self._large.items() if own == depth and self._busy_until[x] < now]
+        self._large = {x: own for x, own in self._large.items() if x not in dead}
+        return dead
+
+    def leave(self, depth: int) -> None:
+        """What a branch or a loop has set is not known to be set after it."""
+        self._large = {x: own for x, own in self._large.items() if own < depth}

@@ -41,17 +41,17 @@ class Edges(Groups):
 
     def bags(self, reverse: bool) -> tuple[Tensor, ...]:
         """The edges as a bag for each receiver, followed by the hubs' edges in short runs."""
-        if ("bags", reverse) not in self.memo:
+        if (key := ("bags", reverse)) not in self.memo:
             source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
             counts = target.bincount(minlength=self.size)
             is_hub = counts > LONG_SUM
-            order = (target + self.size * is_hub[target]).argsort(stable=True)
+            order = target.add(is_hub.gather(0, target), alpha=self.size).argsort(stable=True)
             hubs, runs = is_hub.nonzero()[:, 0], counts[is_hub] // RUN_LENGTH
             owners = torch.repeat_interleave(runs)  # for each run, its place in `hubs`
             sizes = torch.cat([counts * ~is_hub, torch.full_like(owners, RUN_LENGTH)])
             sizes[self.size - 1 + runs.cumsum(0)] += counts[hubs] % RUN_LENGTH  # a hub's last run
-            self.memo["bags", reverse] = order, source[order], sizes.cumsum(0) - sizes, hubs, owners
-        return self.memo["bags", reverse]
+            self.memo[key] = order, source.gather(0, order), sizes.cumsum(0) - sizes, hubs, owners
+        return self.memo[key]
 
     def extend(self, x: Tensor, fill: Tensor) -> Tensor:
         """A field of the edges that these were made from, with `fill` on the added loops."""

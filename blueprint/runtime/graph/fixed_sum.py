@@ -1,6 +1,6 @@
 """Sums over neighbours whose weights need no gradient, such as those of a GCN.
 
-`BagSum` stores no message. `sparse.py` builds on it to add heads and the weights' gradient.
+`BagSum` stores no message. `sparse.py` has the general form, with heads and the weights' gradient.
 """
 
 from typing import Any

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.functions import scale_heads
 from blueprint.runtime.core.groups import per_row, widened
+from blueprint.runtime.core.runs import doubled
 from blueprint.runtime.core.twins import is_batched, transformed
 from blueprint.runtime.graph.edges import Edges
-from blueprint.runtime.graph.fixed_sum import SPARSE_FROM, BagSum, fixed_sum
+from blueprint.runtime.graph.fixed_sum import SPARSE_FROM, fixed_sum
 
 
 def where_read(x: Tensor, edges: Edges, end: str) -> Tensor:
@@ -55,10 +57,15 @@ class SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, edges: Edges, reverse: bool) -> Tensor:
         ctx.edges, ctx.reverse = edges, reverse
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        by_head = weight.detach().T.contiguous().unsqueeze(-1)
-        pairs = zip(x.chunk(len(by_head), 1), by_head, strict=True)
-        sums = [BagSum.apply(head, edges, own, reverse) for head, own in pairs]
-        return torch.cat(sums, 1) if len(sums) > 1 else sums[0]
+        order, source, starts, hubs, owners = edges.bags(reverse)
+        scales = weight.detach().index_select(0, order).T.contiguous()
+        heads = [
+            F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
+            for head, own in zip(x.detach().chunk(len(scales), 1), scales, strict=True)
+        ]
+        sums = torch.cat(heads, 1) if len(heads) > 1 else heads[0]
+        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(sums[len(x) :])).to(x)
+        return sums[: len(x)].detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
