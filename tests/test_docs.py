@@ -60,8 +60,12 @@ def test_its_examples_run(page, tmp_path, monkeypatch):
 @every_page
 def test_its_links_lead_somewhere(page):
     prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
-    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in (re.sub(r"[^\w -]", "", x).replace(" ", "-").lower() for x in titles)
 
 
 def test_the_readme_links_every_page_and_spec():

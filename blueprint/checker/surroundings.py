@@ -5,11 +5,15 @@ from __future__ import annotations
 from blueprint.checker.evaluator import Evaluator
 from blueprint.checker.signature import read_type
 from blueprint.checker.state import State
+from blueprint.domains.base import SPACE_KINDS
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.tree import Expr, as_call
+from blueprint.frontend.syntax.tree import Expr, Name, as_call
 from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call
+
+# Those of other domains too, so that a refusal can say which types this one has.
+_KINDS = (*SPACE_KINDS, "tangent", "regular")
 
 
 class Surroundings(Evaluator):
@@ -36,7 +40,10 @@ class Surroundings(Evaluator):
         return self.state.domain.type_of(kind, count)
 
     def size(self, expr: Expr) -> int | Tensor:
-        call, domain = as_call(expr), self.state.domain
+        """A type, or else a count. A param or a field hides a type of the same name."""
+        call = as_call(expr)
         name = call.function.name if call else ""
-        is_type = name in domain.kinds or name in domain.group_types
-        return self.type(expr) if is_type and name not in self.params else self.count(expr)
+        if name not in _KINDS and name not in self.state.domain.group_types:
+            return self.count(expr)
+        is_hidden = name in (self.known_names() if isinstance(expr, Name) else self.params)
+        return self.count(expr) if is_hidden else self.type(expr)

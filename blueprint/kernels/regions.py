@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from blueprint.ir import loops, ops
-from blueprint.ir.graph import Relation, Value, users, walk
+from blueprint.ir.graph import Value, users, walk
 from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
@@ -65,7 +65,7 @@ def _pooling_work(
                 found[x] = x.args[1]
         elif x.place == "node" and readers[x] and (relation := found.get(readers[x][0])):
             is_private = all(found.get(reader) is relation for reader in readers[x])
-            is_own = all(arg is relation for arg in x.args if isinstance(arg.type, Relation))
+            is_own = all(arg is relation for arg in x.args if arg.is_structure)
             is_light = not (isinstance(x.op, ops.Linear) or x in whole or obstacle(x, limits))
             if is_private and is_own and is_light and x.site is relation.pairs:
                 found[x] = relation

@@ -50,7 +50,7 @@ class _Plan:
     """The runs and the other values, each after what it needs, and what leaves each run."""
 
     def __init__(self, program: Program, homes: Mapping[Value, Home]) -> None:
-        self.homes = homes
+        self.homes, self.scopes = homes, loops.Scopes()
         outputs: list[Unit] = list(program.outputs.values())
         self.order: list[Unit] = walk(outputs, reads=self.needs)  # type: ignore[type-var]
         self.leaving: dict[Run, dict[Value, None]] = {
@@ -70,19 +70,24 @@ class _Plan:
         return [*found, *(x.run for x in _earlier_runs(unit))] if isinstance(unit, Run) else found
 
     def impossible(self) -> set[Run]:
-        """Runs that would wait for themselves, or whose results lie on sites of their own."""
+        """Runs that would wait for themselves, or whose results a loop can't hand on."""
         place = {unit: number for number, unit in enumerate(self.order)}
         for unit in self.order:
             for needed in self.needs(unit):
                 if place[needed] >= place[unit]:
                     cycle = self.order[place[unit] : place[needed] + 1]
                     return {run for run in cycle if isinstance(run, Run)}
-        return {
-            run
-            for run, values in self.leaving.items()
-            for x in (*values, *(run.rounds[0][position] for position in self.saved[run]))
-            if x.is_structure or (x.site and x.site in self.homes and self.homes[x.site].run is run)
-        }
+        return {run for run in self.leaving if not self._can_hand_on(run)}
+
+    def _can_hand_on(self, run: Run) -> bool:
+        """Whether what leaves the run can be the result of a loop."""
+        outer = run.outer
+        for x in (*self.leaving[run], *(run.rounds[0][position] for position in self.saved[run])):
+            home = self.homes.get(x.site) if x.site else None
+            # What is the same in every round of the outer loop may be read outside of that too.
+            if x.is_structure or (home and home.run is run) or not self.scopes.lies_in(x, outer):
+                return False
+        return True
 
 
 def _without(homes: Mapping[Value, Home], dropped: set[Run]) -> dict[Value, Home]:
@@ -155,8 +160,7 @@ class _Roller:
     def roll(self, run: Run) -> None:
         start, last, step = run.numbers[0], run.numbers[-1], run.numbers[1] - run.numbers[0]
         earliest = min(run.rounds[0], key=lambda x: x.origin.stage if x.origin else 0)
-        outer = max((x.loop for x in run.rounds[0]), key=loops.depth_of)
-        with self._made_for(earliest, outer):
+        with self._made_for(earliest, run.outer):
             counter = loops.Round(range(start, last + step, step))()
         inputs = self._inputs(run, counter)
         body = self._body(run, counter, inputs)
@@ -172,7 +176,7 @@ class _Roller:
         positions = [*(homes[x].position for x in leaving), *self.plan.saved[run]]
         results = list(updates.values())
         results += dict.fromkeys(body[p] for p in positions if body[p] not in results)
-        with self._made_for(earliest, outer):
+        with self._made_for(earliest, run.outer):
             loop = loops.Repeat(len(updates))(counter, *updates, *results)
         self._results(run, loop, body)
 
@@ -211,6 +215,7 @@ def _rolled_at(program: Program, depth: int) -> Program:
             roller.roll(unit)
         else:
             roller.new[unit] = rebuilt(unit, roller.new)
+    assert not any(roller.scopes[roller.new[x]] for x in program.outputs.values()), "an open loop"
     kept = {x: label for x, label in program.labels.items() if x in roller.new}
     program = remapped(replace(program, labels=kept), roller.new)
     return replace(program, labels={**program.labels, **roller.labels})

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from blueprint.ir import ops
 from blueprint.ir.graph import Op, Value
+from blueprint.ir.loops import depth_of
 
 # An argument from outside a round: the position of its reader, and its number there.
 Slot = tuple[int, int]
@@ -62,6 +63,11 @@ class Run:
     numbers: list[int]
     rounds: list[list[Value]]
     sources: dict[Slot, Source]
+
+    @property
+    def outer(self) -> Value | None:
+        """The counter of the loop that it lies in."""
+        return max((x.loop for x in self.rounds[0]), key=depth_of)
 
     def first_read(self, slot: Slot) -> Value:
         return self.rounds[0][slot[0]].args[slot[1]]

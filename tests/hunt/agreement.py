@@ -103,6 +103,20 @@ def derivatives(spec, backends, random):
     return any(judged)
 
 
+def _with_a_hook(model, arguments, place):
+    """The derivatives while one layer's result is changed, which turns off the rewrites near it."""
+    layers = [x for x in model.modules() if isinstance(x, torch.nn.Linear)]
+    layer = layers[int(place * len(layers))]
+    with layer.register_forward_hook(lambda layer, args, result: 1.5 * result):
+        return _derivatives(model, arguments, LOSSES["smooth"], order=1)
+
+
+def rounds(spec, backends, random):
+    measure, arguments = partial(_with_a_hook, place=random.random()), drawn(spec, random)
+    is_judged = _agree(spec, backends, measure, arguments, "with a hook on one layer")
+    return derivatives(spec, backends, random) or is_judged
+
+
 def finite_gradients(spec, backends, random):
     """Where the outputs are finite and nearly linear about an input, so are the gradients."""
     arguments = drawn(spec, random, Style(ties=random.random() < 0.3))

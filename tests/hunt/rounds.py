@@ -29,7 +29,12 @@ def _candidate(random, domain):
     if first is None:
         return None
     start = {"c": f"{squash}(linear({_summary(state, first)}, 2))", "before": "2 * c"}
-    spec = _with(spec, [{"update": start}])
+    whole = random.choice(["mean(c)", "mean(c)", "max(concat(c[0], param(1)))", "std(c) * sum(1)"])
+    for extra in ([{"pool": {"whole": whole}}], [{"update": {"whole": "c"}}]):
+        spec_with_start = _with(spec, [{"update": start | {"side": "c", "fixed": "c"}}, *extra])
+        if (found := lowered(spec_with_start)) and keeps_claims(found):
+            break
+    spec = spec_with_start
     body, state = [], lowered(spec)
     for _ in range(12 if state else 0):
         layer = LayerMaker(random, _with(spec, body), state).any()
@@ -40,14 +45,19 @@ def _candidate(random, domain):
     if not body:
         return None
     newest = _summary(state, list(state.stages[-1].assigned)[-1])
-    update = f"{squash}({conv}(concat(c, before, {newest}), 2))"
+    others = random.sample(["whole", "side"], random.randint(0, 2))
+    update = f"{squash}({conv}(concat({', '.join(['c', 'before', newest, *others])}), 2))"
+    # It reads no state, so under shared weights it is the same in every round.
+    body.append({"update": {"side": f"{squash}({conv}(fixed, 2))"}})
     if random.random() < 0.5:
         body.append({"update": [{"next": update}, {"before": "c"}, {"c": "next"}]})
     else:
         body.append({"update": {"c": update}})
     layers = [{"repeat": random.choice([2, 3, 5]), "shared": random.random() < 0.3, "layers": body}]
-    if random.random() < 0.25:
-        layers = [{"repeat": 2, "layers": [*layers, {"update": {"c": "c - 0.5 * before"}}]}]
+    if random.random() < 0.4:
+        layers.append({"update": {"c": random.choice(["c - 0.5 * before", "c"])}})
+        layers = [{"repeat": 2, "shared": random.random() < 0.5, "layers": layers}]
+    layers.append({"update": {"c": random.choice(["c", "c + whole", "c + side", "c * whole"])}})
     outputs = {"c": "scalar(2)"}
     if domain in ("set", "graph", "mesh") and random.random() < 0.4:
         layers += [{"pool": {"total": "sum(c[0])"}}, {"update": {"pull": "grad(total, start)"}}]

@@ -15,7 +15,7 @@ TRIALS = {
     "claims": (random_spec, try_claims),
     "shapes": (random_shape_spec, try_shapes),
     "derivatives": (random_accepted_spec, agreement.derivatives),
-    "rounds": (random_repeated_spec, agreement.derivatives),
+    "rounds": (random_repeated_spec, agreement.rounds),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
     "layouts": (random_accepted_spec, agreement.layouts),
     "training": (random_accepted_spec, agreement.training),

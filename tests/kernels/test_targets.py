@@ -100,6 +100,8 @@ POOLS = [
     {"pool": {"h": "mean(sigmoid(linear(x, 4)) * tanh(x))"}},
     {"pool": {"h": "max(x) + std(x * x) + min(x)"}},
     {"pool": {"g": "mean(x)", "h": "sum(tanh(x - g) * x)"}},
+    {"pool": {"h": "max(x) * sum(1)"}},
+    {"pool": {"h": "max(concat(x[:2], param(2)))"}},
 ]
 
 

@@ -43,3 +43,19 @@ def test_a_position_must_be_made_a_vector_first():
 
 def test_a_param_may_have_the_name_of_a_type():
     assert blueprint.check(spec([{"update": "linear(x, vector)"}], params={"vector": 4})).ok
+
+
+def test_so_may_a_constant_field():
+    layers = [{"update": {"scalar": "4"}}, {"update": "linear(x, scalar)"}]
+    assert blueprint.check(spec(layers)).parameters == 20
+
+
+def test_a_type_of_another_domain_is_named_as_that():
+    (error,) = errors(spec([{"update": "linear(x, tangent(4))"}]))
+    assert error.message == "`tangent` is not a type on a graph"
+
+
+def test_regular_fields_map_to_scalars():
+    one = spec([{"update": "linear(conv(x, 3), scalar(4))"}], domain="grid(2)", symmetry="D4")
+    assert blueprint.build(one).linear1.weight.shape == (4, 3)
+    assert blueprint.verify(one, examples=3).ok

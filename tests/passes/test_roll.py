@@ -39,6 +39,28 @@ LAYERS = {
         0,
         [START, {"repeat": 3, "update": "concat(h, sum(h_j))"}, {"update": "linear(h, 4)"}],
     ),
+    "a sample's field that is also read later": (
+        1,
+        [
+            {"update": "x"},
+            {"pool": {"g": "mean(x)"}},
+            {"repeat": 2, "update": "linear(concat(g, h), 4)"},
+            {"update": "h * g"},
+        ],
+    ),
+    "an inner result that is the same in each outer round": (
+        1,
+        [
+            {"update": {"h": "x", "y": "x"}},
+            {
+                "repeat": 2,
+                "shared": True,
+                "layers": [{"repeat": 2, "update": {"h": "sin(h + y)", "y": "linear(x, 4)"}}],
+            },
+            {"update": "h * y"},
+        ],
+    ),
+    "rounds that do nothing": (0, [{"update": "tanh(x)"}, {"repeat": 2, "update": "h / 1"}]),
     "forward and backward": (
         2,
         [
@@ -95,6 +117,22 @@ def test_each_round_draws_again(formula, backend):
     loops = torch.arange(2000).expand(2, -1)
     # Sixteen independent draws of variance 1 have a deviation of 4. One draw repeated has 16.
     assert 3.5 < model(torch.ones(2000, 4).double(), loops).std() < 4.5
+
+
+def test_a_layer_after_nested_loops_runs_once():
+    inner = {"repeat": 2, "update": {"a": "tanh(a + h)", "h": "linear(x, 4)"}}
+    layers = [{"update": {"a": "x", "h": "x"}}, {"repeat": 3, "shared": True, "layers": [inner]}]
+    outputs = {"h": "scalar(4)", "a": "scalar(4)"}
+    model = blueprint.build(spec([*layers, {"update": "batch_norm(h)"}], outputs=outputs))
+    model(torch.randn(5, 4))
+    assert model.batch_norm1.num_batches_tracked == 1
+
+
+def test_grad_goes_through_shared_rounds_of_inner_ones():
+    inner = {"repeat": 2, "message": "linear(h_j, 4)", "aggregate": "max"}
+    layers = [START, {"repeat": 2, "shared": True, "layers": [inner]}]
+    layers += [{"pool": {"e": "sum(dot(h, h))"}}, {"update": "grad(e, x)"}]
+    assert_backends_agree(spec(layers), arguments())
 
 
 def test_cells_run_inside_a_loop():

@@ -79,6 +79,8 @@ class Blocks:
             self.parent[fallback] = self._loop(scope)
             own = (x for x in fallback.values if x in self.parent and scopes[x] is scope)
             self.parent.update(dict.fromkeys(own, fallback))
+        # A fallback's inputs count as read by one of its statements, so loops around it wait too.
+        self._read_by_else = {one.results[0]: one.inputs for one in fallbacks}
         self._draw_into_fallbacks(values, {*results, *(x for one in fallbacks for x in one.inputs)})
         self.stages: dict[Value, int] = {}
         for x in expressions.values:
@@ -128,9 +130,7 @@ class Blocks:
         for x in self.members.get(block, ()):
             if (unit := self._unit_in(block, x)) is None:
                 continue
-            read = list(self.expressions.operands(x))
-            if unit not in needs and isinstance(unit, Fallback):
-                read += unit.inputs
+            read = [*self.expressions.operands(x), *self._read_by_else.get(x, ())]
             others = (self._unit_in(block, y) for y in read)
             needs.setdefault(unit, []).extend(y for y in others if y not in (None, unit) and y)
             starts[unit] = min(starts.get(unit, self.stages[x]), self.stages[x])

@@ -347,6 +347,8 @@ class FunctionWriter:
                 counters = (*counters, subject.args[0])
             elif kind == "end":
                 add(self._closing(subject, now), depth + 1)
+                if statements[-1].starts_loop and statements[-1].depth == depth:
+                    statements.pop()  # rewrites have left it nothing to do
                 counters = counters[:-1]
             else:
                 add(self._definition(subject, now), depth, stage)
