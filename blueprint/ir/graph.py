@@ -120,7 +120,7 @@ class Value:
 
     __slots__ = (
         *("op", "args", "origin", "loop", "as_written", "is_wide", "type", "tensor"),
-        *("site", "width", "rep", "affine", "categories"),
+        *("site", "width", "rep", "affine", "categories", "__weakref__"),
     )  # fmt: skip
 
     def __init__(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakSet
 
 from blueprint.ir import build, loops, ops
 from blueprint.ir import pointwise as pw
@@ -14,6 +15,7 @@ from blueprint.ir.rewrite import Context
 from blueprint.ir.traits import Reads
 
 _GUARDED = (pw.INV_SQRT, pw.INV_LENGTH)  # these are 0 at 0
+_FINITE: WeakSet[Value] = WeakSet()  # so that a long residual stream is walked only once
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,13 @@ def may_be_infinite(x: Value) -> bool:
         is_formula = isinstance(value.op, pw.Pointwise | ops.Concat | ops.Slice)
         return value.args if is_formula else ()
 
-    for value in walk([x], stop=lambda value: value.site is None, reads=operands):
+    values = walk([x], stop=lambda value: value.site is None or value in _FINITE, reads=operands)
+    for value in values:
         if isinstance(value.op, loops.Carried) and not value.op.is_finite:
             return True
         if isinstance(value.op, pw.Pointwise) and not (is_total(value) or value.op in _GUARDED):
             return True
+    _FINITE.update(values)
     return False
 
 
