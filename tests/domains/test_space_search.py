@@ -10,7 +10,7 @@ from blueprint.runtime.graph import search
 from blueprint.runtime.native.search_tree import KdTree
 from tests.support import BACKENDS, ROOT, SPECS, built, errors, spec
 
-TREE = KdTree((ROOT / "blueprint/library/kd_tree.c").read_text())
+TREE = KdTree((ROOT / "blueprint/backends/c/kd_tree.c").read_text())
 
 
 @pytest.fixture(params=["torch", "native"])
