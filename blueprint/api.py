@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from blueprint.checker.signature import Overrides
 from blueprint.compiling import compiling
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from blueprint.compiler import Backend
+
+Modules = Mapping[str, Callable[..., Any]] | None
 
 
 def check(spec: SpecLike, params: Overrides = None) -> Report:
@@ -33,18 +36,36 @@ def emit(
 
 
 def build(
-    spec: SpecLike, params: Overrides = None, *, backend: Backend = "auto", unchecked: bool = False
+    spec: SpecLike,
+    params: Overrides = None,
+    *,
+    backend: Backend = "auto",
+    unchecked: bool = False,
+    modules: Modules = None,
 ) -> nn.Module:
-    """The model, with fresh weights. `unchecked` builds it despite symmetry errors."""
+    """The model, with fresh weights. `unchecked` builds it despite symmetry errors.
+
+    `modules` has a `torch.nn.Module` or a function for each entry of the spec's `modules`.
+    """
     with compiling():
         report = judge(spec, params, unchecked)
-    return build_report(report, backend)
+    return build_report(report, backend, modules)
 
 
-def build_report(report: Report, backend: Backend) -> nn.Module:
+def _require_modules(report: Report, modules: Mapping[str, Any]) -> None:
+    declared = [x.name for x in report.signature.supplied]
+    for name in modules.keys() - set(declared):
+        known = f"it has {', '.join(declared)}" if declared else "it has no `modules`"
+        raise ValueError(f"the spec declares no module {name!r}: {known}")
+    for name in (name for name in declared if name not in modules):
+        raise ValueError(f'the spec needs the module `{name}`: pass modules={{"{name}": ...}}')
+
+
+def build_report(report: Report, backend: Backend, modules: Modules = None) -> nn.Module:
+    _require_modules(report, modules or {})
     with compiling():
         from blueprint.compiler import source_of
         from blueprint.importer import load
 
         module = load(source_of(report, backend))
-    return getattr(module, report.name)()
+    return getattr(module, report.name)(**modules or {})

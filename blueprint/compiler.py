@@ -13,13 +13,17 @@ from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
 from blueprint.checker.analysis import Model
 from blueprint.domains.base import Domain
+from blueprint.domains.sequence.rules import STEP_RULES
+from blueprint.ir import ops
 from blueprint.ir.account import Firing, Fusion
+from blueprint.ir.declarations import Argument
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rewrite
 from blueprint.kernels.fusion import fuse
 from blueprint.passes.algebra import simplify
+from blueprint.passes.bands import with_bands
 from blueprint.passes.branches import with_guarded_branches
-from blueprint.passes.calls import with_every_call, with_free_calls
+from blueprint.passes.calls import with_every_call, with_free_calls, with_recordings
 from blueprint.passes.fallbacks import layers_read, with_fallbacks
 from blueprint.passes.gradients import with_gradients_written_out
 from blueprint.passes.outputs import with_own_outputs
@@ -27,6 +31,7 @@ from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
 from blueprint.passes.residues import with_residues_zeroed
 from blueprint.passes.roll import rolled
+from blueprint.passes.stepping import with_memory, with_steps_alone
 from blueprint.passes.unfused import specialise
 from blueprint.passes.zeros import without_zeros
 from blueprint.proofs.residues import Residues
@@ -66,9 +71,13 @@ def _prepared(model: Model, backend: Backend, observe: Observer | None) -> Compi
         raise ValueError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
     compiled = Compiled(model.program, observe)
     compiled.run(with_residues_zeroed, model.residues)
+    if backend != "reference":
+        compiled.run(with_bands)
     for step in (with_guarded_branches, with_exact_counts, without_zeros):
         compiled.run(step)
     compiled.run(model.signature.domain.finish)
+    if model.program.supplied:
+        compiled.run(with_recordings, ops.CallSupplied)
     # Under `grad` the loops come last: a backward kernel computes again what a loop would store.
     if backend != "reference" and not _has_grad(compiled.program):
         compiled.run(rolled)
@@ -103,8 +112,34 @@ def compile_program(model: Model, backend: Backend, observe: Observer | None = N
     return compiled
 
 
-def _finished(model: Model, backend: Backend, observe: Observer | None) -> Program:
-    domain, prepared = model.signature.domain, _prepared(model, backend, observe)
+def _stepping(model: Model, prepared: Compiled, backend: Backend) -> Program | None:
+    """The program of `step`, if the model is causal. It calls every layer, and has no kernels."""
+    program, domain = prepared.program, model.signature.domain
+    is_causal = any(x.claim.name == "causal" for x in model.guarantees)
+    if not is_causal or "step" in (
+        *(x[0] for x in program.modules),
+        *(x.name for x in program.supplied),
+    ):
+        return None
+    state = "state"
+    while any(x.name == state for x in program.arguments):
+        state += "_"
+    arguments = (*program.arguments, Argument(state, optional=True, annotation="State"))
+    compiled = Compiled(replace(program, arguments=arguments), prepared.observe)
+    compiled.run(with_steps_alone)
+    compiled.run(with_every_call, domain.as_call)
+    if backend != "reference":
+        compiled.run(simplify, STEP_RULES)
+    compiled.run(with_memory, domain.layout.nodes, state)
+    if backend != "reference":
+        compiled.run(specialise)
+    compiled.run(with_own_outputs)
+    compiled.run(without_overflow)
+    return compiled.program
+
+
+def _finished(model: Model, prepared: Compiled, backend: Backend) -> Program:
+    domain, observe = model.signature.domain, prepared.observe
     if backend != "reference":
         prepared.run(with_counted_nodes)
     start = replace(prepared.program, traced={x: x for x in prepared.program.values})
@@ -139,4 +174,6 @@ def _summary(model: Model) -> str:
 
 
 def source_of(model: Model, backend: Backend, observe: Observer | None = None) -> str:
-    return write_module(_finished(model, backend, observe), model.program, _summary(model))
+    prepared = _prepared(model, backend, observe)
+    step = _stepping(model, prepared, backend)
+    return write_module(_finished(model, prepared, backend), step, model.program, _summary(model))

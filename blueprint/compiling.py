@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 # The stages load lazily and share tables, operators are registered with torch once, and Python
 # 3.11's own `ast` is not thread-safe. As all of it holds the GIL, taking turns costs nothing.
 _TURN = threading.RLock()
+_FRAMES = 10_000  # enough for the deepest calls of definitions that the limits allow
 
 
 @contextmanager
@@ -20,10 +22,12 @@ def compiling() -> Iterator[None]:
     a third of the time.
     """
     with _TURN:
-        was_enabled = gc.isenabled()
+        was_enabled, frames = gc.isenabled(), sys.getrecursionlimit()
         gc.disable()
+        sys.setrecursionlimit(max(frames, _FRAMES))
         try:
             yield
         finally:
+            sys.setrecursionlimit(frames)
             if was_enabled:
                 gc.enable()

@@ -5,8 +5,12 @@ YAML_DEPTH = 40
 YAML_VALUES = 200_000  # counted with aliases expanded
 FORMULA_DEPTH = 100
 FORMULA_LENGTH = 10_000
-UNROLLED_LAYERS = 2_000
-OPERATIONS = 200_000  # terms of formulas, with repeats unrolled
+UNROLLED_LAYERS = 2_000  # with definitions expanded
+OPERATIONS = 200_000  # terms of formulas, with repeats unrolled and definitions expanded
+CALL_DEPTH = 100  # definitions that call one another
+USED_FILES = 100
+NODE_SETS = 1_000
+NUMBER_IN_NAME = 10_000  # as in name="layers.3"
 INTEGER = 2**53
 WIDTH = 2**24
 PARAMETERS = 2_000_000_000

@@ -21,6 +21,7 @@ TITLES = {
     "pointwise": "Pointwise",
     "channels": "Across channels",
     "steps": "Along a sequence",
+    "sets": "Node sets",
     "bases": "Bases",
     "geometry": "Geometry",
     "builtins": "Built-in values",

@@ -21,7 +21,8 @@ from blueprint.population.networks import shipped
 assert blueprint.__file__.startswith(sys.argv[2]), blueprint.__file__
 assert shipped("population_gcn").domain == "graph"
 for command in ("--help", "new gcn", "check gcn.yaml", "compile gcn.yaml -o m.py --backend native",
-                "verify gcn.yaml --examples 2"):
+                "verify gcn.yaml --examples 2", "new set_transformer",
+                "check set_transformer.yaml"):
     assert not app(command.split(), standalone_mode=False), command
 """
 
@@ -41,7 +42,7 @@ def test_every_package_is_listed_for_installing():
 @pytest.mark.parametrize("origin", ["wheel", "clone", "editable"])
 def test_installed_copy(origin, tmp_path):
     source, clone, site, work = (tmp_path / name for name in ("source", "clone", "site", "work"))
-    for folder in ("blueprint", "grammar", "specs"):
+    for folder in ("blueprint", "grammar", "libraries", "specs"):
         skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=skipped)
     for name in ("pyproject.toml", "README.md"):

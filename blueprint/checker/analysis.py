@@ -9,6 +9,7 @@ from blueprint.checker.elaboration import elaborate
 from blueprint.checker.guarantees import Guarantee, guarantees_of, symmetry_error
 from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.checker.state import Note, State
+from blueprint.compiling import compiling
 from blueprint.frontend.diagnostics import Diagnostic, Span, SpecError
 from blueprint.frontend.spec.model import SpecLike
 from blueprint.ir import ops
@@ -39,7 +40,8 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        return sum(x.op.module.size for x in self.program.values if isinstance(x.op, ops.Submodule))
+        layers = (x.op for x in self.program.values if isinstance(x.op, ops.Submodule))
+        return sum({op.path: op.module.size for op in layers}.values())
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _model(state: State, program: Program, findings: Sequence[Finding]) -> Model
     residues = Residues(program)
     guarantees = guarantees_of(program, state.domain.claims, findings, residues)
     spans = {x.origin.span for x in live if x.origin} if state.notes else set()
-    notes = [note for note in state.notes if note.span in spans]
+    notes = [note for note in state.notes if note.term in spans]
     return Model(state.signature, program, guarantees, state.faults.all, notes, residues)
 
 
@@ -91,8 +93,9 @@ def _proved(state: State, program: Program) -> Model | None:
 def analyse(spec: SpecLike, params: Overrides = None) -> Analysis:
     """It reports what is wrong with a spec, and never raises `SpecError`."""
     try:
-        state, program = elaborate(read_signature(spec, params))
-        model = _proved(state, program)
+        with compiling():
+            state, program = elaborate(read_signature(spec, params))
+            model = _proved(state, program)
     except SpecError as error:
         return Analysis(error.diagnostics)
     return Analysis(state.faults.all, model, state.terms, state.uses)

@@ -5,50 +5,71 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from blueprint.checker.faults import AlreadyReported
-from blueprint.checker.neighbors import without_loops
+from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.signature import Signature
-from blueprint.checker.stand_ins import names_in_data
+from blueprint.checker.stand_ins import names_in_data, store_of
 from blueprint.checker.state import Note, State
 from blueprint.domains.base import Domain
-from blueprint.domains.layout import argument
+from blueprint.domains.layout import argument, further_arguments, further_nodes, has_given_sets
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build, ops
-from blueprint.ir.declarations import Argument, Field
+from blueprint.ir.declarations import OWN, PAIRS, Argument, Field
 from blueprint.ir.graph import Originating, Value
 from blueprint.ir.origins import Origin
+from blueprint.library.table import where_it_lies
 
 _BATCHING = 'in a Data, store {0} as {0}_index: a Batch shifts only names with "index" in them'
 
 
-def _site(domain: Domain, field: Field) -> Value:
-    layout = domain.layout
+def _site(state: State, field: Field) -> Value:
+    domain, layout = state.domain, state.domain.layout
     listed = {name: x for name, x in layout.edge_sets.items() if isinstance(x.op, ops.GivenEdges)}
-    sites = {"node": layout.nodes, "sample": layout.samples} | listed
+    sites = {OWN: layout.nodes, "sample": layout.samples} | listed
+    if field.per in domain.sets:
+        return state.node_set(field.per, state.level)
     if field.per == "edges" and "edges" not in listed:
-        raise Refusal(f"on a {domain.name} the caller lists no edges, so nothing is `per edge`")
+        advice = "an output can be `per pair`, a table of receivers by senders"
+        message = f"on a {domain.name} the caller lists no edges, so nothing is `per edge`"
+        raise Refusal(message, advice)
     if field.per not in sites:
+        known = [*sites, *domain.sets]
         spelling = "sample" if field.per in ("graph", "set", "batch") else field.per
-        advice = suggest(spelling, sites, f"it can be per {', '.join(sites)}")
+        advice = suggest(spelling, known, f"it can be per {', '.join(known)}")
         raise Refusal(f"unknown site `{field.per}`", advice, "name")
     return sites[field.per]
 
 
+def _listed_edges(state: State, field: Field) -> Value:
+    if field.name in (OWN, "sample", "edge", *state.domain.sets):
+        raise Refusal(f"an edge set can't be called `{field.name}`", kind="name")
+    source, target = (state.node_set(name, state.level) for name in field.ends)
+    if "index" not in field.name and not has_given_sets(state.domain.sets):
+        state.notes[Note(field.span, _BATCHING.format(field.name), field.span)] = None
+    if source is target:
+        return ops.GivenEdges(field.name)(argument(field.name), source)
+    return ops.GivenBetween(field.name)(argument(field.name), source, target)
+
+
+def _input(state: State, field: Field) -> Value:
+    site = _site(state, field)
+    if isinstance(site.op, ops.Union):
+        advice = "declare an input for each part, and `join` them"
+        raise Refusal(f"`{field.per}` is a union, which has no tensor of its own", advice)
+    return state.domain.layout.read(field, state.domain.declared_type(field), site)
+
+
 def read_inputs(state: State) -> None:
-    domain, layout = state.domain, state.domain.layout
-    for field in sorted(state.signature.inputs, key=lambda field: field.kind != "edges"):
+    layout, inputs = state.domain.layout, state.signature.inputs
+    for name, declared in state.domain.sets.items():
+        if not declared.parts:
+            layout.node_sets[name] = further_nodes(declared, inputs, layout.samples)
+    for field in sorted(inputs, key=lambda field: field.kind != "edges"):
         value = None
         with state.faults.caught(field.span), Originating(Origin(field.span, field.name, 0)):
-            if field.kind != "edges":
-                value = layout.read(
-                    field, domain.type_of(field.kind, field.count), _site(domain, field)
-                )
-            elif field.name in ("node", "sample", "edge"):
-                raise Refusal(f"an edge set can't be called `{field.name}`", kind="name")
+            if field.kind == "edges":
+                value = layout.edge_sets[field.name] = _listed_edges(state, field)
             else:
-                value = ops.GivenEdges(field.name)(argument(field.name), layout.nodes)
-                layout.edge_sets[field.name] = value
-                if "index" not in field.name:
-                    state.notes[Note(field.span, _BATCHING.format(field.name))] = None
+                value = _input(state, field)
         if field.kind != "edges":
             state.level.fields[field.name] = value
         state.define(field.name, state.document.key_span(("inputs", field.name)), value)
@@ -56,9 +77,10 @@ def read_inputs(state: State) -> None:
 
 def _check_type(domain: Domain, field: Field, x: Value) -> None:
     """Parity, and position against vector, matter only under a claim: `proofs` judge those."""
-    wanted = domain.type_of(field.kind, field.count)
+    wanted = domain.declared_type(field)
     domain.check_output(field, x)
-    if (x.rep.plain, x.categories, x.width) != (wanted.rep.plain, wanted.categories, wanted.width):
+    found = (x.rep.plain, x.categories, x.tensor.columns, x.width)
+    if found != (wanted.rep.plain, wanted.categories, wanted.columns, wanted.width):
         advice = f"declare it as {x.tensor}"
         if x.rep.plain == wanted.rep.plain and not (x.categories or wanted.categories):
             advice += f", or end with linear({field.name}, {wanted.width})"
@@ -67,8 +89,46 @@ def _check_type(domain: Domain, field: Field, x: Value) -> None:
         raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)
 
 
+def _as_table(field: Field, x: Value) -> Value:
+    if x.site is None or x.place != "edge":
+        advice = "assign it from a value on edges, such as `alpha`"
+        raise Refusal(f"`{field.name}` is {where_it_lies(x)}, but is declared per pair", advice)
+    ends = (x.site.relation.source.node_set.name, x.site.relation.target.node_set.name)
+    if ends != field.ends:
+        advice = f"declare it per pair({', '.join(ends)})"
+        raise Refusal(f"`{field.name}` is on edges from {ends[0]} to {ends[1]}", advice)
+    return x
+
+
+def _on_declared_site(state: State, field: Field, x: Value) -> Value:
+    site = _site(state, field)
+    is_on_other_set = x.place == "node" and field.per in state.domain.sets
+    if x.site is None or (is_on_other_set and build.suits_any_set(x)):
+        x = build.to_site(x, site)
+    if x.place == "edge" and site.is_edge_set:
+        x = Neighborhood(site).adopt("", x)
+    declared = "edge" if site.is_edge_set else field.per
+    if x.site_name != declared:
+        advice = f"declare it per {x.site_name}"
+        if x.place == "node" and field.per == "sample":
+            advice = "add a layer such as `- pool: mean`, or leave out `per sample`"
+        elif x.place == "edge" and field.per != "sample":
+            advice = f"aggregate it, as in sum(...), or {advice}"
+        message = f"`{field.name}` is per {x.site_name}, but is declared per {declared}"
+        raise Refusal(message, advice)
+    if x.place == "edge" and x.site is not site:
+        raise Refusal(
+            f"`{field.name}` is not on the edge set `{field.per}`",
+            "an output per edge must be computed under `neighbors` that the caller lists; "
+            "for any other, declare it `per pair`",
+        )
+    return x
+
+
 def _output(state: State, field: Field) -> Value:
-    fields, site = state.level.fields, _site(state.domain, field)
+    fields = state.level.fields
+    if field.per != PAIRS:
+        _site(state, field)
     if field.name not in fields and not state.lost:
         advice = suggest(field.name, fields, f"the fields at the end are {', '.join(fields)}")
         raise Refusal(f"no layer leaves a field `{field.name}`", advice, "name")
@@ -77,22 +137,8 @@ def _output(state: State, field: Field) -> Value:
         raise AlreadyReported
     state.read_by_refused.append(x)
     _check_type(state.domain, field, x)
-    x = without_loops(x) if x.site else build.to_site(x, site)
-    place = field.per if field.per in ("node", "sample") else "edge"
-    if x.place != place:
-        advice = f"declare it per {x.place}"
-        if x.place == "node" and field.per == "sample":
-            advice = "add a layer such as `- pool: mean`, or leave out `per sample`"
-        elif x.place == "edge" and field.per == "node":
-            advice = f"aggregate it, as in sum(...), or {advice}"
-        message = f"`{field.name}` is per {x.place}, but is declared per {place}"
-        raise Refusal(message, advice)
-    if x.place == "edge" and x.site is not site:
-        raise Refusal(
-            f"`{field.name}` is not on the edge set `{field.per}`",
-            "an output per edge must be computed under `neighbors` that the caller lists",
-        )
-    return state.domain.layout.write(field, state.domain.type_of(field.kind, field.count), x)
+    x = _as_table(field, x) if field.per == PAIRS else _on_declared_site(state, field, x)
+    return state.domain.layout.write(field, state.domain.declared_type(field), x)
 
 
 def write_outputs(state: State) -> dict[str, Value]:
@@ -107,16 +153,21 @@ def write_outputs(state: State) -> dict[str, Value]:
 
 def arguments(signature: Signature, used: Iterable[str] | None = None) -> tuple[Argument, ...]:
     """The parameters of `forward`, in order. `used` names those that an output depends on."""
-    inputs = signature.inputs
-    on_nodes = [x for x in inputs if x.per == "node" and x.kind != "edges"]
+    inputs, domain = signature.inputs, signature.domain
+    on_nodes = [x for x in inputs if x.per in (OWN, *domain.sets) and x.kind != "edges"]
 
     def declared(field: Field) -> Argument:
-        return Argument(field.name, in_data=names_in_data(signature, field), field=field)
+        in_data, store = names_in_data(signature, field), store_of(signature, field)
+        return Argument(field.name, in_data=in_data, field=field, store=store)
 
     names = None if used is None else set(used)
     structure = [
+        *domain.structure,
+        *(y for x in domain.sets.values() for y in further_arguments(x)),
+    ]
+    structure = [
         x
-        for x in signature.domain.structure
+        for x in structure
         if not x.only_if_used or (not x.optional if names is None else x.name in names)
     ]
     return (

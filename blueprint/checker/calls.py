@@ -8,31 +8,51 @@ from typing import Any
 
 from blueprint.checker import hints
 from blueprint.checker.faults import placed
-from blueprint.checker.names import check_weights_name
+from blueprint.checker.frames import Passed
+from blueprint.checker.names import weights_path
 from blueprint.checker.state import Note
 from blueprint.checker.surroundings import Surroundings
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
-from blueprint.frontend.diagnostics import Refusal, Span, suggest
+from blueprint.frontend.diagnostics import Refusal, Span, in_checked_file, suggest
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
-from blueprint.groups.representations import Generator, Rep
-from blueprint.ir.declarations import Claim, Module, ModulePath
+from blueprint.groups.representations import SCALAR, Generator, Rep
+from blueprint.ir import ops
+from blueprint.ir.declarations import Claim, Module, ModulePath, Supplied, dotted
 from blueprint.ir.graph import Tensor, Value
+from blueprint.ir.ops.base import numeric
+from blueprint.ir.origins import definition_calls
 from blueprint.library import FUNCTIONS
-from blueprint.library.table import Function, Table
+from blueprint.library.table import Call, Function, Table
+
+_LONGEST_FORMULA = 200
 
 
-def find_function(domain: Domain, name: str) -> Function:
+def find_function(domain: Domain, name: str, defined: Iterable[str] = ()) -> Function:
+    """A built-in function. `defined` names the user's own, for the advice."""
     if function := domain.functions.get(name) or FUNCTIONS.get(name):
         return function
-    if name in hints.FUNCTIONS:
-        raise Refusal(f"unknown function `{name}`", hints.FUNCTIONS[name], "name")
-    known = [*FUNCTIONS, *domain.functions]
+    if advice := hints.FUNCTIONS.get(name) or hints.library_with(name):
+        raise Refusal(f"unknown function `{name}`", advice, "name")
+    known = [*defined, *FUNCTIONS, *domain.functions]
     spelling = hints.SPELLINGS.get(name, name)
     if spelling not in known and (refusal := _in_other_domains(domain, "functions", spelling)):
         raise refusal
     advice = hints.suggest_function(name, known, "docs/functions.md lists those that exist")
     raise Refusal(f"unknown function `{name}`", advice, "name")
+
+
+def supplied_function(supplied: Supplied) -> Function:
+    def lower(call: Call, x: Value) -> Value:
+        if numeric(x).rep != SCALAR or x.width != supplied.inputs:
+            advice = "take invariants first, with norm or dot" if x.rep != SCALAR else ""
+            raise Refusal(
+                f"{supplied.name} takes scalar({supplied.inputs}), not {x.tensor}", advice
+            )
+        module = ops.Submodule(Module("", (), 0), (supplied.name,))()
+        return ops.CallSupplied(supplied.name, supplied.outputs)(x, module)
+
+    return Function(supplied.name, "supplied", lower)
 
 
 def _in_other_domains(domain: Domain, table: str, name: str) -> Refusal | None:
@@ -50,18 +70,24 @@ def unknown(domain: Domain, table: str, what: str, name: str, known: list[str]) 
     return Refusal(f"unknown {what} `{name}`", suggest(name, known, listed), "name")
 
 
+def without_name(expr: Apply) -> tuple[Apply, ModulePath]:
+    """The call without its `name=`, and the keys that this gives."""
+    names = [value for key, value in expr.keywords if key.name == "name"]
+    if not names:
+        return expr, ()
+    with placed(names[-1].span):
+        if len(names) > 1 or not isinstance(names[0], Name):
+            advice = 'write name=encoder, or with dots name="layer1.0.conv1"'
+            raise Refusal("`name` takes one plain name", advice)
+        chosen = weights_path(names[0].name)
+    return replace(expr, keywords=tuple(kw for kw in expr.keywords if kw[0].name != "name")), chosen
+
+
 def run(
     scope: Surroundings, function: Function, expr: Apply, *given: Value, part: ModulePath = ()
 ) -> Any:
     """Binds the arguments and lowers the call."""
-    names = [value for key, value in expr.keywords if key.name == "name" and function.learned]
-    chosen = None
-    if names:
-        with placed(names[-1].span):
-            if len(names) > 1 or not isinstance(names[0], Name):
-                raise Refusal("`name` takes one plain name", "write name=encoder, say")
-            chosen = check_weights_name(names[0].name)
-        expr = replace(expr, keywords=tuple(kw for kw in expr.keywords if kw[0].name != "name"))
+    expr, chosen = without_name(expr) if function.learned else (expr, ())
     args, keywords = scope.bind(function.parameters, expr, given)
     call = CallSite(scope, function.name, expr.function.span, expr, len(given), chosen, part)
     return function.lower(call, *args, **keywords)
@@ -90,7 +116,7 @@ class CallSite:
     span: Span
     expr: Apply | None = None
     implied: int = 0  # how many arguments come before the written ones
-    chosen: str | None = None
+    chosen: ModulePath = ()
     parts: ModulePath = ()
     applied: int = 0
 
@@ -122,15 +148,39 @@ class CallSite:
     def site(self, value: Value) -> Value:
         return self.scope.state.site(value)
 
+    def node_set(self, name: str) -> Value:
+        return self.scope.state.node_set(name, self.scope.level)
+
+    def under(self, edges: Value, formula: Expr) -> Value:
+        return self.scope.under(edges, formula)
+
+    def resolved(self, expr: Expr) -> tuple[CallSite, Expr]:
+        passed = self.scope.argument(expr)
+        if isinstance(passed, Passed):
+            return replace(self, scope=passed.scope), passed.expr
+        return self, expr
+
+    def path(self) -> ModulePath:
+        """The start of the keys of the call's weights."""
+        scope, frame = self.scope, self.scope.frame
+        path = (*frame.prefix, *self.chosen)
+        if not self.chosen:
+            path += (frame.numbering.name(self.name, (scope.reading, self.span.start)),)
+            text = self.expr.span.text[:_LONGEST_FORMULA] if self.expr else ""
+            scope.state.weights.unnamed.setdefault(path, text)
+        return (*path, *scope.rounds, *self.parts)
+
     def module(self, module: Module) -> Value:
-        weights, place = self.scope.state.weights, (self.scope.reading, self.span.start)
-        name = self.chosen or weights.automatic_name(
-            self.name, place, self.expr.span if self.expr else None
-        )
-        path = (name, *self.scope.rounds, *self.parts)
-        if first := weights.other_use(path, self.span):
-            self.note(f"shares the weights `{name}` with the call on line {first.line}")
-        return weights.module(path, module)
+        state, path = self.scope.state, self.path()
+        calls = (*definition_calls(self.scope.calls), self.span)
+        if parting := state.weights.other_use(path, calls):
+            first, own = parting
+            if own.source is state.document.source:
+                name = dotted(self.chosen) if own == self.span else path[0]
+                text = f"shares the weights `{name}` with the call on line {first.line}"
+                caller = own.text.partition("(")[0]
+                state.notes[Note(own, f"{caller} {text}", self.span)] = None
+        return state.weights.module(path, module)
 
     def part(self, number: int) -> CallSite:
         return replace(self, parts=(*self.parts, number))
@@ -143,30 +193,27 @@ class CallSite:
         expr = as_call(function)
         if expr is None:
             raise Refusal("a function is needed here", "write act=gelu, say", span=function.span)
-        name = self.scope.word(expr.function)
         self.applied += 1
-        with self.scope.origin(expr.function.span, name):
-            found = find_function(self.domain, name)
-            if not found.parameters or found.parameters[0].kind != "Value":
-                raise Refusal(f"{name} can't be applied to a value", "write act=gelu, say")
-            return run(self.scope, found, expr, x, part=(self.applied - 1,))
+        with self.scope.origin(expr.function.span, self.scope.word(expr.function)):
+            return self.scope.apply(expr, x, part=(self.applied - 1,))
 
     def constant(self, expr: Expr) -> float | bool | str:
-        return self.scope.constant(expr)
+        constant = self.scope.constant(expr)
+        return self.scope.number(expr) if isinstance(constant, tuple) else constant
 
     def type(self, expr: Expr) -> Tensor:
-        call = as_call(expr)
-        name = call.function.name if call else ""
-        is_count = name in self.scope.params or (isinstance(expr, Apply) and name in FUNCTIONS)
-        if call is None or is_count:
-            return Tensor(None, self.scope.count(expr))
-        return self.scope.type(expr)
+        is_unknown = isinstance(expr, Name) and self.scope.is_word(expr.name)
+        is_unknown = is_unknown and expr.span.text not in self.scope.params
+        if self.scope.is_type(expr) or is_unknown:
+            return self.scope.type(expr)
+        return Tensor(None, self.scope.count(expr))
 
     def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
         return self.scope.aggregate(self, how, x, n)
 
     def note(self, form: str) -> None:
-        self.scope.state.notes[Note(self.span, f"{self.name} {form}")] = None
+        place = in_checked_file(self.span, definition_calls(self.scope.calls))
+        self.scope.state.notes[Note(place, f"{self.name} {form}", self.span)] = None
 
     def warn(self, message: str, help: str) -> None:
         self.scope.warn(self.span, message, help)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from blueprint.checker.boundary import arguments, read_inputs, write_outputs
+from blueprint.checker.definitions import expand
 from blueprint.checker.faults import Faults
 from blueprint.checker.layers import run_layers
 from blueprint.checker.signature import Signature
@@ -27,9 +28,9 @@ def _enter(signature: Signature) -> None:
 def elaborate(signature: Signature) -> tuple[State, Program]:
     """What was refused is in the state's faults. Raises `SpecError` only if it can't go on."""
     _enter(signature)
-    state = State(signature)
+    state = State(signature, expand)
     read_inputs(state)
-    run_layers(state, signature.spec.layers or ())
+    run_layers(state, state.frame, signature.spec.layers or ())
     outputs = write_outputs(state)
     # A model is called in the same way whichever branches its flags choose.
     reached = walk([*outputs.values(), *state.switched_off])
@@ -45,4 +46,5 @@ def elaborate(signature: Signature) -> tuple[State, Program]:
         state.weights.modules,
         state.weights.unnamed,
         state.weights.switched_off(),
+        supplied=signature.supplied,
     )

@@ -20,13 +20,14 @@ from blueprint.ir.origins import Origin
 from blueprint.library import FUNCTIONS
 from blueprint.library.table import Parameter, usage
 
-Constant = float | bool | str
+Constant = float | bool | str | tuple[float, ...]
 
 _OPERATORS = {
     **{"+": pw.ADD, "-": pw.SUB, "*": pw.MUL, "/": pw.DIV, "//": pw.FLOOR_DIV, "**": pw.POW},
     **{"<": pw.LT, "<=": pw.LE, ">": pw.GT, ">=": pw.GE, "==": pw.EQ, "!=": pw.NE},
 }
-_FLAGS = {"true": True, "false": False, "True": True, "False": False, "TRUE": True, "FALSE": False}
+FLAGS = {"true": True, "false": False, "True": True, "False": False, "TRUE": True, "FALSE": False}
+_WHERE = FUNCTIONS["where"].parameters
 _WITH_TWO_ARGUMENTS = {"max": "maximum(a, b)", "min": "minimum(a, b)", "sum": "a + b"}
 
 
@@ -70,11 +71,13 @@ class Evaluator:
         return [*self.params, "pi"]
 
     def look_up(self, name: str) -> Value:
-        if name in self.params or name in _FLAGS:
+        if name in self.params or name in FLAGS:
             constant = self._constant_called(name)
             if isinstance(constant, str):
                 advice = suggest(constant, self.params)
                 raise Refusal(f"`{name}` is the word `{constant}`, not a number", advice)
+            if isinstance(constant, tuple):
+                return build.numbers(constant)
             return build.literal(int(constant) if isinstance(constant, bool) else constant)
         if name == "pi":
             return build.literal(math.pi)
@@ -104,6 +107,11 @@ class Evaluator:
 
     def _slice(self, expr: Slice) -> Value:
         x = self.value(expr.operand)
+        if expr.single and expr.start and (label := self.label(expr.start)):
+            with self.origin(expr.span, "the index", [expr.operand]):
+                if label.categories > x.width:
+                    raise Refusal(f"{x.tensor} has too few channels for {label.tensor}")
+                return build.select(x, label)
         ends = [0 if expr.start is None else self.integer(expr.start)]
         ends += [x.width if expr.stop is None else self.integer(expr.stop)]
         start, stop = (end + x.width if end < 0 else end for end in ends)
@@ -112,13 +120,19 @@ class Evaluator:
             if not 0 <= start < stop <= x.width:
                 advice = f"its channels are [0:{x.width}], and a slice takes at least one"
                 raise Refusal(f"this slice is not within {x.tensor}", advice)
+            if x.tensor.columns and stop == start + 1:
+                return ops.Column(start)(x)
             return build.channels(x, start, stop)
+
+    def label(self, expr: Expr) -> Value | None:
+        """The category that an index is, if it is no constant."""
+        return None
 
     def named_constant(self, name: Name) -> Constant:
         return self._constant_called(name.name)
 
     def _constant_called(self, name: str) -> Constant:
-        constant = self.params[name] if name in self.params else _FLAGS[name]
+        constant = self.params[name] if name in self.params else FLAGS[name]
         if constant is None:
             raise AlreadyReported
         return constant
@@ -128,7 +142,7 @@ class Evaluator:
         return name != "pi"
 
     def constant(self, expr: Expr) -> Constant:
-        if isinstance(expr, Name) and (expr.name in self.params or expr.name in _FLAGS):
+        if isinstance(expr, Name) and (expr.name in self.params or expr.name in FLAGS):
             return self.named_constant(expr)
         if isinstance(expr, Name) and self.is_word(expr.name):
             return expr.name
@@ -145,6 +159,9 @@ class Evaluator:
             raise Refusal(f"`{constant}` is not a known number", advice, "name", expr.span)
         if isinstance(constant, bool):
             raise Refusal("a number is needed here, not a flag", span=expr.span)
+        if isinstance(constant, tuple):
+            advice = f"pick an entry: {expr.span.text}[0]"
+            raise Refusal("a number is needed here, not a list", advice, span=expr.span)
         return constant
 
     def integer(self, expr: Expr) -> int:
@@ -160,6 +177,14 @@ class Evaluator:
             raise Refusal(f"this must be 1 or more, but is {count}", span=expr.span)
         if count > limits.WIDTH:
             raise Refusal(f"a count may be at most {limits.WIDTH:,}", "", "limit", expr.span)
+        return count
+
+    def rounds_of(self, expr: Expr) -> int:
+        """For `repeat`, a flag counts as 0 or 1."""
+        constant = self.constant(expr)
+        count = int(constant) if isinstance(constant, bool) else self.integer(expr)
+        if count < 0:
+            raise Refusal(f"`repeat` must be 0 or more, but is {count}")
         return count
 
     def flag(self, expr: Expr) -> bool:
@@ -236,7 +261,7 @@ class Evaluator:
                 parameter = taken[0] if lacks_field and taken[0].kind == "Value" else parameter
                 raise Refusal(f"{name} is missing its argument `{parameter.name}`", form())
         written = zip(taken[len(given) :], expr.args, strict=False)
-        if self.word(expr.function) == "where" and not given:
+        if parameters is _WHERE and not given:
             formulas = {parameter.name: arg for parameter, arg in written}
             return self._choice(formulas | {key.name: x for key, x in expr.keywords}), {}
         args = [*given, *(self.convert(parameter.kind, arg) for parameter, arg in written)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span, SpecError
 
@@ -16,22 +16,28 @@ class AlreadyReported(Exception):
 class Faults:
     def __init__(self) -> None:
         self._found: dict[object, Diagnostic] = {}
+        self.calls: tuple[Span, ...] = ()  # of the definitions that are being expanded
+        self.refusals = 0  # repeated ones too
 
     def add(self, diagnostic: Diagnostic) -> None:
+        if self.calls:
+            diagnostic = replace(diagnostic, calls=self.calls)
+        self.refusals += diagnostic.severity == "error"
         # A repeated layer would say the same thing in every round.
-        key = (diagnostic.severity, diagnostic.kind, diagnostic.symmetry, diagnostic.span.start)
+        places = (diagnostic.place.start, diagnostic.span.start)
+        key = (diagnostic.severity, diagnostic.kind, diagnostic.symmetry, places)
         self._found.setdefault(key, diagnostic)
 
     @property
     def all(self) -> list[Diagnostic]:
-        return sorted(self._found.values(), key=lambda d: (d.severity != "error", d.span.start))
+        return sorted(self._found.values(), key=lambda d: (d.severity != "error", d.place.start))
 
     @property
     def errors(self) -> list[Diagnostic]:
         return [diagnostic for diagnostic in self.all if diagnostic.severity == "error"]
 
     def stop_on_errors(self) -> None:
-        if self.errors:
+        if self.refusals:
             raise SpecError(self.all)
 
     def caught(self, span: Span) -> Catching:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from blueprint.frontend.diagnostics import Diagnostic
 from blueprint.ir.declarations import Claim
+from blueprint.ir.origins import definition_calls
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break, Condition, Finding
 from blueprint.proofs.residues import Residues, near_cancellations
@@ -37,7 +38,10 @@ def symmetry_error(found: Break) -> Diagnostic:
     origin = found.value.origin
     span, what = (origin.span, origin.what) if origin else (found.claim.span, "the model")
     message = f"{what if what[0].isalpha() else f'`{what}`'} breaks {found.claim}"
-    return Diagnostic("symmetry", message, span, found.reason, found.help, str(found.claim))
+    calls = definition_calls(origin.calls) if origin else ()
+    return Diagnostic(
+        "symmetry", message, span, found.reason, found.help, str(found.claim), calls=calls
+    )
 
 
 def _guarantee(claim: Claim, findings: Sequence[Finding], ties: Sequence[str]) -> Guarantee:

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 from blueprint.frontend.diagnostics import suggest
+from blueprint.resources import shipped_libraries
 
 SPELLINGS = {
     "cat": "concat",
@@ -33,7 +34,6 @@ FUNCTIONS = {
     "sign": "write (x > 0) - (x < 0)",
     "dist": "write norm(a - b)",
     "var": "write std(x) ** 2",
-    "rms_norm": "write x * inv_sqrt(dot(x, x) / width + 1e-6) * param(width, init=1)",
     "cumsum": "on a sequence, write sum(x_j) under `neighbors: past`",
     "upsample": "it is a layer: `- unpool: h`",
     "softmin": "write softmax(-x)",
@@ -46,15 +46,15 @@ FUNCTIONS = {
     **dict.fromkeys(("scatter", "scatter_add", "scatter_mean"), _AGGREGATE),
     **dict.fromkeys(
         ("GCNConv", "GATConv", "GATv2Conv", "SAGEConv", "GINConv"),
-        "a layer is written out as its message: `blueprint new` lists templates",
+        "`use: graph` gives gcn, gat, gatv2, sage and gin",
     ),
 }
 
 # Functions of other libraries that are within a slip of the finger of a different one here.
 _LOOKALIKES = frozenset(
-    """acos asin atan cosh coth cot sinh sinc tan atanh cbrt exp2 log2 logit celu glu prelu rrelu
+    """acosh asin atan cosh coth cot sinh sinc tan atanh cbrt exp2 log2 logit celu glu prelu rrelu
     selu geglu mish ceil fmax fmin sem cov det normal rms prod sub mul div mod sort rank arange
-    cos_sim rnn hard_sigmoid hardsigmoid logsigmoid log_sigmoid""".split()  # noqa: SIM905
+    cos_sim rnn hard_sigmoid hardsigmoid logsigmoid log_sigmoid graph_norm""".split()  # noqa: SIM905
 )
 
 KEYWORDS = {
@@ -63,6 +63,14 @@ KEYWORDS = {
     "padding": "the grid keeps its size, and its `boundary` says what lies beyond",
     "kernel_size": "write size=",
 }
+
+
+def library_with(name: str) -> str:
+    """A help line, if a shipped library defines this function."""
+    for library, path in shipped_libraries().items():
+        if f"\n  {name}(" in path.read_text("utf-8"):
+            return f"it is in a library: add `use: {library}`"
+    return ""
 
 
 def _is_typo(word: str, meant: str) -> bool:
@@ -74,7 +82,7 @@ def _is_typo(word: str, meant: str) -> bool:
 
 
 def suggest_function(name: str, known: Iterable[str], otherwise: str) -> str:
-    """A help line that names a function only for a typo: `median` is no way to spell `mean`."""
+    """A help line that names a function only for a typo: `mode` is no way to spell `max`."""
     if name.lower() in _LOOKALIKES or name.lower() in FUNCTIONS:
         return FUNCTIONS.get(name.lower(), otherwise)
     name = SPELLINGS.get(name.lower(), name)[:100]

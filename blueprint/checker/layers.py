@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from blueprint import limits
 from blueprint.checker.evaluator import Evaluator
+from blueprint.checker.frames import Frame
 from blueprint.checker.messages import run_messages
 from blueprint.checker.pooling import PoolScope, run_pool, run_unpool
 from blueprint.checker.recurrence import StepScope, run_recurrence
@@ -14,8 +15,7 @@ from blueprint.checker.scope import Scope
 from blueprint.checker.state import State
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.spec import Layer
-from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.parser import parse_formula
+from blueprint.frontend.spec.reader import Document, KeyPath
 from blueprint.ir.origins import Call
 from blueprint.ir.program import Stage
 
@@ -55,11 +55,11 @@ def _is_recurrent(layer: Layer) -> bool:
     return (layer.neighbors or "").strip() == "previous"
 
 
-def _check_keys(state: State, layer: Layer, path: KeyPath) -> None:
+def _check_keys(state: State, document: Document, layer: Layer, path: KeyPath) -> None:
     keys = [key for key in Layer.model_fields if getattr(layer, key) is not None]
     leader = next((key for key in _GOES_WITH if key in keys), None)
-    for key in state.document.data_at(path):
-        with state.faults.caught(state.document.key_span((*path, key))):
+    for key in document.data_at(path):
+        with state.faults.caught(document.key_span((*path, key))):
             if getattr(layer, key) in (None, [], {}):
                 raise Refusal(f"`{key}` is empty", "indent what belongs to it further", "schema")
             if key in _NEEDS and _NEEDS[key] not in keys:
@@ -72,54 +72,55 @@ def _check_keys(state: State, layer: Layer, path: KeyPath) -> None:
                 raise Refusal(f"`{key}` can't share a layer with `{leader}`", advice, "schema")
 
 
-def _plan(state: State, layers: Sequence[Layer], path: KeyPath) -> list[_Block]:
-    blocks, total = [], 0
-    constants, values = Evaluator(state.signature.params), state.document.values
+def _plan(state: State, frame: Frame, layers: Sequence[Layer], path: KeyPath) -> list[_Block]:
+    blocks, total = [], state.layers
+    constants, file, document = Evaluator(frame.params), frame.file, frame.file.document
     for number, layer in enumerate(layers):
         here = (*path, "layers", number)
-        _check_keys(state, layer, here)
-        inner = _plan(state, layer.layers or (), here)
+        _check_keys(state, document, layer, here)
+        inner = _plan(state, frame, layer.layers or (), here)
         repeat, shared = None, False
-        with state.faults.caught(state.document.span((*here, "repeat"))):
+        with state.faults.caught(document.span((*here, "repeat"))):
             if layer.repeat is not None:
-                repeat = constants.integer(parse_formula(values[*here, "repeat"]))
-                if repeat < 0:
-                    raise Refusal(f"`repeat` must be 0 or more, but is {repeat}")
+                repeat = constants.rounds_of(file.parsed((*here, "repeat")))
             if layer.shared is not None:
-                shared = constants.flag(parse_formula(values[*here, "shared"]))
+                shared = constants.flag(file.parsed((*here, "shared")))
             size = max(1, sum(block.size for block in inner)) * (1 if repeat is None else repeat)
             total += size
             if total > limits.UNROLLED_LAYERS:
                 message = f"a model may have {limits.UNROLLED_LAYERS:,} layers, once unrolled"
                 raise Refusal(f"{message}, and this makes {total:,}", kind="limit")
-            formulas = () if inner else tuple(_formulas(state, here, state.document.data_at(here)))
+            formulas = () if inner else tuple(_formulas(document, here, document.data_at(here)))
             blocks.append(_Block(layer, here, repeat, shared, inner, size, formulas))
     return blocks
 
 
 def _formulas(
-    state: State, path: KeyPath, data: object, prefix: str = ""
+    document: Document, path: KeyPath, data: object, prefix: str = ""
 ) -> Iterator[tuple[str, str]]:
     if isinstance(data, dict):
         for key, item in data.items():
             if prefix or key not in ("repeat", "shared"):
                 label = f"{prefix} {key}".lstrip()
-                yield from _formulas(state, (*path, key), item, label)
+                yield from _formulas(document, (*path, key), item, label)
     elif isinstance(data, list) and path[-1] in ("aggregate", "unpool"):
         yield prefix, f"[{', '.join(map(str, data))}]"
     elif isinstance(data, list):
         for number, item in enumerate(data):
-            yield from _formulas(state, (*path, number), item, prefix)
-    elif path in state.document.values:
-        yield prefix, " ".join(state.document.values[path].value.split())
+            yield from _formulas(document, (*path, number), item, prefix)
+    elif path in document.values:
+        yield prefix, " ".join(document.values[path].value.split())
 
 
-def _run_layer(state: State, block: _Block, rounds: Rounds, numbers: tuple[int, ...]) -> None:
+def _run_layer(
+    state: State, frame: Frame, block: _Block, rounds: Rounds, numbers: tuple[int, ...]
+) -> None:
     """`numbers` are the rounds that have weights of their own."""
     layer = block.layer
     scope: Scope | None = None
-    place = (state, layer, block.path, numbers, tuple(call for call, _ in rounds))
-    span = state.document.span(block.path)
+    calls = (*frame.calls, *(call for call, _ in rounds))
+    place = (state, frame, layer, block.path, numbers, calls)
+    span = frame.file.document.span(block.path)
     with state.faults.caught(span):
         if layer.pool is not None:
             run_pool(scope := PoolScope(*place))
@@ -129,27 +130,32 @@ def _run_layer(state: State, block: _Block, rounds: Rounds, numbers: tuple[int, 
             run_recurrence(scope := StepScope(*place))
         else:
             run_messages(scope := Scope(*place))
-    assigned = scope.assigned if scope else {}
-    state.stages.append(Stage(block.name, rounds, span, block.formulas, assigned))
+    # A definition's layers are part of the layer that calls it.
+    if not frame.definitions:
+        assigned = scope.assigned if scope else {}
+        state.stages.append(Stage(block.name, rounds, span, block.formulas, assigned))
 
 
-def _run(state: State, blocks: Sequence[_Block], rounds: Rounds, numbers: tuple[int, ...]) -> None:
+def _run(
+    state: State, frame: Frame, blocks: Sequence[_Block], rounds: Rounds, numbers: tuple[int, ...]
+) -> None:
     for block in blocks:
         for number in range(1 if block.repeat is None else block.repeat):
             inner_rounds, inner_numbers = rounds, numbers
             if block.repeat is not None:
-                call = Call(state.document.span(block.path), number)
+                call = Call(frame.file.document.span(block.path), number)
                 inner_rounds = (*rounds, (call, block.repeat))
                 inner_numbers = numbers if block.shared else (*numbers, number)
             if block.layer.layers is not None:
-                _run(state, block.blocks, inner_rounds, inner_numbers)
+                _run(state, frame, block.blocks, inner_rounds, inner_numbers)
             else:
-                _run_layer(state, block, inner_rounds, inner_numbers)
+                _run_layer(state, frame, block, inner_rounds, inner_numbers)
 
 
-def run_layers(state: State, layers: Sequence[Layer]) -> None:
-    known = len(state.faults.errors)
-    blocks = _plan(state, layers, ())
-    if len(state.faults.errors) > known:
+def run_layers(state: State, frame: Frame, layers: Sequence[Layer], path: KeyPath = ()) -> None:
+    known = state.faults.refusals
+    blocks = _plan(state, frame, layers, path)
+    if state.faults.refusals > known:
         state.faults.stop_on_errors()
-    _run(state, blocks, (), ())
+    state.layers += sum(block.size for block in blocks)
+    _run(state, frame, blocks, (), ())

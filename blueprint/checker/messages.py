@@ -20,7 +20,7 @@ from blueprint.library import FUNCTIONS
 from blueprint.library.channels import require_divisible
 from blueprint.library.learned import dropped
 
-AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last", "lstm", "gru")
+AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last", "lstm", "gru")
 
 
 def run_aggregator(

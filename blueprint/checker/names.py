@@ -7,9 +7,12 @@ import keyword
 import re
 from pathlib import PurePath
 
+from blueprint import limits
 from blueprint.frontend.diagnostics import Refusal
+from blueprint.ir.declarations import ModulePath
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 _LONGEST = 100
 
 # The public attributes of a model, which a submodule can't be called.
@@ -50,6 +53,19 @@ def check_weights_name(name: str) -> str:
     if not _NAME.fullmatch(name) or keyword.iskeyword(name) or name in MODULE_ATTRIBUTES:
         raise Refusal(f"a torch module can't hold weights called `{name}`", "rename them", "name")
     return name
+
+
+def weights_path(name: str) -> ModulePath:
+    """The keys of a `name=`, which in quotes may hold dots and numbers."""
+    path: list[str | int] = []
+    for part in name.split("."):
+        if not _NUMBER.fullmatch(part):
+            path.append(check_weights_name(part))
+        elif int(part) <= limits.NUMBER_IN_NAME:
+            path.append(int(part))
+        else:
+            raise Refusal(f"a number in a name may be {limits.NUMBER_IN_NAME:,}", kind="limit")
+    return tuple(path)
 
 
 def class_name(name: str | None, file_name: str) -> str:

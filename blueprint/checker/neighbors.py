@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from blueprint.checker.calls import run_from
+from blueprint.checker.frames import Neighbors
 from blueprint.checker.surroundings import Surroundings
-from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, Operation, as_call
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Originating, Value
 from blueprint.ir.ops.constants import number_of
+from blueprint.library.relations import inherited, require_one_set
 
 
 def without_loops(x: Value) -> Value:
@@ -22,7 +23,6 @@ def without_loops(x: Value) -> Value:
 
 @dataclass
 class Neighborhood:
-    domain: Domain
     edges: Value
     fills: dict[str, Value] = field(default_factory=dict)
 
@@ -37,12 +37,14 @@ class Neighborhood:
             return x
         if x.site and isinstance(x.site.op, ops.WithLoops) and x.site.args[0] is edges:
             return without_loops(x)
+        if x.site and isinstance(x.site.op, ops.Reversed) and x.site.args[0] is edges:
+            return ops.OnReversed()(x, edges)
         source = edges.args[0]
         earlier = self._onto(x, source, fill) if source.is_edge_set else None
         if earlier is None:
             return None
         if not isinstance(edges.op, ops.WithLoops):
-            return self.domain.inherit(earlier, edges)
+            return inherited(earlier, edges)
         fill = fill or build.literal(0)
         with Originating(edges.origin if fill.origin is None else fill.origin):
             return ops.Extend()(earlier, edges, fill)
@@ -70,9 +72,31 @@ def _fill(scope: Surroundings, key: Name, expr: Expr) -> Value:
         return fill.op() if isinstance(fill.op, ops.Literal) else fill
 
 
+def is_made_neighborhood(scope: Surroundings, expr: Expr) -> bool:
+    """Whether the formula makes a neighbourhood, as `knn(pos, 8)` and `edges + self` do."""
+    if isinstance(expr, Operation):
+        return expr.symbol == "+" and any(map(_is_self, expr.operands))
+    if not isinstance(expr, Apply):
+        return False
+    domain, name = scope.state.domain, scope.word(expr.function)
+    if name not in domain.neighborhoods or scope.frame.file.find(name):
+        return False
+    if name not in ("reverse", "where") or not expr.args:
+        return True
+    first = expr.args[0]  # these two are functions of values too
+    if isinstance(first, Name) and not scope.has_value(first.name):
+        is_named = scope.word(first) in (*domain.layout.edge_sets, *domain.neighborhoods)
+        is_hidden = first.name in scope.params and scope.word(first) == first.name
+        return (is_named and not is_hidden) or isinstance(scope.argument(first), Neighbors)
+    return is_made_neighborhood(scope, first)
+
+
 def read_neighbors(scope: Surroundings, expr: Expr, fills: dict[str, Value]) -> Value:
     """The edge set. Adds to `fills` what `self(...)` gives by name."""
     state = scope.state
+    if isinstance(passed := scope.argument(expr), Neighbors):
+        fills.update(passed.fills)
+        return passed.edges
     if isinstance(expr, Operation) and expr.symbol == "+":
         base, loops = sorted(expr.operands, key=_is_self)
         if not _is_self(loops) or (isinstance(loops, Apply) and loops.args):
@@ -84,6 +108,7 @@ def read_neighbors(scope: Surroundings, expr: Expr, fills: dict[str, Value]) -> 
         if edges.relation.has_loops:
             return edges
         with scope.origin(loops.span, "self"):
+            require_one_set(edges, "`+ self`")
             return state.site(ops.WithLoops()(edges))
     named = state.domain.layout.edge_sets
     if isinstance(expr, Name) and scope.word(expr) in named:

@@ -29,8 +29,15 @@ _POOLERS = (*AGGREGATORS, "flatten")
 
 
 def _everywhere(fields: Fields) -> Fields:
-    """The fields that exist at every scale."""
-    return {name: x for name, x in fields.items() if x is None or x.place in ("constant", "sample")}
+    """The fields that exist at every scale: all but those on the domain's own set."""
+
+    def is_kept(x: Value) -> bool:
+        if x.site is None or x.place == "sample":
+            return True
+        ends = [x.site.relation.source, x.site.relation.target] if x.place == "edge" else [x.site]
+        return not any("own" in nodes.node_set.kinds for nodes in ends)
+
+    return {name: x for name, x in fields.items() if x is None or is_kept(x)}
 
 
 class PoolScope(Scope):
@@ -46,7 +53,7 @@ class PoolScope(Scope):
             # Beside a node value, as in `mean(abs(x - h))`, it is the pooled one, if that can be.
             self._reads_unpooled = False
             read = map(self.find, names_in(expr.args[0]))
-            has_nodes = any(x and x.site is self.level.nodes for x in read)
+            has_nodes = any(x and self.is_unpooled(x) for x in read)
             self._reads_unpooled = self.layer.over is not None or not has_nodes
         try:
             return super().call(expr)
@@ -62,28 +69,43 @@ class PoolScope(Scope):
     def plain_node_name(self, name: str, x: Value) -> Value:
         return x
 
+    def is_unpooled(self, x: Value) -> bool:
+        return x.place == "node" and x.site is not self.coarsening.coarse
+
+    def pooling_of(self, x: Value) -> Coarsening:
+        """Over the sample, a pool reduces whichever set its value lies on."""
+        if self.layer.over is not None or x.site is None or x.site is self.coarsening.fine:
+            return self.coarsening
+        return self.state.domain.pooling(x.site)
+
     def on_nodes(self, x: Value, what: str) -> Value:
         if x.place == "edge":
             advice = "aggregate it on to the nodes in an earlier layer, and pool that"
             raise Refusal(f"{what} takes a value on nodes, and this one is per edge", advice)
         if x.site is self.coarsening.coarse:
             raise Refusal(f"{what} takes a value on nodes, and this one is already pooled")
-        return build.to_site(x, self.level.nodes)
+        is_free = x.place == "node" and self.layer.over is None
+        return x if is_free else build.to_site(x, self.coarsening.fine)
 
     def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         if self.key != "pool":
             return super().aggregate(call, how, x, n)
         x = self.on_nodes(numeric(x), "pool")
-        return self.coarsening.flatten(call, x, n) if n else self.coarsening.pool(call, x, how)
+        pooling = self.pooling_of(x)
+        return pooling.flatten(call, x, n) if n else pooling.pool(call, x, how)
+
+    def weights(self, scores: Value) -> Value:
+        scores = self.on_nodes(scores, "attention")
+        return self.pooling_of(scores).weights(scores)
 
     def pooled(self, expr: Expr, x: Value) -> Value:
         """The result of a formula, which must have left the nodes."""
-        if isinstance(x.op, ops.Recur) and x.site is self.level.nodes and self.layer.over is None:
+        if isinstance(x.op, ops.Recur) and x.place == "node" and self.layer.over is None:
             with self.origin(expr.span, "lstm"):
-                return self.coarsening.pool(CallSite(self, "last", expr.span), x, "last")
-        if x.place == "edge" or x.site is self.level.nodes:
+                return self.pooling_of(x).pool(CallSite(self, "last", expr.span), x, "last")
+        if x.place == "edge" or self.is_unpooled(x):
             advice = f"put an aggregator around it: mean({expr.span.text})"
-            raise Refusal(f"this is still per {x.place}, not pooled", advice)
+            raise Refusal(f"this is still per {x.site_name}, not pooled", advice)
         return x
 
     def formula(self, expr: Expr) -> Value:
@@ -135,20 +157,26 @@ def _descend(scope: PoolScope, names: list[str]) -> None:
     state.level = Level(scope.coarsening.coarse, fields, {}, fine, scope.coarsening)
 
 
+def _read_over(scope: PoolScope, expr: Expr) -> Coarsening:
+    if scope.level.nodes is not scope.level.own:
+        name = scope.level.nodes.node_set.name
+        raise Refusal(f"only the domain's own set has coarser scales, and this is {name}")
+    return run_from(scope, scope.state.domain.coarsenings, "coarsenings", "coarsening", expr)
+
+
 def run_pool(scope: PoolScope) -> None:
     state, domain = scope.state, scope.state.domain
-    scope.coarsening = domain.whole_sample(scope.level.nodes, domain.layout.samples)
+    scope.coarsening = domain.pooling(scope.level.nodes)
     scope.run_let()
     if scope.layer.over is not None:
-        meaning = partial(run_from, scope, domain.coarsenings, "coarsenings", "coarsening")
-        coarsening = scope.read(("over",), meaning)
+        coarsening = scope.read(("over",), partial(_read_over, scope))
         if coarsening is None:
             state.lost = True
-            state.level = Level(scope.level.nodes, {}, scope.level.edge_sets, scope.level)
+            state.level = Level(scope.level.nodes, {}, finer=scope.level, caller=scope.level)
             return
         scope.coarsening = coarsening
     if scope.layer.attention is not None:
-        read_attention(scope, lambda x: scope.coarsening.weights(scope.on_nodes(x, "attention")))
+        read_attention(scope, scope.weights)
         warn_of_two_means(scope, "pool")
     names = []
     for is_bare, group in groupby(scope.entries("pool"), key=lambda entry: entry[0] is None):

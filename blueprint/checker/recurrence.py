@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Self
 
 from blueprint.checker.calls import unknown
 from blueprint.checker.faults import AlreadyReported, placed
+from blueprint.checker.frames import Frame
 from blueprint.checker.messages import run_aggregator
 from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.scope import Scope
@@ -23,12 +25,20 @@ from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
 from blueprint.library.table import Call
 
-_AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
+_AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last")
 
 
 class StepScope(Scope):
     step: Value
     carried: Fields  # `s_j`, for each state s
+
+    def for_formula(self, frame: Frame, arguments: Fields, nodes: Value) -> Self:
+        inner = super().for_formula(frame, arguments, nodes)
+        inner.carried = {}
+        return inner
+
+    def has_value(self, name: str) -> bool:
+        return name in self.carried or super().has_value(name)
 
     @property
     def neighborhood(self) -> Neighborhood:

@@ -2,69 +2,83 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
-from blueprint.checker.calls import CallSite, find_function, run
+from blueprint import limits
+from blueprint.checker.calls import CallSite, find_function, run, supplied_function
 from blueprint.checker.evaluator import Constant
-from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.faults import AlreadyReported, Faults, placed
+from blueprint.checker.files import Definition
+from blueprint.checker.frames import Frame, Passed
 from blueprint.checker.names import check_name
 from blueprint.checker.neighbors import Neighborhood, read_neighbors
-from blueprint.checker.state import Fields, State
+from blueprint.checker.state import Fields, Level, State
 from blueprint.checker.surroundings import Surroundings
-from blueprint.frontend.diagnostics import Refusal, Span
+from blueprint.frontend.diagnostics import Refusal, Span, SpecError
 from blueprint.frontend.spec import Layer
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.frontend.syntax.text import Text
-from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call, names_in
 from blueprint.ir import build, ops, origins
+from blueprint.ir.declarations import ModulePath
 from blueprint.ir.graph import Value, current_origin
-from blueprint.library.table import Call
+from blueprint.library.table import Call, Function
 
 
 class Scope(Surroundings):
     def __init__(
         self,
         state: State,
+        frame: Frame,
         layer: Layer,
         path: KeyPath,
         rounds: tuple[int, ...],
-        calls: tuple[origins.Call, ...] = (),
+        calls: tuple[origins.Call, ...],
     ) -> None:
-        super().__init__(state, rounds)
+        super().__init__(state, frame, rounds)
         self.layer, self.path, self.calls = layer, path, calls
+        self.key: str | int = ""  # of the layer, under which the current formula stands
         self._is_first_round = not any(call.number for call in calls)
         self.stage = len(state.stages) + 1
         self.on_entry = dict(self.level.fields)
         self.locals: Fields = {}
         self.results: Fields = {}  # m and alpha, which any name of the user's hides
         self.assigned: dict[str, Value] = {}
+        self._host: Scope | None = None  # in a definition that is a formula, its caller
         self._fills: dict[str, Value] = {}
         self._neighborhood: Neighborhood | None = None
-        self._in_neighbors = self._neighbors_refused = False
+        self._tried: Neighborhood | None = None  # the edges that a `where` chooses from
+        self._in_neighbors = self._neighbors_refused = self._takes_nodes = False
 
-    @property
-    def key(self) -> str | int:
-        """The layer key under which the current formula stands."""
-        return self.reading[len(self.path)] if self.reading else ""
+    def for_formula(self, frame: Frame, arguments: Fields, nodes: Value) -> Self:
+        """A definition's formula has names of its own, and its caller's neighbours and pool."""
+        inner = copy.copy(self)
+        inner.frame, inner.params, inner.calls, inner.rounds = frame, frame.params, frame.calls, ()
+        inner.level, inner.locals = Level(nodes, {}, caller=self.level), arguments
+        inner.on_entry, inner.results, inner.assigned = {}, {}, {}
+        inner._host, inner._tried, inner._takes_nodes = self, None, True
+        return inner
 
     def span(self, *path: str | int) -> Span:
-        return self.state.document.span((*self.path, *path))
+        return self.frame.file.document.span((*self.path, *path))
 
     def read(self, path: KeyPath, meaning: Callable[[Expr], Any] | None = None) -> Any:
         """The meaning (by default, the value) of the formula at this path, or None if refused."""
-        text = self.state.document.values[*self.path, *path]
-        outer, self.reading = self.reading, (*self.path, *path)
-        result = None
+        file, outer = self.frame.file, (self.reading, self.key)
+        self.reading, self.key = (*self.path, *path), path[0]
+        text, result = file.document.values[self.reading], None
         with self.state.faults.caught(text.span), self.origin(text.span, str(path[0])):
-            result = (meaning or self.value)(self.state.parsed(self.reading))
+            result = (meaning or self.value)(file.parsed(self.reading))
         if result is None:
             in_reach = self.results | self.level.fields | self.locals
             names = re.findall(r"(\w+?)(?:_[ij])?\b", text.value)
             self.state.read_by_refused += filter(None, map(in_reach.get, names))
-        self.reading = outer
+        self.reading, self.key = outer
         return result
 
     def entries(self, key: str) -> Iterator[tuple[str | None, KeyPath, Span]]:
@@ -79,7 +93,7 @@ class Scope(Surroundings):
                 yield None, path, self.span(*path)
                 continue
             for name in item:
-                span = self.state.document.key_span((*self.path, *path, name))
+                span = self.frame.file.document.key_span((*self.path, *path, name))
                 with self.state.faults.caught(span):
                     check_name(name)
                 yield name, (*path, name), span
@@ -99,20 +113,24 @@ class Scope(Surroundings):
 
     @property
     def neighborhood(self) -> Neighborhood:
+        if self._tried or self._host:
+            return self._tried or (self._host or self).neighborhood
         if self._in_neighbors:
             raise Refusal("`neighbors` can't depend on the layer's own neighbours")
-        if self._neighborhood is None and not self._neighbors_refused:
+        found = self._neighborhood
+        if found is None and not self._neighbors_refused:
             self._in_neighbors = True
             try:
                 edges = self._read_neighbors()
             finally:
                 self._in_neighbors = False
-            if edges:
-                self._neighborhood = Neighborhood(self.state.domain, edges, self._fills)
-            self._neighbors_refused = edges is None
-        if self._neighborhood is None:
+            found = Neighborhood(edges, self._fills) if edges else None
+            # What a discarded branch reads has no weights, and reports no fault.
+            if not self.state.weights.is_discarding:
+                self._neighborhood, self._neighbors_refused = found, found is None
+        if found is None:
             raise AlreadyReported
-        return self._neighborhood
+        return found
 
     @property
     def edges(self) -> Value:
@@ -129,25 +147,91 @@ class Scope(Surroundings):
     def edgeset(self, expr: Expr) -> Value:
         return read_neighbors(self, expr, self._fills)
 
+    def under(self, edges: Value, formula: Expr) -> Value:
+        outer, self._tried = self._tried, Neighborhood(edges, self._fills)
+        try:
+            return self.value(formula)
+        finally:
+            self._tried = outer
+
     def value(self, expr: Expr) -> Value:
-        self.state.count_operation()
-        value = super().value(expr)
+        state = self.state
+        state.count_operation()
+        if state.depth > limits.FORMULA_DEPTH:
+            message = f"a formula may be at most {limits.FORMULA_DEPTH} operations deep"
+            raise Refusal(f"{message}, with definitions expanded", "", "limit", expr.span)
+        state.depth += 1
+        try:
+            value = super().value(expr)
+        finally:
+            state.depth -= 1
         if self._is_first_round:
-            self.state.terms[expr.span] = value
+            state.terms.setdefault(expr.span, value)
         return value
 
+    def unplaced(self, expr: Expr) -> Value:
+        outer, self._takes_nodes = self._takes_nodes, True
+        try:
+            return self.value(expr)
+        finally:
+            self._takes_nodes = outer
+
+    def label(self, expr: Expr) -> Value | None:
+        if not any(
+            self.has_value(name.removesuffix("_i").removesuffix("_j")) for name in names_in(expr)
+        ):
+            return None
+        x = self.value(expr)
+        return x if x.categories > 0 else None
+
     def discarded(self, expr: Expr) -> Value | None:
-        with self.state.weights.discarding():
+        state = self.state
+        saved, state.faults, state.read_by_refused = (
+            (state.faults, state.read_by_refused),
+            Faults(),
+            [],
+        )
+        value = None
+        with state.weights.discarding(), suppress(SpecError):
             value = super().discarded(expr)
-        self.state.switched_off += filter(None, [value])
+        state.faults, state.read_by_refused = saved
+        state.switched_off += filter(None, [value])
         for name in names_in(expr):
             plain = name.removesuffix("_i").removesuffix("_j")
             tables = (*self._tables(), self.results)
-            self.state.switched_off += filter(None, (table.get(plain) for table in tables))
+            state.switched_off += filter(None, (table.get(plain) for table in tables))
         return value
 
+    def function(self, name: Name) -> Function | Definition:
+        if isinstance(passed := self.frame.arguments.get(name.name), Passed):
+            call = as_call(passed.expr)
+            assert call is not None
+            with placed(passed.expr.span):
+                return passed.scope.function(call.function)
+        word, file, signature = self.word(name), self.frame.file, self.state.signature
+        for supplied in signature.supplied if file is signature.file else ():
+            if supplied.name == word:
+                return supplied_function(supplied)
+        return file.find(word) or find_function(self.state.domain, word, file.names)
+
+    def apply(self, expr: Apply, *given: Value, part: ModulePath = ()) -> Value:
+        passed = self.frame.arguments.get(expr.function.name)
+        if isinstance(passed, Passed) and isinstance(passed.expr, Apply):
+            # As in act=leaky_relu(0.2), whose own arguments follow the value.
+            return passed.scope.apply(passed.expr, *given, *map(self.value, expr.args), part=part)
+        function = self.function(expr.function)
+        if isinstance(function, Definition):
+            return self.state.expand(self, function, expr, given, part)
+        if given and (not function.parameters or function.parameters[0].kind != "Value"):
+            raise Refusal(f"{function.name} can't be applied to a value", "write act=gelu, say")
+        return run(self, function, expr, *given, part=part)
+
     def call(self, expr: Apply) -> Value:
-        return run(self, find_function(self.state.domain, self.word(expr.function)), expr)
+        return self.apply(expr)
+
+    def has_value(self, name: str) -> bool:
+        is_result = name in self.results and name not in self.params
+        return is_result or any(name in table for table in self._tables())
 
     def _tables(self) -> list[Fields]:
         if self._in_neighbors:
@@ -185,15 +269,28 @@ class Scope(Surroundings):
         x = self.find(name)
         self._note_use(name, x)
         if x is None:
-            if self.state.lost:
-                raise AlreadyReported
-            return super().look_up(name)
-        if x.place == "node" and self.key in ("message", "attention"):
+            return self._constant_or_unknown(name)
+        if x.place == "node" and self.key in ("message", "attention") and not self._takes_nodes:
             return self.plain_node_name(name, x)
+        if x.place == "edge" and self._tried:
+            return self._tried.adopt(name, x)
         if x.place == "edge" and not self._in_neighbors and name not in self.assigned:
             in_let = name in self.locals or self.level.fields.get(name) is not x
             return x if in_let else self.neighborhood.adopt(name, x)
         return x
+
+    def _constant_or_unknown(self, name: str) -> Value:
+        if self.state.lost:
+            raise AlreadyReported
+        plain = name[:-2] if name.endswith(("_i", "_j")) else name
+        passed = self.frame.arguments.get(plain)
+        if isinstance(passed, Passed) and isinstance(passed.expr, Name):
+            return passed.scope.value(passed.expr)  # a mistyped name, which the caller should mend
+        if passed and name not in self.params:
+            raise Refusal(f"`{plain}` was given something that is no value")
+        # A definition may be given a number where it reads a value at an end.
+        is_argument = plain in self.params and plain not in self.frame.file.params
+        return super().look_up(plain if is_argument else name)
 
     def at_end(self, name: str, x: Value, end: str) -> Value:
         if x.place in ("edge", "sample"):
@@ -204,9 +301,18 @@ class Scope(Surroundings):
         edges = self.edges
         if x.site is None:
             return build.to_site(x, edges)
-        if end == "i":
-            return build.gather(build.to_site(x, edges.relation.target), edges, "i")
-        return build.gather(build.to_site(x, edges.relation.source), edges, "j")
+        source, target = edges.relation.source, edges.relation.target
+        nodes, other = (target, source) if end == "i" else (source, target)
+        if x.site_name != nodes.node_set.name and not build.suits_any_set(x):
+            role, wanted = "receivers" if end == "i" else "senders", nodes.node_set.name
+            advice = f"give this layer `neighbors` whose {role} are {x.site_name}"
+            if x.site is other:
+                other_end = "j" if end == "i" else "i"
+                advice = f"write {name}_{other_end}, or turn the edges round with reverse(...)"
+            raise Refusal(
+                f"`{name}` is per {x.site_name}, but the {role} here are {wanted}", advice
+            )
+        return build.gather(build.to_site(x, nodes), edges, "i" if end == "i" else "j")
 
     def plain_node_name(self, name: str, x: Value) -> Value:
         advice = f"write {name}_j for the sender, or {name}_i for the receiver"
@@ -223,7 +329,8 @@ class Scope(Surroundings):
                 f"for the neighbours write {how}(h_j); for the whole sample, use `pool`; "
                 "across channels, dot(x, 1)",
             )
-        if self.key in ("message", "attention") and self.layer.pool is None and call.name == how:
+        is_on_edges = self.key in ("message", "attention") and self.layer.pool is None
+        if is_on_edges and call.name == how and not self._takes_nodes:
             raise Refusal(
                 f"{how} runs over neighbours and gives a value per node, but this is on an edge",
                 "across channels, write dot(a, b) or norm(x); or name it under `let`, and add _i",
@@ -246,6 +353,11 @@ class Scope(Surroundings):
             return "it is on the finer domain: pool it too, or read it after `unpool`"
         if plain in self.state.domain.layout.edge_sets:
             return f"it is an edge set: write `neighbors: {plain}`"
+        if plain in self.state.domain.sets:
+            return f"it is a node set: tokens({plain}, n) gives a value on one of a fixed size"
+        caller = self.level.caller
+        if caller and plain in caller.fields:
+            return "a definition doesn't see its caller's fields: pass it as an argument"
         if plain == "h":
             return "`h` exists once an `update` has assigned it; until then, name an input"
         if plain in ("m", "alpha"):

@@ -1,25 +1,28 @@
-"""All of a spec but its layers: params, domain, claims, inputs and outputs."""
+"""All of a spec but its layers: its domain, claims, inputs, outputs and modules."""
 
 from __future__ import annotations
 
-import math
-import numbers
+import builtins
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from blueprint.checker.evaluator import Constant, Evaluator
+from blueprint.checker.evaluator import Evaluator
 from blueprint.checker.faults import Faults, placed
-from blueprint.checker.names import check_name, check_python_name, class_name
+from blueprint.checker.files import File, read_file
+from blueprint.checker.names import check_name, check_python_name, check_weights_name, class_name
+from blueprint.checker.params import Params
+from blueprint.checker.sets import read_ends, read_sets
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
+from blueprint.domains.layout import further_arguments
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.frontend.spec import Spec, SpecLike, as_spec
 from blueprint.frontend.spec.reader import Document
-from blueprint.frontend.syntax.parser import parse_declaration, parse_formula
+from blueprint.frontend.syntax.parser import parse_declaration, parse_formula, parse_function_type
 from blueprint.frontend.syntax.text import Text
 from blueprint.frontend.syntax.tree import Apply, Expr, as_call
-from blueprint.ir.declarations import Claim, Field
+from blueprint.ir.declarations import OWN, PAIRS, Claim, Field, Supplied
 from blueprint.library.table import parameters_of
 
 Overrides = Mapping[str, Any] | None
@@ -32,10 +35,15 @@ class Signature:
     spec: Spec
     document: Document
     name: str
-    params: Mapping[str, Constant | None]
-    domain: Domain  # holds the claims
+    file: File  # holds the params and the definitions
+    domain: Domain  # holds the claims and the further node sets
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
+    supplied: tuple[Supplied, ...]
+
+    @property
+    def params(self) -> Params:
+        return self.file.params
 
 
 def _call(expr: Expr, example: str) -> Apply:
@@ -51,53 +59,28 @@ def _only_count(evaluator: Evaluator, call: Apply) -> int | None:
     return evaluator.count(call.args[0]) if call.args else None
 
 
-def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> tuple[str, int | None]:
-    """The kind and the count of `scalar(4)`."""
+def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> Field:
+    """A field of the type `scalar(4)`, with no name yet."""
     call = _call(expr, "scalar(4)")
-    kind, count = call.function.name, _only_count(evaluator, call)
+    kind = evaluator.word(call.function)
     with placed(expr.span):
         kinds = (*domain.kinds, *domain.group_types)
+        if any(x.kind == "graph" for x in domain.sets.values()):
+            kinds += ("edges",)
         if kind not in kinds:
             advice = suggest(kind, kinds, f"its types are {', '.join(kinds)}")
             raise Refusal(f"`{kind}` is not a type on a {domain.name}", advice, "name")
+        if kind == "edges":
+            return Field("", kind, None, OWN, expr.span, read_ends(domain, call))
+        if kind == "category" and len(call.args) > 1 and not call.keywords:
+            columns = tuple(map(evaluator.count, call.args))
+            return Field("", kind, max(columns), OWN, expr.span, columns=columns)
+        count = _only_count(evaluator, call)
         if kind == "category" and count is None:
             raise Refusal("a category needs its number of labels", "write category(n)")
         if kind in _UNCOUNTED and count is not None:
             raise Refusal(f"`{kind}` takes no count")
-    return kind, count
-
-
-def _override(name: str, given: Any) -> str:
-    if isinstance(given, bool | str):
-        return str(given)
-    if isinstance(given, numbers.Integral) and abs(int(given)) < 10**18:
-        return str(int(given))
-    if isinstance(given, numbers.Real) and not isinstance(given, int) and math.isfinite(given):
-        return repr(float(given))
-    raise Refusal(f"the param `{name}` was set to something that is no usable number, flag or name")
-
-
-def _read_params(
-    spec: Spec, document: Document, overrides: Mapping[str, Any], faults: Faults
-) -> dict[str, Constant | None]:
-    declared = spec.params or {}
-    for name in overrides.keys() - declared.keys():
-        with faults.caught(document.key_span(("params",))):
-            advice = suggest(str(name), declared, f"it has {', '.join(declared) or 'no params'}")
-            raise Refusal(f"there is no param `{name}` to set", advice, "name")
-    params: dict[str, Constant | None] = {}
-    for name in declared:
-        constant, text = None, document.values["params", name]
-        with faults.caught(document.key_span(("params", name))):
-            check_name(name)
-        with faults.caught(text.span):
-            if name in overrides:
-                text = Text(_override(name, overrides[name]), text.span, implied=True)
-            constant = Evaluator(params).constant(parse_formula(text))
-            if isinstance(constant, str) and constant in declared and constant != name:
-                raise Refusal(f"`{constant}` is used above its definition", "swap them", "name")
-        params[name] = constant
-    return params
+    return Field("", kind, count, OWN, expr.span)
 
 
 def _read_domain(evaluator: Evaluator, text: Text) -> Domain:
@@ -130,11 +113,43 @@ def _read_claims(
                 raise Refusal("the space groups differ in their number of dimensions")
 
 
+def _on_site(domain: Domain, document: Document, field: Field, per: Expr) -> Field:
+    site = _call(per, "per sample")
+    name = site.function.name
+    is_declared = name in domain.sets or document.data["inputs"].get(name, "").startswith("edges")
+    if name == "pair" and not is_declared:
+        return replace(field, per=PAIRS, ends=read_ends(domain, site))
+    if isinstance(per, Apply):
+        raise Refusal("a site goes by its name alone", f"write `per {name}`", "syntax", per.span)
+    return replace(field, per="edges" if name == "edge" else name)
+
+
+def _read_field(
+    evaluator: Evaluator, domain: Domain, document: Document, key: str, name: str
+) -> Field:
+    text = document.values[key, name]
+    written = parse_declaration(text)
+    field = replace(read_type(evaluator, domain, written.subject), name=name, span=text.span)
+    if written.within:
+        raise Refusal("`within` belongs to a claim, not to a type", kind="syntax")
+    if written.per:
+        field = _on_site(domain, document, field, written.per)
+    if field.kind in _UNCOUNTED and (key == "outputs" or field.per != OWN):
+        raise Refusal(f"`{field.kind}` can only be an input, written on its own")
+    if field.per == PAIRS and (key == "inputs" or field.kind != "scalar"):
+        raise Refusal("only an output of scalars can be `per pair`", "list the pairs as `edges`")
+    return field
+
+
 def _read_fields(
     evaluator: Evaluator, domain: Domain, document: Document, key: str, faults: Faults
 ) -> tuple[Field, ...]:
     fields = []
-    taken = {argument.name for argument in domain.structure} | {"edges"} if key == "inputs" else ()
+    structure = [
+        *domain.structure,
+        *(y for x in domain.sets.values() for y in further_arguments(x)),
+    ]
+    taken = {argument.name for argument in structure} | {"edges"} if key == "inputs" else ()
     for name in document.data[key]:
         with faults.caught(document.key_span((key, name))):
             if check_python_name(name) in taken:
@@ -142,24 +157,37 @@ def _read_fields(
                 raise Refusal(f"`{name}` is part of a {domain.name}'s structure", advice, "name")
             if key == "inputs" and name in evaluator.params:
                 raise Refusal(f"`{name}` is both a param and an input", "rename one", "name")
-        text = document.values[key, name]
-        with faults.caught(text.span):
-            written = parse_declaration(text)
-            kind, count = read_type(evaluator, domain, written.subject)
-            per = written.per.name if written.per else "node"
-            if written.within:
-                raise Refusal("`within` belongs to a claim, not to a type", kind="syntax")
-            if kind in _UNCOUNTED and (key == "outputs" or per != "node"):
-                raise Refusal(f"`{kind}` can only be an input, written on its own")
-            fields.append(Field(name, kind, count, "edges" if per == "edge" else per, text.span))
+        with faults.caught(document.span((key, name))):
+            fields.append(_read_field(evaluator, domain, document, key, name))
     return tuple(fields)
+
+
+def _read_modules(file: File, domain: Domain, faults: Faults) -> tuple[Supplied, ...]:
+    supplied, document = [], file.document
+    for name in document.data.get("modules") or ():
+        span = document.key_span(("modules", name))
+        with faults.caught(span):
+            check_weights_name(check_name(name))
+            if hasattr(builtins, name):
+                raise Refusal(f"`{name}` is taken in Python", "rename the module", "name")
+            if name in file.definitions or name in file.params:
+                raise Refusal(f"the module `{name}` has a definition's or param's name", "", "name")
+            sides = parse_function_type(document.values["modules", name])
+            types = [read_type(Evaluator(file.params), domain, side) for side in sides]
+            for found in (x for x in types if x.kind != "scalar"):
+                advice = "nothing is known of how it would treat a vector"
+                message = f"a module takes and gives scalars, not {found.type_name}"
+                raise Refusal(message, advice, span=found.span)
+            supplied.append(Supplied(name, types[0].count or 1, types[1].count or 1, span))
+    return tuple(supplied)
 
 
 def read_signature(spec: SpecLike, params: Overrides = None) -> Signature:
     """Raises `SpecError`."""
     faults = Faults()
     spec, document = as_spec(spec).located()
-    evaluator = Evaluator(_read_params(spec, document, params or {}, faults))
+    file = read_file(spec, document, params or {}, faults)
+    evaluator = Evaluator(file.params)
     name, domain = "", None
     with faults.caught(document.span(("name",))):
         written = None if spec.name is None else document.values["name",].value
@@ -169,11 +197,13 @@ def read_signature(spec: SpecLike, params: Overrides = None) -> Signature:
     if domain is None:
         faults.stop_on_errors()
     assert domain is not None
+    domain.adopt_sets(read_sets(evaluator, document, faults))
     _read_claims(evaluator, domain, spec, document, faults)
     inputs = _read_fields(evaluator, domain, document, "inputs", faults)
     outputs = _read_fields(evaluator, domain, document, "outputs", faults)
+    supplied = _read_modules(file, domain, faults)
     with faults.caught(document.key_span(("outputs",))):
         if not spec.outputs:
             raise Refusal("a model needs an output", "name a field and its type", "schema")
     faults.stop_on_errors()
-    return Signature(spec, document, name, evaluator.params, domain, inputs, outputs)
+    return Signature(spec, document, name, file, domain, inputs, outputs, supplied)

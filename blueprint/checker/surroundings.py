@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from blueprint.checker.evaluator import Evaluator
+from blueprint.checker.faults import AlreadyReported
+from blueprint.checker.frames import Frame, Neighbors, Passed
+from blueprint.checker.sets import unknown_set
 from blueprint.checker.signature import read_type
 from blueprint.checker.state import State
 from blueprint.domains.base import SPACE_KINDS
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.tree import Expr, Name, as_call
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
+from blueprint.ir.declarations import OWN, ModulePath
 from blueprint.ir.graph import Tensor, Value
-from blueprint.library.table import Call
+from blueprint.library.table import Call, where_it_lies
 
 # Those of other domains too, so that a refusal can say which types this one has.
 _KINDS = (*SPACE_KINDS, "tangent", "regular")
 
 
 class Surroundings(Evaluator):
-    def __init__(self, state: State, rounds: tuple[int, ...]) -> None:
-        super().__init__(state.signature.params)
-        self.state, self.level = state, state.level
+    def __init__(self, state: State, frame: Frame, rounds: tuple[int, ...]) -> None:
+        super().__init__(frame.params)
+        self.state, self.frame, self.level = state, frame, state.level
         self.rounds = rounds  # of the enclosing repeats that don't share their weights
         self.reading: KeyPath = ()  # the formula that is being evaluated
 
@@ -30,20 +34,69 @@ class Surroundings(Evaluator):
     def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         raise NotImplementedError
 
+    def under(self, edges: Value, formula: Expr) -> Value:
+        raise NotImplementedError
+
+    def apply(self, expr: Apply, *given: Value, part: ModulePath = ()) -> Value:
+        """Calls a function or a definition, with these values before its written arguments."""
+        raise NotImplementedError
+
+    def has_value(self, name: str) -> bool:
+        """Whether the name is a field's or a local's."""
+        raise NotImplementedError
+
+    def argument(self, expr: Expr) -> Neighbors | Tensor | Passed | None:
+        """What was passed for this name, if it is no value or constant."""
+        if isinstance(expr, Name) and not self.has_value(expr.name):
+            return self.frame.arguments.get(expr.name)
+        return None
+
     def warn(self, span: Span, message: str, help: str) -> None:
         self.state.faults.add(Diagnostic("type", message, span, help=help, severity="warning"))
 
+    def is_type(self, expr: Expr) -> bool:
+        """A param, a field or a definition hides a type of the same name."""
+        if isinstance(self.argument(expr), Tensor):
+            return True
+        call = as_call(expr)
+        if call is None or (isinstance(expr, Name) and self.has_value(expr.name)):
+            return False
+        name = self.word(call.function)
+        if name not in _KINDS and name not in self.state.domain.group_types:
+            return False
+        return name not in self.params and not self.frame.file.find(name)
+
     def type(self, expr: Expr) -> Tensor:
-        kind, count = read_type(self, self.state.domain, expr)
-        if kind == "edges":
+        if isinstance(passed := self.argument(expr), Tensor):
+            return passed
+        field = read_type(self, self.state.domain, expr)
+        if field.kind == "edges":
             raise Refusal("`edges` can only be an input", span=expr.span)
-        return self.state.domain.type_of(kind, count)
+        return self.state.domain.declared_type(field)
 
     def size(self, expr: Expr) -> int | Tensor:
-        """A type, or else a count. A param or a field hides a type of the same name."""
-        call = as_call(expr)
-        name = call.function.name if call else ""
-        if name not in _KINDS and name not in self.state.domain.group_types:
-            return self.count(expr)
-        is_hidden = name in (self.known_names() if isinstance(expr, Name) else self.params)
-        return self.count(expr) if is_hidden else self.type(expr)
+        """A type, or else a count."""
+        return self.type(expr) if self.is_type(expr) else self.count(expr)
+
+    def nodes(self, expr: Expr) -> Value:
+        """A node set, by its name or by a value on it."""
+        sets = self.state.domain.sets
+        if isinstance(expr, Name):
+            is_hidden = self.frame.definitions and self.has_value(expr.name)
+            if self.word(expr) in (OWN, *sets) and not is_hidden:
+                return self.state.node_set(self.word(expr), self.level)
+            if not (self.has_value(expr.name) or expr.name in self.state.domain.builtins):
+                raise (
+                    AlreadyReported
+                    if self.state.lost
+                    else unknown_set(self.word(expr), sets, expr.span)
+                )
+        x = self.unplaced(expr)
+        if x.site is None or x.place != "node":
+            message = f"a node set is needed here, and this value is {where_it_lies(x)}"
+            raise Refusal(message, "name a set, or a field on it", span=expr.span)
+        return x.site
+
+    def unplaced(self, expr: Expr) -> Value:
+        """A value that may lie on nodes, even where the formula around it is on edges."""
+        raise NotImplementedError

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import ClassVar
 
 from blueprint import limits
@@ -20,23 +21,25 @@ from blueprint.groups.orthogonal import (
 )
 from blueprint.groups.representations import SCALAR, Generator, Rep, generators_of
 from blueprint.ir import build, ops
-from blueprint.ir.declarations import Argument, Claim, Field
+from blueprint.ir.cells import close_loops
+from blueprint.ir.declarations import Argument, Claim, Field, SetDeclaration, SetKind
 from blueprint.ir.graph import Tensor, Value
 from blueprint.ir.patterns import partition_of
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Rule
+from blueprint.library.relations import RELATIONS
 from blueprint.library.table import Call, Table
 from blueprint.proofs.equivariance import prove_equivariance
 from blueprint.proofs.findings import Finding
-from blueprint.proofs.order import refuse_undeclared
+from blueprint.proofs.order import conditions_on_modules, prove_permutation, refuse_undeclared
 from blueprint.proofs.reasons import common_reason
-from blueprint.proofs.space import space_generators
+from blueprint.proofs.space import conditions_on_centres, space_generators
 
 SPACE_CLAIMS = ("E(n)", "SE(n)", "O(n)", "SO(n)", "T(n)")
 SPACE_KINDS = ("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector")
 
 BUILTINS = Table()
-NEIGHBORHOODS = Table()
+NEIGHBORHOODS = Table(RELATIONS)
 
 
 @BUILTINS.add("built-in")
@@ -49,18 +52,6 @@ def degree(call: Call) -> Value:
 def index(call: Call) -> Value:
     """The node's number in its sample, from 0."""
     return ops.Index()(call.nodes)
-
-
-@NEIGHBORHOODS.add("neighbors", "all")
-def all_nodes(call: Call) -> Value:
-    """Every node of the sample."""
-    return ops.AllPairs()(call.nodes)
-
-
-@NEIGHBORHOODS.add("neighbors")
-def others(call: Call) -> Value:
-    """Every node of the sample but i."""
-    return ops.AllPairs(with_self=False)(call.nodes)
 
 
 @dataclass(frozen=True)
@@ -123,13 +114,14 @@ class Domain:
     default_neighbors: ClassVar[str] = "all"
     structure: ClassVar[tuple[Argument, ...]] = ()
     builtins: ClassVar[Table] = BUILTINS
-    neighborhoods: ClassVar[Table] = NEIGHBORHOODS
+    neighborhoods: Table = NEIGHBORHOODS
     coarsenings: ClassVar[Table] = Table()
-    functions: ClassVar[Table] = Table()  # beside or in place of the common ones
+    functions: Table = Table()  # beside or in place of the common ones
     rules: ClassVar[tuple[Rule, ...]] = ()  # rewrites of its own operations
     # Finite groups that act on the values alone. Each is a claim, and brings its types.
     groups: ClassVar[Mapping[str, FiniteGroup]] = {}
 
+    sets: Mapping[str, SetDeclaration] = {}  # set by the checker, from `nodes`
     claims: tuple[Claim, ...] = ()  # set by the checker, from `accept`
     layout: Layout  # set by the checker, from `enter`
 
@@ -140,6 +132,8 @@ class Domain:
         """The claims that a written one stands for."""
         form = claim.name if claim.size is None else f"{claim.name}(n)"
         known = (*self.claim_forms, *self.groups)
+        if self.renumbered and "permutation" not in known:
+            known += ("permutation",)
         if form not in known and str(claim) not in known:
             listed = f"a {self.name} takes {', '.join(known)}, or none"
             is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
@@ -150,6 +144,12 @@ class Domain:
         if form in SPACE_CLAIMS and (claim.size or 0) > limits.DIMENSION:
             raise Refusal(f"space may have {limits.DIMENSION:,} dimensions", kind="limit")
         return [claim]
+
+    @property
+    def renumbered(self) -> set[SetKind]:
+        """The kinds of this model's node sets that `permutation` renumbers."""
+        kinds: set[SetKind] = {x.kind for x in self.sets.values() if x.kind in ("graph", "set")}
+        return kinds | {"own"} if "permutation" in self.claim_forms else kinds
 
     def claimed(self, name: str) -> Claim | None:
         return next((claim for claim in self.claims if claim.name == name), None)
@@ -180,6 +180,13 @@ class Domain:
             rep = (fixed | self.group_types)[kind]
         return Tensor(None, count or 1, rep, affine=kind == "position")
 
+    def declared_type(self, field: Field) -> Tensor:
+        if field.columns:
+            return Tensor(
+                None, len(field.columns), categories=max(field.columns), columns=field.columns
+            )
+        return self.type_of(field.kind, field.count)
+
     def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:
         """Those that a learned map must commute with. Space counts only as far as it is claimed."""
         claimed = {x for claim in self.space_claims for x in space_generators(claim)}
@@ -190,12 +197,23 @@ class Domain:
         raise NotImplementedError
 
     def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:
-        """Pooling over each sample."""
+        """Pooling the domain's own set over each sample."""
         return Coarsening(nodes, nodes, samples)
 
-    def inherit(self, x: Value, edges: Value) -> Value | None:
-        """A field of `edges.args[0]` on `edges`, if this domain's `edges` are a subset of those."""
-        return None
+    def adopt_sets(self, sets: Mapping[str, SetDeclaration]) -> None:
+        """A further set brings the neighbourhoods and functions of its own kind of domain."""
+        self.sets = sets
+        for kind in dict.fromkeys(x.kind for x in sets.values() if not (x.size or x.parts)):
+            other = import_module(f"{__package__}.{kind}").DOMAIN
+            self.neighborhoods = Table(other.neighborhoods | self.neighborhoods)
+            if kind == "sequence":
+                self.functions = Table(other.functions | self.functions)
+
+    def pooling(self, nodes: Value) -> Coarsening:
+        """Over each sample, for any set."""
+        if nodes.node_set.kind == "own":
+            return self.whole_sample(nodes, self.layout.samples)
+        return Coarsening(nodes, nodes, self.layout.samples)
 
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
         """An operation of this domain's that reads a layer's weights, as a call to that layer."""
@@ -208,12 +226,17 @@ class Domain:
         """Whatever stands between the program and the claims. Near ties are found elsewhere."""
         for claim in self.claims:
             yield from refuse_undeclared(program, claim)
+            yield from conditions_on_modules(program, claim)
+            if claim.name == "permutation":
+                yield from prove_permutation(program, claim, self.renumbered)
+            if self.sets:
+                yield from conditions_on_centres(program, claim)
             if group := self.groups.get(claim.name):
                 yield from prove_equivariance(program, claim, frozenset(group.generators))
         yield from self.prove_own(program)
 
     def prove_own(self, program: Program) -> Iterable[Finding]:
-        """The part of `prove` that is about the claims in `claim_forms`."""
+        """The part of `prove` that is about the claims in `claim_forms`, but for `permutation`."""
         raise NotImplementedError
 
     def why(self, value: Value) -> str:
@@ -232,4 +255,4 @@ class Domain:
 
     def finish(self, program: Program) -> Program:
         """Before any rewrite: choices that need the whole program."""
-        return program
+        return close_loops(program)

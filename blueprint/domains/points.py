@@ -6,14 +6,12 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from blueprint.domains.base import NEIGHBORHOODS, SPACE_CLAIMS, Domain
-from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.library.gradients import DERIVATIVES
-from blueprint.library.sampling import SAMPLING, on_sampled
+from blueprint.library.sampling import SAMPLING
 from blueprint.library.searches import SEARCHES
 from blueprint.library.table import Table
 from blueprint.proofs.findings import Finding
-from blueprint.proofs.order import prove_permutation
 from blueprint.proofs.space import prove_space
 
 
@@ -22,11 +20,6 @@ class Points(Domain):
     neighborhoods = Table(NEIGHBORHOODS | SEARCHES | SAMPLING)
     functions = Table(DERIVATIVES)
 
-    def inherit(self, x: Value, edges: Value) -> Value | None:
-        return on_sampled(x, edges)
-
     def prove_own(self, program: Program) -> Iterable[Finding]:
-        if claim := self.claimed("permutation"):
-            yield from prove_permutation(program, claim)
         for claim in self.space_claims:
             yield from prove_space(program, claim)

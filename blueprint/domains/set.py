@@ -14,7 +14,7 @@ class Set(Points):
     structure = (Argument("mask", optional=True),)
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
-        return padded_layout(inputs)
+        return padded_layout(inputs, self.sets)
 
 
 DOMAIN = Set

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from blueprint.checker.analysis import Model
 from blueprint.ir import ops
 from blueprint.ir.graph import Value
+from blueprint.ir.origins import definition_calls
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Step:
 
 
 def type_of(value: Value) -> str:
-    return f"{value.tensor} per {value.place}" if value.site else f"{value.tensor}, constant"
+    return f"{value.tensor} per {value.site_name}" if value.site else f"{value.tensor}, constant"
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
@@ -36,7 +37,7 @@ def _layer(report: Model, number: int, values: list[Value], claims: str) -> Step
     modules = {path: x for path, x in report.program.modules.items() if path in paths}
     spans = {x.origin.span for x in values if x.origin}
     reasons = _distinct(domain.why(x) for x in values) if domain.claims else []
-    reasons += [note.text for note in report.notes if note.span in spans]
+    reasons += [note.text for note in report.notes if note.term in spans]
     if domain.claims and not reasons:
         reasons = ["every row goes through the same function, alone"]
     return Step(
@@ -56,17 +57,23 @@ def steps(report: Model) -> list[Step]:
     for value in report.program.values:
         by_stage[value.origin.stage if value.origin else 0].append(value)
     # In an unchecked spec, a claim lasts until the layer that breaks it.
-    broken = {(x.symmetry, x.span) for x in report.diagnostics if x.severity == "error"}
+    broken = {(x.symmetry, x.span, x.calls) for x in report.diagnostics if x.severity == "error"}
     holding = [str(claim) for claim in signature.domain.claims]
 
     def surviving() -> str:
         return ", ".join(holding) or "none"
 
     inputs = [f"{field.name}: {field}" for field in signature.inputs]
+    inputs += [f"the set {name}: {x}" for name, x in signature.domain.sets.items()]
+    inputs += [
+        f"the module {x.name}: scalar({x.inputs}) -> scalar({x.outputs})"
+        for x in signature.supplied
+    ]
     found = [Step(f"Inputs, on a {signature.domain}", [], inputs, [], 0, surviving(), [])]
     for number in range(1, len(report.program.stages) + 1):
-        spans = {x.origin.span for x in by_stage[number] if x.origin}
-        holding = [x for x in holding if not any((x, span) in broken for span in spans)]
+        origins = (x.origin for x in by_stage[number] if x.origin)
+        terms = {(x.span, definition_calls(x.calls)) for x in origins}
+        holding = [x for x in holding if not any((x, *term) in broken for term in terms)]
         found.append(_layer(report, number, by_stage[number], surviving()))
     outputs = [f"{field.name}: {field}" for field in signature.outputs]
     holding = [f"{x.symmetry} ({x.status})" for x in report.guarantees]

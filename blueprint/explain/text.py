@@ -27,7 +27,7 @@ def _step(step: Step) -> Iterator[str]:
 
 
 def _at(origin: Origin | None) -> str:
-    return f"line {origin.span.line}: " if origin else ""
+    return f"line {origin.place.line}: " if origin else ""
 
 
 def as_text(

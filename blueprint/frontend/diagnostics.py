@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -38,9 +38,20 @@ class Span:
     def text(self) -> str:
         return " ".join(self.source.text[self.start : self.end].split())
 
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+
+def in_checked_file(span: Span, calls: Sequence[Span]) -> Span:
+    """The innermost of a place and the calls that lead to it that is not in a used file."""
+    places = [*calls, span]
+    return next(x for x in reversed(places) if x.source == places[0].source)
+
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """Inside a definition, `calls` are those that lead to `span`, from the outermost."""
+
     kind: Kind
     message: str
     span: Span
@@ -48,17 +59,22 @@ class Diagnostic:
     help: str = ""
     symmetry: str | None = None
     severity: Literal["error", "warning"] = "error"
+    calls: tuple[Span, ...] = ()
+
+    @property
+    def place(self) -> Span:
+        return in_checked_file(self.span, self.calls)
 
     @property
     def line(self) -> int:
-        return self.span.line
+        return self.place.line
 
     @property
     def column(self) -> int:
-        return self.span.column
+        return self.place.column
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        found: dict[str, Any] = {
             "severity": self.severity,
             "kind": self.kind,
             "symmetry": self.symmetry,
@@ -67,9 +83,15 @@ class Diagnostic:
             "message": f"{self.message}: {self.reason}" if self.reason else self.message,
             "help": self.help,
         }
+        if self.calls:
+            found["trace"] = [
+                {"file": x.source.name, "line": x.line, "column": x.column, "text": x.text}
+                for x in (*self.calls, self.span)
+            ]
+        return found
 
     def __str__(self) -> str:
-        line, offset = self.line, self.column - 1
+        line, offset = self.span.line, self.span.column - 1
         skipped = max(0, offset - _SHOWN_COLUMNS // 2)
         text = self.span.source.text[self.span.start - offset :].partition("\n")[0]
         text, offset = text[skipped : skipped + _SHOWN_COLUMNS].rstrip(), offset - skipped
@@ -77,10 +99,11 @@ class Diagnostic:
         gutter = " " * len(str(line))
         rows = [
             f"{self.severity}[{self.kind}]: {self.message}",
-            f"{gutter}--> {self.span.source.name}:{line}:{self.column}",
+            f"{gutter}--> {self.span}",
             f"{gutter} |",
             f"{line} | {text}",
             f"{gutter} | {' ' * offset}{carets} {self.reason}".rstrip(),
+            *(f"{gutter} = called as {x.text[:_SHOWN_COLUMNS]} at {x}" for x in self.calls[::-1]),
         ]
         if self.help:
             first, *rest = self.help.split("\n")

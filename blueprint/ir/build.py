@@ -14,7 +14,7 @@ from blueprint.groups.representations import SCALAR, Rep
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.formulas import Algebra
-from blueprint.ir.graph import NodeSet, Value
+from blueprint.ir.graph import NodeSet, Value, walk
 from blueprint.ir.ops.base import common_components, finest_site, numeric
 from blueprint.ir.ops.constants import is_zero, merged_rep, number_of
 
@@ -25,6 +25,10 @@ def literal(number: float) -> Value:
     return ops.Literal(number)()
 
 
+def numbers(listed: Sequence[float]) -> Value:
+    return ops.Numbers(tuple(listed))() if len(listed) > 1 else literal(listed[0])
+
+
 def zeros(x: Value, width: int | None = None) -> Value:
     """A constant 0 that can be added to x, or joined with it."""
     return ops.Zeros(width or x.width, numeric(x).rep)()
@@ -33,6 +37,25 @@ def zeros(x: Value, width: int | None = None) -> Value:
 def samples_of(nodes: Value, samples: Value) -> Value:
     """The membership of nodes in their samples."""
     return ops.Membership()(nodes, nodes, samples)
+
+
+def suits_any_set(x: Value) -> bool:
+    """Whether x reads no field, but only such as `index`, and so has no set of its own."""
+    steps = walk([x], stop=lambda y: y.site is None)
+    return all(y.op.rowwise or isinstance(y.op, ops.Index) for y in steps)
+
+
+def _on_other_set(x: Value, nodes: Value) -> Value:
+    assert x.site is not None
+    if not suits_any_set(x):
+        raise Refusal(
+            f"a value per {x.site_name} meets one per {nodes.node_set.name} here",
+            "send one along `neighbors` between the two sets, or pool it first",
+        )
+    new = {x.site: nodes}
+    for y in walk([x], stop=lambda y: y.site is None):
+        new[y] = y.changed(args=tuple(new.get(arg, arg) for arg in y.args))
+    return new[x]
 
 
 def to_site(x: Value, site: Value | None) -> Value:
@@ -51,6 +74,8 @@ def to_site(x: Value, site: Value | None) -> Value:
             "a node value meets an edge value here, and an edge has two ends",
             "on edges, read the node value as h_i or h_j; on nodes, write plain h, and aggregate",
         )
+    if x.place == place == "node" and x.site.node_set.name != site.node_set.name:
+        return _on_other_set(x, site)
     raise Refusal(
         f"these values are on different sets of {x.place}s",
         "an edge field is read under its own `neighbors`, and a pooled one returns by `unpool`",
@@ -60,14 +85,17 @@ def to_site(x: Value, site: Value | None) -> Value:
 def align(values: Sequence[Value], constants: bool = False) -> list[Value]:
     """The values on their finest site. Constants stay as they are, unless asked for."""
     site = finest_site(values)
+    on_nodes = [x for x in values if x.place == "node"]
+    if on_nodes and site is on_nodes[0].site and any(x.site is not site for x in on_nodes):
+        site = next((x.site for x in on_nodes if not suits_any_set(x)), site)
     return [to_site(x, site) if x.site or constants else x for x in values]
 
 
 def pointwise(op: pw.Pointwise, *operands: Operand) -> Value:
     args = [x if isinstance(x, Value) else literal(x) for x in operands]
-    numbers = [x.op.number for x in args if isinstance(x.op, ops.Literal)]
-    if len(numbers) == len(args):
-        return literal(fold(op, *numbers))
+    known = [x.op.number for x in args if isinstance(x.op, ops.Literal)]
+    if len(known) == len(args):
+        return literal(fold(op, *known))
     return op(*align(args))
 
 
@@ -126,6 +154,8 @@ def concat(parts: Sequence[Value]) -> Value:
 
 
 def channels(x: Value, start: int, stop: int) -> Value:
+    if isinstance(x.op, ops.Numbers):
+        return numbers(x.op.numbers[start:stop])
     return x if stop - start == numeric(x).width else ops.Slice(start, stop)(x)
 
 
@@ -155,6 +185,15 @@ def masked(dropout: Value) -> Value:
 def weigh_heads(weights: Value, x: Value) -> Value:
     """Each contiguous block of x's channels, times its weight."""
     return mul(weights if weights.width == 1 else repeat(weights, x.width // weights.width), x)
+
+
+def select(x: Value, c: Value) -> Value:
+    return ops.Select()(*align([numeric(x), c]))
+
+
+def columns(c: Value) -> list[Value]:
+    """Of a category."""
+    return [ops.Column(n)(c) for n in range(len(c.tensor.columns))] or [c]
 
 
 def contract(op: ops.Contract, *operands: Value) -> Value:

@@ -8,6 +8,14 @@ from typing import Literal
 from blueprint.frontend.diagnostics import Span
 
 ModulePath = tuple[str | int, ...]  # as in the `state_dict`
+SetKind = Literal["own", "graph", "set", "sequence", "fixed", "union"]
+
+OWN = "node"  # the name of the domain's own node set
+PAIRS = "(pair)"  # the site of an output `per pair`, which no name of a user's can be
+
+
+def dotted(path: ModulePath) -> str:
+    return ".".join(map(str, path))
 
 
 @dataclass(frozen=True)
@@ -17,16 +25,54 @@ class Field:
     name: str
     kind: str  # as written: scalar, category, position, edges and so on
     count: int | None  # None: the caller's tensor has no channel axis
-    per: str  # "node", "sample", or the name of an edge set; `per edge` is "edges"
+    per: str  # "sample", `PAIRS`, or the name of a node set or an edge set; `per edge` is "edges"
     span: Span = field(repr=False, compare=False)
+    ends: tuple[str, str] = (OWN, OWN)  # of an edge set or a table of pairs: senders, receivers
+    columns: tuple[int, ...] = ()  # each column's labels, if a category has several
 
     @property
     def type_name(self) -> str:
+        if self.columns:
+            return f"{self.kind}({', '.join(map(str, self.columns))})"
+        if self.kind == "edges":
+            return self.kind + self._ends
         return self.kind if self.count is None else f"{self.kind}({self.count})"
 
+    @property
+    def _ends(self) -> str:
+        return "" if self.ends == (OWN, OWN) else f"({', '.join(self.ends)})"
+
     def __str__(self) -> str:
-        per = {"node": "", "edges": " per edge"}.get(self.per, f" per {self.per}")
-        return self.type_name + per
+        special = {OWN: "", "edges": " per edge", PAIRS: f" per pair{self._ends}"}
+        return self.type_name + special.get(self.per, f" per {self.per}")
+
+
+@dataclass(frozen=True)
+class SetDeclaration:
+    """An entry under `nodes`. A fixed set has a `size`, and a union has `parts`."""
+
+    name: str
+    kind: SetKind
+    span: Span = field(repr=False, compare=False)
+    size: int = 0
+    parts: tuple[str, ...] = ()
+
+    @property
+    def is_padded(self) -> bool:
+        return self.kind in ("set", "sequence")
+
+    def __str__(self) -> str:
+        return " + ".join(self.parts) or str(self.size or self.kind)
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """An entry under `modules`: a function of so many scalars, which the caller supplies."""
+
+    name: str
+    inputs: int
+    outputs: int
+    span: Span = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -52,6 +98,7 @@ class Argument:
     only_if_used: bool = False
     annotation: str = "Tensor"
     field: Field | None = None  # None: a part of the domain's structure
+    store: tuple[str, ...] = ()  # in a `HeteroData`: its node set, or (sender, name, receiver)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from blueprint.groups.representations import SCALAR, Rep
+from blueprint.ir.declarations import OWN, SetKind
 from blueprint.ir.origins import Origin
 from blueprint.ir.traits import Traits
 
@@ -20,7 +21,7 @@ class Tensor(NamedTuple):
     """A row for each element of `site`, or no rows for a constant.
 
     The shape is [rows, channels], or [rows, components, channels] if the rep has components. A
-    category is [rows] integers.
+    category is [rows] integers, or [rows, columns] if it has several.
     """
 
     site: Value | None = None
@@ -28,6 +29,7 @@ class Tensor(NamedTuple):
     rep: Rep = SCALAR
     affine: bool = False  # a position: it moves with a translation
     categories: int = 0  # how many labels a category has, or -1 for any number
+    columns: tuple[int, ...] = ()  # how many each column has, if there are several
 
     @property
     def kind(self) -> str:
@@ -36,17 +38,26 @@ class Tensor(NamedTuple):
         return "position" if self.affine else self.rep.name
 
     def __str__(self) -> str:
-        return f"{self.kind}({self.categories or self.width})"
+        counts = self.columns or [self.categories or self.width]
+        return f"{self.kind}({', '.join(map(str, counts))})"
 
     def on(self, site: Value | None) -> Tensor:
-        return Tensor(site, self.width, self.rep, self.affine, self.categories)
+        return Tensor(site, self.width, self.rep, self.affine, self.categories, self.columns)
 
 
 @dataclass(frozen=True)
 class NodeSet:
-    """The samples of a batch are a node set too."""
+    """The samples of a batch are a node set too. The domain's own is "own" at every scale."""
 
     place: Place = "node"
+    name: str = OWN
+    kind: SetKind = "own"
+    size: int = 0  # of a fixed set, in each sample
+    parts: tuple[NodeSet, ...] = ()  # of a union
+
+    @property
+    def kinds(self) -> set[SetKind]:
+        return {part.kind for part in self.parts} or {self.kind}
 
 
 @dataclass(frozen=True)
@@ -137,7 +148,7 @@ class Value:
         self.type: Type = op.result_type(args)
         self.tensor: Tensor = self.type if isinstance(self.type, Tensor) else _NO_TENSOR
         self.site: Value | None = self.tensor.site
-        _, self.width, self.rep, self.affine, self.categories = self.tensor
+        _, self.width, self.rep, self.affine, self.categories, _ = self.tensor
 
     def changed(self, **changes: Any) -> Value:
         """A copy with another `op`, `args`, `origin`, `loop`, `as_written` or `is_wide`."""
@@ -161,6 +172,16 @@ class Value:
     def relation(self) -> Relation:
         assert isinstance(self.type, Relation), self
         return self.type
+
+    @property
+    def node_set(self) -> NodeSet:
+        assert isinstance(self.type, NodeSet), self
+        return self.type
+
+    @property
+    def site_name(self) -> str:
+        """As it follows `per`."""
+        return self.site.node_set.name if self.site and self.place == "node" else self.place
 
     @property
     def pairs(self) -> Value:

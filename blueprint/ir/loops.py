@@ -119,7 +119,7 @@ class OfRound(Op):
 
 
 class Step(Op):
-    """(nodes): the counter of a cell, which runs along each sample."""
+    """(nodes), and in `step` the memory: the counter of a cell, which runs along each sample."""
 
     reads = Reads.EARLIER
     opens_loop = True

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Op, Value
+from blueprint.ir.graph import NodeSet, Op, Value
 from blueprint.ir.patterns import aggregator, end_of, is_inner_product
 
 _LONGEST = 32
-_AGGREGATORS = ("sum", "mean", "max", "min", "std", "first", "last")
+_AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last")
 _NOUNS: dict[Op, str] = {
     pw.ADD: "sum", pw.SUB: "difference", pw.MUL: "product", pw.DIV: "ratio", pw.POW: "power",
     pw.FLOOR_DIV: "quotient", pw.NEG: "negated", pw.DETACH: "detached", pw.CUT_OFF: "clipped",
@@ -28,7 +28,8 @@ def _layer_name(value: Value) -> str:
             x = x.args[-1]
         if isinstance(x.op, ops.Submodule):
             # Without its number, a name is used again by the next layer, which frees its tensor.
-            return str(x.op.path[0]).rstrip("0123456789_")
+            words = ["layer", *(key for key in x.op.path if isinstance(key, str))]
+            return words[-1].rstrip("0123456789_")
     return ""
 
 
@@ -36,6 +37,16 @@ def _noun(value: Value) -> str:
     if is_inner_product(value):
         return "square" if value.args[0] is value.args[1] else "dot"
     return aggregator(value) or _NOUNS.get(value.op, value.op.name)
+
+
+def _of_structure(value: Value) -> str:
+    if isinstance(value.op, ops.GivenBetween):
+        return value.op.parameter
+    if not isinstance(value.type, NodeSet):
+        return "edges" if value.is_edge_set else "nodes"
+    if value.type.place == "sample":
+        return "num_samples"
+    return "nodes" if value.type.kind == "own" else f"{value.type.name}_nodes"
 
 
 def _joined(first: str, second: str, otherwise: str) -> str:
@@ -88,7 +99,7 @@ class Names:
         if value in self.labels:
             return self.labels[value]
         if value.is_structure:
-            return "edges" if value.is_edge_set else "nodes"
+            return _of_structure(value)
         if isinstance(op, ops.Input | ops.Argument):
             return op.parameter
         if op.changes_dtype:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Relation, Value
+from blueprint.ir.graph import NodeSet, Relation, Value
 from blueprint.ir.ops.constants import module_of
 from blueprint.ir.traits import Reads
 
@@ -50,6 +50,14 @@ def relation_read(x: Value) -> Value | None:
 def partition_of(x: Value) -> Value | None:
     """What groups the nodes, if x pools them or copies a pooled value back to them."""
     return next((arg.args[0] for arg in x.args if isinstance(arg.op, ops.Membership)), None)
+
+
+def sets_read(x: Value) -> list[NodeSet]:
+    """The node sets that x or its arguments lie on, are, or join."""
+    sites = [y.site or y for y in (x, *x.args)]
+    ends = (y.type for y in sites if isinstance(y.type, Relation))
+    sites = sites + [end for relation in ends for end in (relation.source, relation.target)]
+    return [y.type for y in sites if isinstance(y.type, NodeSet) and y.type.place == "node"]
 
 
 def factors(x: Value) -> Iterator[tuple[Value, Value]]:
@@ -96,7 +104,7 @@ def is_fixed(x: Value, depth: int = 8) -> bool:
         return depth > 0 and all(is_fixed(arg, depth - 1) for arg in x.args)
     if x.op.copies:
         return depth > 0 and is_fixed(x.args[0], depth - 1)
-    return isinstance(x.op, ops.Literal | ops.Range | ops.DropoutMask)
+    return isinstance(x.op, ops.Literal | ops.Range | ops.Numbers | ops.DropoutMask)
 
 
 def is_bias_layer(x: Value) -> bool:

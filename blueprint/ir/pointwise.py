@@ -54,6 +54,8 @@ class Pointwise(RowOp):
         else:
             return Tensor(site, width)
         rep, first, last = common_components(args), args[0], args[-1]
+        if self is DETACH:
+            return first.tensor
         if self is ADD:
             return Tensor(site, width, merged_rep(args), first.affine or last.affine)
         if self is SUB:
@@ -168,7 +170,16 @@ INV_LENGTH = _entry(
     "inv_length", lambda a: 1 / max(a, 1e-8) if a else 0.0, "where(a > 1e-8, -y * y, 0)",
     formula="where(a == 0, 0, 1 / maximum(a, 1e-8))", total=False, has_flats=True, nonnegative=True,
 )  # fmt: skip
-DETACH = _entry("detach", float, "0", formula="a", parity="odd")
+DETACH = _entry("detach", lambda a: a, "0", formula="a", parity="odd", linear=True, affine=True)
+ROUND = _entry("round", round, "0", parity="odd", jumps=True, repeatable=True)
+ACOS = _entry("acos", math.acos, "-1 / sqrt(1 - a * a)", total=False, nonnegative=True)
+# As in torch, both derivatives are 0 at the origin.
+ATAN2 = _entry(
+    "atan2", math.atan2,
+    "b / where(a * a + b * b == 0, 1, a * a + b * b)",
+    "-a / where(a * a + b * b == 0, 1, a * a + b * b)",
+    total=False,
+)  # fmt: skip
 MAXIMUM = _entry(
     "maximum", max, "(a > b) + (a == b) / 2", "(a < b) + (a == b) / 2",
     formula="where(a != a, a, where(a > b, a, b))", **_SELECTS,

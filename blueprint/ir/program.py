@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from blueprint.frontend.diagnostics import Span
-from blueprint.ir.declarations import Argument, Module, ModulePath
+from blueprint.ir.declarations import Argument, Module, ModulePath, Supplied
 from blueprint.ir.graph import Function, Value, walk
 from blueprint.ir.origins import Call
 
@@ -51,10 +51,11 @@ class Program:
     stages: tuple[Stage, ...]  # stage n of an origin is stages[n - 1]
     labels: Mapping[Value, str]  # the spec's names for values
     modules: Mapping[ModulePath, Module] = field(default_factory=dict)  # in the spec's order
-    unnamed: Mapping[str, str] = field(default_factory=dict)  # the call behind each numbered name
+    unnamed: Mapping[ModulePath, str] = field(default_factory=dict)  # each numbered name's call
     switched_off: tuple[str, ...] = ()  # the layers of branches that a constant rules out
     traced: Mapping[Value, Value] = field(default_factory=dict)  # what earlier values have become
     fallbacks: tuple[Fallback, ...] = ()
+    supplied: tuple[Supplied, ...] = ()
 
     @cached_property
     def values(self) -> list[Value]:

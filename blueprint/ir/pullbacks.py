@@ -224,6 +224,19 @@ def _drop_loops(op: ops.DropLoops, value: Value, g: Value, number: int) -> Value
 
 
 @pullback.register
+def _join(op: ops.Join, value: Value, g: Value, number: int) -> Value:
+    part = value.args[number].site
+    assert part is not None
+    return ops.Only(number)(g, value.args[-1], part)
+
+
+@pullback.register
+def _on_reversed(op: ops.OnReversed, value: Value, g: Value, number: int) -> Value:
+    assert value.args[0].site is not None
+    return op(g, value.args[0].site)
+
+
+@pullback.register
 def _concat(op: ops.Concat, value: Value, g: Value, number: int) -> Value:
     start = sum(x.width for x in value.args[:number])
     return build.channels(g, start, start + value.args[number].width)

@@ -68,7 +68,7 @@ def listing(program: Program) -> str:
         if value.args:
             line += f"({', '.join(names[arg] for arg in value.args)})"
         if value.site:
-            line += f": {value.tensor} per {value.place}"
+            line += f": {value.tensor} per {value.site_name}"
         if value in program.labels:
             line += f"  # {program.labels[value]}"
         lines.append(line)

@@ -68,7 +68,9 @@ def gradient_at(read: Term) -> Term:
 def rows_of(x: Value, region: Region) -> str:
     if x.site is None:
         return "constant"
-    return "edge" if x.site is region.relation.pairs else "node"
+    if x.site is region.relation.pairs:
+        return "edge"
+    return "node" if x.site is region.relation.relation.target else "sender"
 
 
 def _storage(name: str, x: Value, region: Region) -> Storage:
@@ -84,8 +86,7 @@ def _storage(name: str, x: Value, region: Region) -> Storage:
 def _reads(storage: Storage, count: int, end: str = "i") -> Components:
     width = storage.width // count
     return [
-        t.read(storage, end if storage.rows == "node" else "", n * width, width)
-        for n in range(count)
+        t.read(storage, end if storage.is_on_nodes else "", n * width, width) for n in range(count)
     ]
 
 
@@ -234,7 +235,7 @@ class _Builder:
 
     def backward(self, values: Sequence[Value], varying: Sequence[Value]) -> dict[Term, list[Term]]:
         # A gather is a leaf: adding up its gradient at either end is for the target to schedule.
-        leaves = [x for x in varying if self.inputs[x].rows != "node"]
+        leaves = [x for x in varying if not self.inputs[x].is_on_nodes]
         leaves += [x for x in values if isinstance(x.op, ops.Gather) and x.args[0] in varying]
         steps: dict[Value, None] = {}
         for x in values:

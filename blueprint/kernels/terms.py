@@ -17,12 +17,17 @@ from blueprint.ir.graph import walk
 @dataclass(frozen=True)
 class Storage:
     """Rows of `width` numbers: one for each `node` or `edge`, or a single one for a `constant`, a
-    receiver's `state` or a `fault`. In a pool the nodes are the edges, and the pools the nodes. A
-    target may add kinds of its own."""
+    receiver's `state` or a `fault`. Between two sets, the nodes are the receivers, and each of the
+    others is a `sender`. In a pool the nodes are the edges, and the pools the nodes. A target may
+    add kinds of its own."""
 
     name: str
     rows: str
     width: int
+
+    @property
+    def is_on_nodes(self) -> bool:
+        return self.rows in ("node", "sender")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,27 @@
 """The language's functions, as data. Importing a module here enters its functions."""
 
-from blueprint.library import aggregators, bases, channels, geometry, learned, norms, pointwise
+from blueprint.library import (
+    aggregators,
+    bases,
+    cells,
+    channels,
+    geometry,
+    learned,
+    norms,
+    pointwise,
+    sets,
+)
 from blueprint.library.table import FUNCTIONS
 
 __all__ = [
     "FUNCTIONS",
     "aggregators",
     "bases",
+    "cells",
     "channels",
     "geometry",
     "learned",
     "norms",
     "pointwise",
+    "sets",
 ]

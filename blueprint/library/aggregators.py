@@ -19,6 +19,7 @@ _aggregator("mean", "The mean.")
 _aggregator("max", "The largest. Ties share the gradient.")
 _aggregator("min", "The smallest. Ties share the gradient.")
 _aggregator("std", "The population standard deviation.")
+_aggregator("median", "The middle one, or the lower of two. Ties share the gradient.")
 _aggregator("first", "The first, in listed order.")
 _aggregator("last", "The last, in listed order.")
 

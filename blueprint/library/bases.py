@@ -8,6 +8,8 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
+from blueprint.ir.ops.base import numeric
+from blueprint.library.channels import require_divisible
 from blueprint.library.table import FUNCTIONS, Call, Count, Number
 
 
@@ -40,3 +42,14 @@ def envelope(call: Call, d: Value, cutoff: Number) -> Value:
 def sinusoid(call: Call, t: Value, n: Count) -> Value:
     """The Transformer's position encoding, sine and cosine in turn, summed over t's channels."""
     return ops.Sinusoid(n)(t)
+
+
+@FUNCTIONS.add("bases")
+def rope(call: Call, x: Value, t: Value, heads: Count = 1, base: Number = 10000) -> Value:
+    """Rotary positions. Of a head's d channels, k and k + d/2 turn by `t * base ** (-2k / d)`."""
+    require_divisible(numeric(x).width, 2 * heads, "halves of heads")
+    if x.rep.has_components or numeric(t).rep.has_components or t.width != 1:
+        raise Refusal(f"rope takes scalars and one position, not {x.tensor} and {t.tensor}")
+    if base <= 0:
+        raise Refusal(f"the base must be above 0, but is {base}")
+    return ops.Rope(heads, base)(*build.align([x, t], constants=True))

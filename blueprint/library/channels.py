@@ -65,6 +65,28 @@ def mean_heads(call: Call, x: Value, heads: Count) -> Value:
 
 
 @FUNCTIONS.add("channels")
+def scale_heads(call: Call, x: Value, w: Value) -> Value:
+    """H weights scale H contiguous blocks of channels."""
+    require_divisible(numeric(x).width, numeric(w).width, "heads, one for each weight")
+    return build.weigh_heads(w, x)
+
+
+@FUNCTIONS.add("channels")
+def outer(call: Call, a: Value, b: Value) -> Value:
+    """Each channel of a times each of b, b fastest. Summed over nodes it is a matrix product."""
+    if numeric(a).rep.turns and numeric(b).rep.turns:
+        raise Refusal(f"outer takes scalars, not {a.tensor} and {b.tensor}", "use dot or cross")
+    a, b = build.align([a, b])
+    return build.mul(build.repeat(a, b.width), build.tile(b, a.width))
+
+
+@FUNCTIONS.add("channels")
+def channels(call: Call, x: Value) -> Value:
+    """A constant: how many channels x has."""
+    return build.literal(x.width)
+
+
+@FUNCTIONS.add("channels")
 def matvec(call: Call, matrix: Value, x: Value) -> Value:
     """A matrix, held row after row in the channels, times x."""
     if matrix.width % x.width:
@@ -78,10 +100,10 @@ def matvec(call: Call, matrix: Value, x: Value) -> Value:
 
 @FUNCTIONS.add("channels")
 def one_hot(call: Call, c: Value) -> Value:
-    """A channel for each category: 1 for c's, else 0."""
+    """A channel for each category: 1 for c's, else 0. Several columns lie side by side."""
     if c.categories < 1:
         raise Refusal(f"one_hot takes a category, not {c.tensor}", "declare it as category(n)")
-    return ops.OneHot()(c)
+    return build.concat([ops.OneHot()(column) for column in build.columns(c)])
 
 
 @FUNCTIONS.add("channels", "range")

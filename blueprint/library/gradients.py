@@ -60,14 +60,15 @@ def _has_corner(value: Value) -> bool:
         return not (is_lifted or (is_inner_product(x) and all(map(_is_offset_of_inputs, x.args))))
     if isinstance(op, pw.Pointwise):
         return op.has_corners
-    return op.differentiates or aggregator(value) in ("max", "min", "std")
+    return op.differentiates or aggregator(value) in ("max", "min", "std", "median")
 
 
 def _check_path(path: Sequence[Value]) -> None:
     """Refuses what has no derivative here, where the refusal has a line to point at."""
     moving = set(path)
     for value in path[1:]:
-        is_random = value.op.stochastic and not isinstance(value.op, ops.Dropout | ops.BatchNorm)
+        is_known = value.op.calls or isinstance(value.op, ops.Dropout)
+        is_random = value.op.stochastic and not is_known
         if not value.width or is_random:
             what = value.origin.what if value.origin else value.op.name
             raise Refusal(f"grad can't differentiate through {what}")

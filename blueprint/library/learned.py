@@ -10,7 +10,7 @@ from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Init, Keywords, Module
 from blueprint.ir.graph import Tensor, Value
-from blueprint.ir.ops.base import numeric
+from blueprint.ir.ops.base import numeric, one_column
 from blueprint.library.channels import require_divisible
 from blueprint.library.equivariant import equivariant_features
 from blueprint.library.table import FUNCTIONS, Call, Count, Flag, Number, Size
@@ -20,6 +20,7 @@ def initialisation(call: Call, init: Expr | None) -> Init | None:
     """How a module's weights are drawn, for an `init=` argument."""
     if init is None:
         return None
+    call, init = call.resolved(init)
     if isinstance(init, Apply) and init.function.name == "normal":
         given = [*init.args, *(value for key, value in init.keywords if key.name == "std")]
         std = call.constant(given[0]) if len(init.args + init.keywords) == len(given) == 1 else ""
@@ -61,6 +62,18 @@ def _as_written(x: Value) -> Value:
     return x.changed(as_written=True)
 
 
+def _linear_by(call: Call, x: Value, n: int, by: Value, bias: bool, init: Init | None) -> Value:
+    if one_column(by).categories < 1:
+        raise Refusal(f"`by` takes a category, not {by.tensor}", "declare it as category(n)")
+    size = by.categories * n * (x.width + 1 if bias else x.width)
+    if init and init.distribution == "glorot":
+        init = Init("uniform", (6 / (x.width + n)) ** 0.5)  # of each matrix, not of their stack
+    arguments = (by.categories, x.width, n)
+    module = call.module(Module("LinearBy", arguments, size, layer_keywords(bias=bias), init))
+    x, by = build.align([x, by], constants=True)
+    return ops.LinearBy(n, bias)(x, module, by)
+
+
 @FUNCTIONS.add("learned")
 def linear(
     call: Call,
@@ -69,10 +82,12 @@ def linear(
     *,
     bias: Flag | None = None,
     groups: Count = 1,
+    by: Value | None = None,
     init: Expr | None = None,
 ) -> Value:
     """`nn.Linear`. On vectors, tangents and pseudoscalars it mixes channels, with no bias. With a
-    type for n, it is the general equivariant map to that type."""
+    type for n, it is the general equivariant map to that type. With `by`, a category, each label
+    has weights of its own."""
     require_divisible(numeric(x).width, groups, "groups")
     warn_of_split_groups(call, x, groups)
     if isinstance(n, Tensor):
@@ -84,6 +99,10 @@ def linear(
             call.note(f"mixes the channels of {x.tensor}, with no bias")
     inputs = x.width // groups
     size, start = n * (inputs + 1 if bias else inputs), initialisation(call, init)
+    if by is not None:
+        if groups > 1:
+            raise Refusal("linear takes `by` or `groups`, not both", "call it for each group")
+        return _linear_by(call, x, n, by, bias, start)
     module = call.module(
         Module("nn.Linear", (inputs, n), size, layer_keywords(bias=bias), start, "linear", bias)
     )
@@ -112,7 +131,8 @@ def mlp(
 def embed(
     call: Call, c: Value, n: Count, *, size: Count | None = None, init: Expr | None = None
 ) -> Value:
-    """`nn.Embedding` of a category, or of whole numbers below `size`: a table for each channel."""
+    """`nn.Embedding` of a category, or of whole numbers below `size`. It sums a table for each
+    column or channel."""
 
     def look_up(call: Call, c: Value) -> Value:
         rows = max(size or 0, c.categories)
@@ -122,7 +142,9 @@ def embed(
     if c.categories > 0:
         if size is not None and size < c.categories:
             raise Refusal(f"a table of {size} rows is too small for {c.tensor}", "drop `size`")
-        return look_up(call, c)
+        if not c.tensor.columns:
+            return look_up(call, c)
+        return reduce(build.add, (look_up(call.part(n), x) for n, x in enumerate(build.columns(c))))
     if c.categories or c.rep.has_components or size is None:
         raise Refusal(
             f"embed takes a category, or whole numbers with `size=`, and this is {c.tensor}",
@@ -146,8 +168,11 @@ def bias(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("learned")
 def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
     """n learned constants. `init` is a number (by default 0), `zeros` or `normal(std)`."""
-    is_draw = isinstance(init, Apply) and init.function.name == "normal"
-    start = 0 if init is None else "normal" if is_draw else call.constant(init)
+    start: float | str = 0
+    if init is not None:
+        reader, given = call.resolved(init)
+        is_draw = isinstance(given, Apply) and given.function.name == "normal"
+        start = "normal" if is_draw else reader.constant(given)
     if start == "glorot":
         bound = (6 / (n + 1)) ** 0.5
         return constants(call, n, init=Init("uniform", bound))
@@ -156,37 +181,6 @@ def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
     if isinstance(start, str):
         return constants(call, n, init=initialisation(call, init))
     return constants(call, n, start)
-
-
-def cell_size(call: Call, cell: str, x: Value, n: int) -> int:
-    """The parameters of an `nn.LSTM` or `nn.GRU`, which reads scalars."""
-    if numeric(x).rep.has_components:
-        raise Refusal(f"{call.name} takes scalars, not {x.tensor}", "take norm(...) of it first")
-    return {"LSTM": 4, "GRU": 3}[cell] * n * (x.width + n + 2)
-
-
-def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
-    n = n or x.width
-    if x.place != "edge":
-        x = build.to_site(x, call.nodes)
-    assert x.site is not None
-    size = cell_size(call, cell, x, n)
-    module = call.module(Module(f"nn.{cell}", (x.width, n), size, (("batch_first", True),)))
-    if x.place == "edge":
-        return call.aggregate("last", ops.RecurOverNeighbors(n)(x, x.site, module))
-    return ops.Recur(n)(x, x.site, module)
-
-
-@FUNCTIONS.add("learned")
-def lstm(call: Call, x: Value, n: Count | None = None) -> Value:
-    """`nn.LSTM` along a sample's nodes. On an edge value it aggregates, in listed order."""
-    return _recur(call, "LSTM", x, n)
-
-
-@FUNCTIONS.add("learned")
-def gru(call: Call, x: Value, n: Count | None = None) -> Value:
-    """`nn.GRU`, as `lstm`."""
-    return _recur(call, "GRU", x, n)
 
 
 def probability(number: float) -> float:

@@ -27,6 +27,9 @@ _unary(pw.EXP, "The exponential.")
 _unary(pw.LOG, "The natural logarithm.")
 _unary(pw.SIN, "The sine, of radians.")
 _unary(pw.COS, "The cosine, of radians.")
+_unary(pw.ACOS, "The angle in radians whose cosine is x.")
+_unary(pw.ROUND, "The nearest whole number. A half goes to the even one.")
+_unary(pw.DETACH, "x, with no derivative.")
 _unary(pw.ERF, "The error function.")
 _unary(pw.ABS, "The absolute value.")
 _unary(pw.SQRT, "The square root. Its slope at 0 is infinite: for a length, use `norm`.")
@@ -37,6 +40,12 @@ _unary(pw.INV_SQRT, "1 / sqrt(x), and 0 at 0. A negative argument is an error.")
 def leaky_relu(call: Call, x: Value, slope: Number = 0.01) -> Value:
     """x where it is positive, else slope * x."""
     return build.pointwise(pw.LEAKY_RELU, x, slope)
+
+
+@FUNCTIONS.add("pointwise")
+def atan2(call: Call, y: Value, x: Value) -> Value:
+    """The angle of the point (x, y), from -pi to pi."""
+    return build.pointwise(pw.ATAN2, y, x)
 
 
 @FUNCTIONS.add("pointwise")

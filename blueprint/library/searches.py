@@ -37,25 +37,50 @@ class Nearby(Op):
         return Relation(args[0], args[0])
 
 
-def _edges(call: Call, f: Value, radius: float | None = None, k: int | None = None) -> Value:
-    if numeric(f).site is not call.nodes:
+class NearbyBetween(Nearby):
+    """(a union of the senders and the receivers, the field on it, the senders, the receivers)"""
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Relation(args[2], args[3])
+
+
+def _nodes_of(call: Call, f: Value) -> Value:
+    if numeric(f).site is None or f.place != "node":
         raise Refusal(
             f"{call.name} compares nodes, and this value is {where_it_lies(f)}",
             "give it a field per node, such as pos or h",
         )
-    name = f.op.parameter if isinstance(f.op, ops.Input) else "the searched field"
-    return Nearby(name, radius, k)(call.nodes, f)
+    assert f.site is not None
+    return f.site
+
+
+def _edges(
+    call: Call, f: Value, to: Value | None, radius: float | None = None, k: int | None = None
+) -> Value:
+    senders = _nodes_of(call, f)
+    if to is None:
+        name = f.op.parameter if isinstance(f.op, ops.Input) else "the searched field"
+        return Nearby(name, radius, k)(senders, f)
+    receivers = _nodes_of(call, to)
+    if (f.width, f.rep.plain) != (to.width, to.rep.plain):
+        raise Refusal(f"{call.name} has no distance between {f.tensor} and {to.tensor}")
+    # Joined, the two fields are held to transform alike.
+    union = call.site(ops.Union("searched")(senders, receivers))
+    both = call.site(ops.Join()(f, to, union))
+    return NearbyBetween("the searched fields", radius, k)(union, both, senders, receivers)
 
 
 @SEARCHES.add("neighbors")
-def radius(call: Call, f: Value, r: Number) -> Value:
-    """The other nodes of the sample that are closer than r in the field f, however many."""
+def radius(call: Call, f: Value, r: Number, *, to: Value | None = None) -> Value:
+    """The other nodes of the sample that are closer than r in the field f, however many. With `to`,
+    the receivers lie where that field does, and none is left out."""
     if r <= 0:
         raise Refusal(f"the radius must be above 0, but is {r}")
-    return _edges(call, f, radius=float(r))
+    return _edges(call, f, to, radius=float(r))
 
 
 @SEARCHES.add("neighbors")
-def knn(call: Call, f: Value, k: Count) -> Value:
-    """The k other nodes of the sample that are nearest in the field f, and ties with the k-th."""
-    return _edges(call, f, k=k)
+def knn(call: Call, f: Value, k: Count, *, to: Value | None = None) -> Value:
+    """The k other nodes of the sample that are nearest in the field f, and ties with the k-th. `to`
+    is as in `radius`."""
+    return _edges(call, f, to, k=k)

@@ -21,6 +21,7 @@ Size = int | Tensor  # a count, or a type such as `vector(8)`
 Flag = bool
 Word = str  # a bare name, such as `periodic`
 EdgeSet = Value  # a neighbourhood, such as `edges + self`
+Nodes = Value  # a node set, by its name or by a field on it
 
 
 class Call(Protocol):
@@ -43,7 +44,7 @@ class Call(Protocol):
 
     @property
     def nodes(self) -> Value:
-        """The node set at the current scale."""
+        """The layer's node set: the domain's at the current scale, or a definition's first."""
 
     def edges(self) -> Value:
         """The layer's neighbourhood."""
@@ -52,7 +53,16 @@ class Call(Protocol):
         """A named edge set at the current scale, such as `edges`."""
 
     def site(self, value: Value) -> Value:
-        """This new edge set, or the equal one that an earlier layer made."""
+        """This new site, or the equal one that an earlier layer made."""
+
+    def node_set(self, name: str) -> Value:
+        """A declared set, or `node` at the current scale."""
+
+    def under(self, edges: Value, formula: Expr) -> Value:
+        """A formula's value, with these edges as its neighbourhood."""
+
+    def resolved(self, expr: Expr) -> tuple[Call, Expr]:
+        """What was passed, if this names a definition's argument, and the call to read it with."""
 
     def module(self, module: Module) -> Value:
         """The call's weights."""
@@ -84,7 +94,7 @@ class Call(Protocol):
 @dataclass(frozen=True, eq=False)
 class Parameter:
     name: str
-    kind: str  # the annotation: Value, Count, Size, Number, Flag, Word, EdgeSet or Expr
+    kind: str  # the annotation: Value, Count, Size, Number, Flag, Word, EdgeSet, Nodes or Expr
     required: bool
     default: Any
     variadic: bool
@@ -136,6 +146,8 @@ def usage(name: str, parameters: list[Parameter]) -> str:
     def shown(parameter: Parameter) -> str:
         if parameter.required:
             return f"{parameter.name}, ..." if parameter.variadic else parameter.name
+        if isinstance(parameter.default, Expr):
+            return f"{parameter.name}={parameter.default.span.text}"
         default = "" if parameter.default is None else str(parameter.default).lower()
         return f"{parameter.name}={default}"
 
@@ -161,4 +173,4 @@ FUNCTIONS = Table()
 
 
 def where_it_lies(x: Value) -> str:
-    return f"per {x.place}" if x.site else "constant"
+    return f"per {x.site_name}" if x.site else "constant"

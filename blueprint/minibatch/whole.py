@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from blueprint.backends.torch.data import listed_edges, reader, reads_positions
-from blueprint.domains.graph.operations import BatchedNodes
+from blueprint.domains.layout import BatchedNodes
 from blueprint.frontend.diagnostics import suggest
 from blueprint.ir import ops
 from blueprint.ir.graph import Value

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from blueprint.ir.account import Firing
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Rule, merged, rewrite
-from blueprint.passes import hoist, identities, recognise, reorder, sink, split
+from blueprint.passes import hoist, identities, labels, matrices, recognise, reorder, sink, split
 
 RULES = (
     *identities.RULES,
     *recognise.RULES,
     *hoist.RULES,
+    *labels.RULES,
+    *matrices.RULES,
     *split.RULES,
     *sink.RULES,
     *reorder.RULES,

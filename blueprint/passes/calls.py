@@ -140,18 +140,20 @@ def with_every_call(program: Program, as_call: AsCall) -> Program:
     def called(_: Value, value: Value) -> Value:
         return linear_call(value, True) or _other_call(value) or as_call(value, True) or value
 
-    return _with_recordings(transform(program, called))
+    return with_recordings(transform(program, called))
 
 
-def _with_recordings(program: Program) -> Program:
+def with_recordings(program: Program, kind: type[Op] = Op) -> Program:
     """A layer that isn't plain has no known derivative, so `grad` gets it from autograd."""
     crossed = differentiated(program.values)
     is_nested = any(x.op.differentiates for x in crossed)
 
     def record(old: Value, value: Value) -> Value:
-        if old not in crossed or not value.op.calls or isinstance(value.op, ops.Recur):
+        if old not in crossed or not value.op.calls or not isinstance(value.op, kind):
             return value
-        if is_nested:
+        if isinstance(value.op, ops.Recur | OpaqueCall):
+            return value
+        if is_nested or len(value.args) > 2:
             return OpaqueCall(value.op)(*value.args)
         return RecordedResult()(value.args[0], Recording(value.op)(*value.args))
 

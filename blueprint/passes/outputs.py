@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from blueprint.ir import loops, ops
+from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
@@ -22,8 +23,14 @@ def _may_share(x: Value) -> bool:
     if isinstance(x.op, ops.Pick):
         results = x.args[0].op
         return isinstance(results, ops.SeveralResults) and results.keeps(x.op.number)
-    views = ops.Input | ops.Dropout | ops.Components | loops.Carried | loops.OfRound
-    if x.op.copies or isinstance(x.op, views | Attention | OverSample | SampleSize):
+    views = (
+        ops.Input | ops.Dropout | ops.Components | ops.CallSupplied | loops.Carried | loops.OfRound
+    )
+    if (
+        x.op.copies
+        or x.op is pw.DETACH
+        or isinstance(x.op, views | Attention | OverSample | SampleSize)
+    ):
         return True
     return aggregator(x) in ("first", "last")
 
@@ -32,7 +39,8 @@ def with_own_outputs(program: Program) -> Program:
     given: set[Value] = set()
     new = {}
     for output in program.outputs.values():
-        assert isinstance(output.op, ops.Output)
+        if not isinstance(output.op, ops.Output):
+            continue
         x = output.args[0]
         if x in given or _may_share(x):
             new[output] = output.changed(op=replace(output.op, is_copied=True))

@@ -15,7 +15,7 @@ from blueprint.ir.rewrite import rebuilt, transform
 
 
 def _reads_exactly(x: Value) -> bool:
-    return isinstance(x.op, ops.AsCategory | ops.Sinusoid) or x.op in pw.COMPARISONS
+    return isinstance(x.op, ops.AsCategory | ops.Sinusoid | ops.Rope) or x.op in pw.COMPARISONS
 
 
 def _is_source(x: Value) -> bool:
@@ -23,7 +23,7 @@ def _is_source(x: Value) -> bool:
 
 
 def with_exact_counts(program: Program) -> Program:
-    """What `embed`, `sinusoid` or a comparison reads of counts is worked out in float32 or more."""
+    """What a function of places, or a comparison, reads of counts is worked out in float32."""
     wide: dict[Value, Value] = {}
 
     def widen(x: Value) -> None:
@@ -37,6 +37,8 @@ def with_exact_counts(program: Program) -> Program:
 
     def read_exactly(_: Value, x: Value) -> Value:
         widen(x)
+        if isinstance(x.op, ops.Rope):
+            return x.changed(args=(x.args[0], wide.get(x.args[1], x.args[1])))
         return rebuilt(x, wide) if _reads_exactly(x) else x
 
     if any(map(_is_source, program.values)) and any(map(_reads_exactly, program.values)):

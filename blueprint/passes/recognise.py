@@ -17,40 +17,48 @@ from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator, edge_aggregator, factors, received, sent
 from blueprint.ir.rewrite import Context, Rule
 from blueprint.ir.traits import Reads
+from blueprint.passes.bands import UNBOUNDED, Band
+
+_WHOLE = (ops.AllPairs(), ops.CrossPairs())
 
 
 @dataclass(frozen=True)
 class Attention(Op):
-    """(queries, keys, values, nodes): scaled dot-product attention within each sample."""
+    """(queries, keys, values, nodes), and the keys' nodes if those are others: scaled dot-product
+    attention within each sample. A `band` has how many places it reaches behind and ahead."""
 
     heads: int
     scale: float
     dropout: float
     causal: bool
+    band: tuple[int, int] | None = None
     reads = Reads.ORDER
     stochastic = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
-        return linear_in(args[2], args[2].width)
+        return linear_in(args[2], args[2].width).on(args[3])
 
 
 @dataclass(frozen=True)
 class OverSample(Op):
-    """(value, nodes): its aggregate over the sample, on each node."""
+    """(value, its nodes, the receivers): its aggregate over the sample, on each receiver."""
 
     how: str
     reads = Reads.ORDER
     sums = True
 
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return args[0].tensor.on(args[2])
+
 
 class SampleSize(Op):
-    """(nodes)"""
+    """(nodes, the receivers)"""
 
     reads = Reads.SAMPLE
     whole = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
-        return Tensor(args[0])
+        return Tensor(args[1])
 
 
 def _scaled_dot(score: Value) -> tuple[Value, Value, float] | None:
@@ -74,7 +82,8 @@ def _attention(value: Value, context: Context) -> Value | None:
     if edge_aggregator(value) != "sum" or value.rep.has_components:
         return None
     message, edges = value.args
-    if edges.op not in (ops.AllPairs(), ops.PastPairs()) or context.is_shared(message):
+    band = edges.op if isinstance(edges.op, Band) and edges.relation.has_loops else None
+    if (edges.op not in (*_WHOLE, ops.PastPairs()) and not band) or context.is_shared(message):
         return None
     for alpha, rest in factors(message):
         v, dropout, chain = sent(rest), 0.0, [alpha]
@@ -87,19 +96,21 @@ def _attention(value: Value, context: Context) -> Value | None:
             continue
         if not any(map(context.is_shared, chain)) and (found := _scaled_dot(alpha.args[0])):
             q, k, scale = found
-            op = Attention(alpha.width, scale, dropout, causal=edges.op == ops.PastPairs())
-            return op(q, k, v, edges.relation.target)
+            is_causal = edges.op == ops.PastPairs() or band == Band(UNBOUNDED, 0)
+            reach = (band.behind, band.ahead) if band and not is_causal else None
+            op = Attention(alpha.width, scale, dropout, is_causal, reach)
+            return op(q, k, v, *dict.fromkeys([edges.relation.target, edges.relation.source]))
     return None
 
 
 def _whole_sample(value: Value, context: Context) -> Value | None:
-    if not value.args or value.args[-1].op != ops.AllPairs():
+    if not value.args or value.args[-1].op not in _WHOLE:
         return None
-    nodes = value.args[-1].relation.target
+    ends = value.args[-1].relation.source, value.args[-1].relation.target
     if isinstance(value.op, ops.Degree):
-        return SampleSize()(nodes).changed(is_wide=value.is_wide)
+        return SampleSize()(*ends).changed(is_wide=value.is_wide)
     if (how := aggregator(value)) and (x := sent(value.args[0])):
-        return OverSample(how)(x, nodes)
+        return OverSample(how)(x, *ends)
     return None
 
 

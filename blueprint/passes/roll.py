@@ -223,6 +223,8 @@ def _rolled_at(program: Program, depth: int) -> Program:
 
 def rolled(program: Program) -> Program:
     """Outer repeats go first, so that an inner one is met once."""
-    for depth in range(max((len(stage.rounds) for stage in program.stages), default=0)):
+    chains = {id(x.origin.calls): x.origin.calls for x in program.values if x.origin}
+    depths = {depth for calls in chains.values() for depth, x in enumerate(calls) if x.number}
+    for depth in sorted(depths):
         program = _rolled_at(program, depth)
     return program

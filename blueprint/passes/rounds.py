@@ -81,7 +81,11 @@ class Home(NamedTuple):
 
 def _term(x: Value) -> Hashable:
     assert x.origin is not None
-    return x.op, x.origin.span.start, x.origin.hint, len(x.args), x.as_written, x.is_wide
+    places = (
+        x.origin.span.start,
+        *(call.span.start for call in x.origin.calls if call.is_definition),
+    )
+    return x.op, places, x.origin.hint, len(x.args), x.as_written, x.is_wide
 
 
 def _same_shape(a: Value, b: Value) -> bool:

@@ -32,6 +32,14 @@ def common_reason(value: Value) -> str:
         if edge_aggregator(value):
             return f"every edge has the same message function, and {how} ignores their order"
         return f"{how} ignores the order of the nodes that it pools"
+    if isinstance(value.op, ops.Rank):
+        return "no symmetry moves the nodes of a fixed set, so each can have weights of its own"
+    if isinstance(value.op, ops.LinearBy):
+        return "weights are chosen by a label, which moves with its row"
+    if isinstance(value.op, ops.EdgesWhere):
+        return "every edge is kept or dropped by the same invariant formula"
+    if isinstance(value.op, ops.CallSupplied):
+        return "a supplied module is taken to treat each row alone"
     if isinstance(value.op, ops.GroupSoftmax):
         return "attention's weights are reordered along with what they weigh"
     if isinstance(value.op, ops.Degree):

@@ -137,7 +137,7 @@ class Residues:
         if is_product or (op is pw.DIV and other is x.args[1]):
             gain = abs(number or 1) ** (-1 if op is pw.DIV else 1)
             return replace(same, floor=first.floor * gain)
-        joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM) or isinstance(op, ops.Concat)
+        joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM) or isinstance(op, ops.Concat | ops.Join)
         if joins and other is not None:
             # Added to a length, anything may be the small constant that keeps it from 0.
             is_lifted = op in (pw.ADD, pw.MAXIMUM) and first.is_length
@@ -177,7 +177,9 @@ class Residues:
             self._magnify(x, argument)
         elif residue.is_difference:
             return
-        elif isinstance(x.op, ops.LayerNorm) or (has_corner and x in self._differentiated):
+        elif isinstance(x.op, ops.LayerNorm | ops.RmsNorm) or (
+            has_corner and x in self._differentiated
+        ):
             self._magnify(x, argument)
         elif has_corner or x.op in pw.COMPARISONS or isinstance(x.op, ops.BatchNorm):
             # These magnify only in training or under autograd, of which no claim speaks.
@@ -219,10 +221,10 @@ class Residues:
 def near_cancellations(residues: Residues) -> Iterator[str]:
     lines = set()
     for magnifier, total in residues.magnifiers.items():
-        if magnifier.origin and total.origin and magnifier.origin.span.line not in lines:
-            what, line = magnifier.origin.what, magnifier.origin.span.line
+        if magnifier.origin and total.origin and magnifier.origin.place.line not in lines:
+            what, line = magnifier.origin.what, magnifier.origin.place.line
             lines.add(line)
             yield (
-                f"no sum that nearly cancels (line {total.origin.span.line}), "
+                f"no sum that nearly cancels (line {total.origin.place.line}), "
                 f"as `{what}` magnifies what is left (line {line})"
             )

@@ -11,11 +11,11 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.constants import is_zero
-from blueprint.ir.patterns import aggregator
+from blueprint.ir.patterns import aggregator, relation_read
 from blueprint.ir.program import Program
 from blueprint.proofs import advice
 from blueprint.proofs.equivariance import breaking
-from blueprint.proofs.findings import Break, Fault
+from blueprint.proofs.findings import Break, Condition, Fault
 
 TRANSLATING = ("E", "SE", "T")
 ROTATING = ("E", "SE", "O", "SO")
@@ -37,12 +37,27 @@ def keeps_translation(value: Value) -> bool:
         return False
     if aggregator(value) in ("mean", "first", "last"):
         relation = value.args[1].relation
-        return relation.is_membership or relation.has_loops
+        is_whole_set = relation.is_membership or isinstance(value.args[1].op, ops.CrossPairs)
+        return is_whole_set or relation.has_loops
     if op is pw.ADD:
         return not all(moving)
     if op is pw.WHERE:
         return not moving[0]
-    return isinstance(op, ops.Concat | ops.Flatten) or (op.copies and not any(moving[1:]))
+    if op is pw.DETACH or isinstance(op, ops.Concat | ops.Flatten | ops.Join):
+        return True
+    return op.copies and not any(moving[1:])
+
+
+def conditions_on_centres(program: Program, claim: Claim) -> Iterator[Condition]:
+    """With several sets, one may be empty in a sample. Its mean is then 0, which doesn't move."""
+    for value in program.values if claim.name in TRANSLATING else ():
+        edges = relation_read(value)
+        if not value.affine or edges is None:
+            continue
+        nodes = edges.relation.source.node_set
+        is_whole_set = value.place == "sample" or isinstance(edges.op, ops.CrossPairs)
+        if is_whole_set and "fixed" not in nodes.kinds:
+            yield Condition(claim, f"every sample has a node of the set `{nodes.name}`")
 
 
 def _term_break(steps: list[Value], claim: Claim, anchor: str) -> Break | None:

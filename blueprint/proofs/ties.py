@@ -16,7 +16,7 @@ def _keeps_bits(value: Value, steady: set[Value]) -> bool:
         return True
     if isinstance(op, ops.Input):
         return not value.rep.turns
-    if (op.repeatable or op.copies) and steady.issuperset(value.args):
+    if (op.repeatable or op.copies or op is pw.DETACH) and steady.issuperset(value.args):
         return True
     # Past a comparison the condition is already stated, and the result is exactly 0 or 1.
     return isinstance(op, pw.Pointwise) and op.jumps and op is not pw.FLOOR_DIV
@@ -35,6 +35,10 @@ def _tie(value: Value, steady: set[Value]) -> str:
     op, deciding = value.op, value.args[:0]
     if op is pw.WHERE or isinstance(op, ops.AsCategory):
         deciding = value.args[:1]
+    elif isinstance(op, ops.EdgesWhere):
+        deciding = value.args[1:]
+    elif op is pw.ATAN2 and not steady.issuperset(value.args):
+        return "with the cut of atan2, where it jumps from pi to -pi"
     elif isinstance(op, pw.Pointwise) and op.jumps:
         deciding = value.args
     return op.ties if steady.issuperset(deciding) else "in a comparison of computed values"
@@ -42,7 +46,7 @@ def _tie(value: Value, steady: set[Value]) -> str:
 
 def near_ties(program: Program, steady: set[Value]) -> Iterator[str]:
     ties = {
-        (tie, x.origin and x.origin.span): None for x in program.values if (tie := _tie(x, steady))
+        (tie, x.origin and x.origin.place): None for x in program.values if (tie := _tie(x, steady))
     }
     for tie, span in ties:
         yield f"no near tie {tie} (line {span.line})" if span else f"no near tie {tie}"

@@ -11,10 +11,10 @@ def help_for(layer):
 
 @pytest.mark.parametrize(
     "name",
-    """atan2 median mode argmax argmin asinh atanh acosh log1p log10 expm1 erfc erfinv softsign
+    """asin mode argmax argmin asinh atanh acosh log1p log10 expm1 erfc erfinv softsign
     softmin softshrink hardtanh hardsigmoid logsigmoid selu prelu celu glu sinc sort prod cumprod
-    cummax logsumexp nanmean nansum floor ceil round matmul einsum instance_norm group_norm
-    graph_norm bilinear sparsemax tanhshrink quantile variance Median""".split(),  # noqa: SIM905
+    cummax logsumexp nanmean nansum floor ceil matmul einsum instance_norm
+    graph_norm bilinear sparsemax tanhshrink quantile variance Mode""".split(),  # noqa: SIM905
 )
 def test_a_function_of_another_library_is_not_taken_for_a_typo(name):
     assert "did you mean" not in help_for({"update": f"{name}(x)"})

@@ -1,6 +1,6 @@
 """Small pieces of IR, built by hand."""
 
-from blueprint.domains.graph.operations import BatchedNodes
+from blueprint.domains.layout import BatchedNodes
 from blueprint.groups.orthogonal import vector
 from blueprint.groups.representations import SCALAR
 from blueprint.ir import ops

@@ -10,6 +10,7 @@ UNARY = "relu elu gelu silu sigmoid tanh softplus exp sin cos erf abs leaky_relu
 MESSAGES = [
     *(f"{name}(x_j - 0.5 * x_i)" for name in UNARY),
     *(f"{name}(1 + x_j * x_j)" for name in ("log", "sqrt", "inv_sqrt")),
+    "acos(tanh(x_j)) * round(x_i) + atan2(x_j, x_i)",
     "maximum(x_i, 2 * x_j) / (2 + minimum(x_i, x_j) ** 2)",
     "(1 + x_j * x_j) ** x_i + where(x_i > 0, x_j, 1)",
     "concat(x_i[0:1] * x_j[1:4], dot(x_i, x_j)) + concat(x_j[0:3], x_j[1])",

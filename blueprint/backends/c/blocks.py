@@ -21,6 +21,7 @@ _FORMS = {
     pw.NEG: "(-{0})",
     pw.WHERE: "pick({0}, {1}, {2})",
     pw.FLOOR_DIV: "v_floor({0} / {1})",
+    pw.ROUND: "v_rint({0})",
 }
 
 _ROW = {"edge": "e", "block": "(e - w->from)", "chunk": "chunk"}

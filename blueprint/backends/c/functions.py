@@ -18,6 +18,7 @@ from blueprint.kernels.terms import Storage, Store, Term
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
 _WIDE_ROWS = 200
+_ROW_COUNTS = {"node": "g->nodes", "sender": "g->senders", "edge": "g->edges"}
 _TITLES = {
     "nodes": "Each node",
     "listed": "Each edge, as listed",
@@ -132,9 +133,11 @@ class _ProcedureWriter:
         near = sweep.order
         step = self.at_edge(sweep, stages[-1].stores, "p")
         lines = [
-            f"const int *start = w->g.by_{near}, *far = start + w->g.nodes + 2;",
+            f"long nodes = w->g.{'nodes' if near == 'i' else 'senders'};",
+            f"const int *start = w->g.by_{near}, *far = start + nodes + 2;",
             "const int *number = far + w->g.edges + AHEAD;",
-            "long first = first_node(w, start, chunk), last = first_node(w, start, chunk + 1);",
+            "long first = first_node(w, start, nodes, chunk);",
+            "long last = first_node(w, start, nodes, chunk + 1);",
         ]
         if len(stages) > 1:
             lines.append("long tile = start[first], size = 0;")
@@ -187,7 +190,7 @@ class _ProcedureWriter:
         return [f"/* {_TITLES[sweep.order]}. */", *braced(head, lines)]
 
     def reservations(self) -> Iterator[str]:
-        counts = {"node": "g->nodes", "edge": "g->edges", "block": "w.block", "chunk": "w.chunks"}
+        counts = {**_ROW_COUNTS, "block": "w.block", "chunk": "w.chunks"}
         for x in self.scratch:
             outer = self.outers.get(x)
             width = _in_panels(*(y.width for y in outer.args)) if outer else f"PAD({x.width})"
@@ -204,7 +207,7 @@ class _ProcedureWriter:
             steps = f"1, {depth}" if x.detail else f"{x.width}, 1"
             yield f"pack({self.slot(storage)}.data, {source}, {depth}, {x.width}, {steps});"
         for storage in self.procedure.cleared:
-            rows = {"node": "g->nodes * ", "edge": "g->edges * "}.get(storage.rows, "")
+            rows = f"{_ROW_COUNTS[storage.rows]} * " if storage.rows in _ROW_COUNTS else ""
             size = f"{rows}{storage.width} * sizeof(real)"
             yield f"{self.wanted([storage])}memset({self.slot(storage)}.data, 0, {size});"
         runs = [

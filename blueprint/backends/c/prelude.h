@@ -129,6 +129,7 @@ INLINE void reduce(real *to, const real *from, long outer, long times, long inne
     }
 LANEWISE(log) LANEWISE(log1p) LANEWISE(expm1) LANEWISE(tanh) LANEWISE(erf)
 LANEWISE(sin) LANEWISE(cos) LANEWISE(floor) LANEWISE(sqrt) LANEWISE(pow, vec b)
+LANEWISE(rint) LANEWISE(acos) LANEWISE(atan2, vec b)
 
 INLINE vec v_abs(vec a) { return (vec)((mask)a & ~(mask)splat(-0.0)); }
 
@@ -194,14 +195,18 @@ static __attribute__((noinline, optimize("fp-contract=fast"))) void multiply(
 /* Graphs. Work is cut into chunks by the sizes alone, so the thread count changes no bit. */
 
 typedef struct { real *data; long step; } rows;
-typedef struct { long threads, nodes, edges; const long *i, *j; const int *by_i, *by_j; } graph;
+typedef struct {
+    long threads, nodes, senders, edges;
+    const long *i, *j;
+    const int *by_i, *by_j;
+} graph;
 typedef struct { graph g; rows *slot; long block, chunks, from, to; volatile int fault; } job;
 
 /* A counting sort, into: each node's start, then each edge's far end, then its number. */
-int sort_edges(long nodes, long edges, const long *near, const long *far, int *start) {
+int sort_edges(long nodes, long others, long edges, const long *near, const long *far, int *start) {
     int *other = start + nodes + 2, *number = other + edges + AHEAD;
     for (long e = 0; e < edges; e++) {
-        if (near[e] < 0 || near[e] >= nodes || far[e] < 0 || far[e] >= nodes) return 1;
+        if (near[e] < 0 || near[e] >= nodes || far[e] < 0 || far[e] >= others) return 1;
         start[near[e] + 2]++;
     }
     for (long n = 0; n < nodes; n++) start[n + 2] += start[n + 1];
@@ -212,8 +217,8 @@ int sort_edges(long nodes, long edges, const long *near, const long *far, int *s
     return 0;
 }
 
-static long first_node(const job *w, const int *start, long chunk) {
-    long low = 0, high = w->g.nodes, work = (w->g.edges + high) * chunk / w->chunks;
+static long first_node(const job *w, const int *start, long nodes, long chunk) {
+    long low = 0, high = nodes, work = (w->g.edges + high) * chunk / w->chunks;
     while (low < high) {
         long middle = (low + high) / 2;
         if (start[middle] + middle < work) low = middle + 1; else high = middle;

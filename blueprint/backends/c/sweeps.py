@@ -96,7 +96,7 @@ def _add_gradients(
             backward.totals.append(Store(gradient_at(x), sums, adds=True))
     found = {x: t.total(parts[x]) for x in parts if x.storage.rows != "constant"}
     stores += [Store(gradient_at(x), g) for x, g in found.items() if x.storage.rows == "edge"]
-    on_nodes = {x: g for x, g in found.items() if x.storage.rows == "node"}
+    on_nodes = {x: g for x, g in found.items() if x.storage.is_on_nodes}
 
     def is_covered(storage: Storage) -> bool:
         reads = [x for x in found if x.storage == storage]

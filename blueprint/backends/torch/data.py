@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from blueprint.backends.torch.code import Code, bound, helper, listed, rt
 from blueprint.ir import ops
-from blueprint.ir.declarations import Argument
+from blueprint.ir.declarations import OWN, Argument
 from blueprint.ir.program import Program
 
 
@@ -25,6 +25,7 @@ class ListedEdges:
     name: str
     weights: str | None  # the input that the values of a sparse matrix may supply
     fields: tuple[str, ...]  # the other inputs
+    is_between: bool  # two different sets
 
 
 def _used_arguments(program: Program) -> list[Argument]:
@@ -35,7 +36,11 @@ def _used_arguments(program: Program) -> list[Argument]:
 def takes_data(program: Program) -> bool:
     """Whether a `Data` may stand in the place of the first argument, and supply all of them."""
     arguments = program.arguments
-    return any(x.optional and x.in_data for x in arguments) and not arguments[0].optional
+    return any("batch" in x.in_data for x in arguments if x.optional) and not arguments[0].optional
+
+
+def takes_hetero_data(program: Program) -> bool:
+    return any("batch" in x.in_data and x.store != (OWN,) for x in program.arguments if x.optional)
 
 
 def reads_positions(program: Program) -> bool:
@@ -69,22 +74,28 @@ def listed_edges(program: Program) -> list[ListedEdges]:
         if len(scalars) > 1:
             scalars = [x for x in scalars if x.name == "edge_weight"]
         weights = scalars[0].name if scalars else None
-        found.append(
-            ListedEdges(edges.name, weights, tuple(x.name for x in inputs if x.name != weights))
-        )
+        others = tuple(x.name for x in inputs if x.name != weights)
+        is_between = edges.field is not None and len(set(edges.field.ends)) > 1
+        found.append(ListedEdges(edges.name, weights, others, is_between))
     return found
 
 
 def _unpacking(program: Program, names: Mapping[str, Code]) -> Iterator[Code]:
     first = program.arguments[0]
     data = names[first.name]
-    is_tensor, has_edges = Code("isinstance")(data, rt.Tensor), Code("hasattr")(data, "edge_index")
-    yield Code("if not ", *bound(is_tensor), " and ", *bound(has_edges), ":")
+    is_split = takes_hetero_data(program)
+    is_tensor = Code("isinstance")(data, rt.Tensor)
+    is_data = Code("hasattr")(data, "edge_items" if is_split else "edge_index")
+    yield Code("if not ", *bound(is_tensor), " and ", *bound(is_data), ":")
     if reads_positions(program):
         yield Code("    ", *bound(rt.refuse_periodic(data)))
     others = [x for x in _used_arguments(program) if x.in_data and x is not first]
     for x in [*others, first]:
-        fetched = helper(reader(x))(data, None if x is first else names[x.name], *x.in_data)
+        given = None if x is first else names[x.name]
+        if is_split:
+            fetched = rt.from_store(data, x.store, given, *x.in_data)
+        else:
+            fetched = helper(reader(x))(data, given, *x.in_data)
         yield Code("    ", *bound(names[x.name]), " = ", *bound(fetched))
 
 
@@ -96,7 +107,10 @@ def preamble(program: Program, local_names: Mapping[str, str]) -> Iterator[Code]
     for edges in listed_edges(program):
         local, fields = names[edges.name], [names[field] for field in edges.fields]
         if edges.weights:
-            call = rt.weighted_edge_list(local, edges.name, names[edges.weights], *fields)
+            options = {"is_between": True} if edges.is_between else {}
+            call = rt.weighted_edge_list(
+                local, edges.name, names[edges.weights], *fields, **options
+            )
             yield Code(*listed([local, names[edges.weights]]), " = ", *bound(call))
         elif fields:
             yield rt.require_sorted(local, edges.name, *fields)

@@ -37,24 +37,25 @@ HEADER = f"{MARK} To change the model, edit its spec and compile again."
 
 _BUILTINS = {"len", "range", "reversed", "isinstance", "hasattr", "float", "int", "tuple"}
 _LOCALLY_TAKEN = {"self", "like", "l", "I", "O", *_BUILTINS, *keyword.kwlist}
-_RESET = [
-    "def reset_parameters(self) -> None:",
-    "    for layer in list(self.modules())[1:]:",
-    '        if callable(reset := getattr(layer, "reset_parameters", None)):',
-    "            reset()",
-]
+_STEP_DOC = '"""The outputs of these further steps, and the state to pass with the next ones."""'
 
 
 class _FileWriter:
-    def __init__(self, program: Program) -> None:
-        self.program, self.modules = program, modules_used(program)
-        self.output_class = f"{program.name}Output"
-        # A helper makes way for a model of the same name.
-        self.renamed = {
-            x: f"{x}_" for x in {program.name, self.output_class} & helpers.global_names()
+    def __init__(self, program: Program, step: Program | None) -> None:
+        self.program, self.step, self.modules = program, step, modules_used(program)
+        self.output_class, self.step_class = f"{program.name}Output", f"{program.name}Step"
+        # A helper makes way for a model, or a supplied module, of the same name.
+        own = {
+            program.name,
+            self.output_class,
+            self.step_class,
+            *(x.name for x in program.supplied),
         }
+        self.renamed = {x: f"{x}_" for x in own & helpers.global_names()}
         self.reserved = (
-            helpers.global_names() | _LOCALLY_TAKEN | {self.output_class, *self.renamed.values()}
+            helpers.global_names()
+            | _LOCALLY_TAKEN
+            | {self.output_class, self.step_class, *self.renamed.values()}
         )
         self.globals: set[str] = set()
         self.members: set[str] = set()
@@ -150,8 +151,7 @@ class _FileWriter:
             self.top_level.append("\n".join(text))
         return name, is_method
 
-    def _computation(self, local_names: dict[str, str]) -> list[str]:
-        program = self.program
+    def _computation(self, program: Program, local_names: dict[str, str]) -> list[str]:
         arguments = [*program.values, *(x for one in program.fallbacks for x in one.inputs)]
         given = {
             x: local_names[x.op.parameter] for x in arguments if isinstance(x.op, ops.Argument)
@@ -169,14 +169,21 @@ class _FileWriter:
             else:
                 source = self._model_like()
             lines.insert(0, f"like = {source}  # gives the model's dtype and device")
+        state = f", {results.pop()}.{self.shown(Member('state'))}()" if program is self.step else ""
         joined = ", ".join(results)
-        return [
-            *lines,
-            f"return {joined}" if len(results) == 1 else f"return {self.output_class}({joined})",
-        ]
+        if len(results) != 1:
+            joined = f"{self._tuple_class(program) if results else ''}({joined})"
+        return [*lines, f"return {joined}{state}"]
 
-    def _forward(self) -> list[str]:
-        program, arguments = self.program, self.program.arguments
+    def _tensors(self, program: Program) -> list[str]:
+        return [name for name, x in program.outputs.items() if isinstance(x.op, ops.Output)]
+
+    def _tuple_class(self, program: Program) -> str:
+        is_whole = self._tensors(program) == self._tensors(self.program)
+        return self.output_class if is_whole else self.step_class
+
+    def _method(self, method: str, program: Program) -> list[str]:
+        arguments = program.arguments
         taken, local_names = {x.name for x in arguments}, {}
         for x in arguments:
             name = x.name
@@ -185,34 +192,43 @@ class _FileWriter:
             local_names[x.name] = name
             taken.add(name)
         body = [self.text(line) for line in data.preamble(program, local_names)]
-        body += self._computation(local_names)
+        body += self._computation(program, local_names)
         tensor = self.text(rt.Tensor)
+        annotations = {"Tensor": tensor, "State": f"tuple[{tensor}, ...]"}
+        returns = {0: "tuple[()]", 1: tensor}.get(len(self._tensors(program)))
+        returns = returns or self._tuple_class(program)
+        if program is self.step:
+            returns = f"tuple[{returns}, {annotations['State']}]"
+            body.insert(0, _STEP_DOC)
 
         def parameter(x: Argument, name: str) -> str:
-            annotation = tensor if x.annotation == "Tensor" else x.annotation
+            annotation = annotations.get(x.annotation, x.annotation)
             has_default = x.optional or (data.takes_data(program) and x is not arguments[0])
             return f"{name}: {annotation} | None = None" if has_default else f"{name}: {annotation}"
 
         def head(method: str, names: Iterable[str]) -> str:
-            returns = tensor if len(program.outputs) == 1 else self.output_class
             return (
                 f"def {method}(self, {', '.join(map(parameter, arguments, names))}) -> {returns}:"
             )
 
         if all(name == local for name, local in local_names.items()):
-            return [head("forward", local_names), *indented(body)]
+            return [head(method, local_names), *indented(body)]
         # An argument's name would hide something that the body needs.
-        call = f"    return self._forward({', '.join(local_names)})"
+        inner = self._fresh(method)
+        call = f"    return self.{inner}({', '.join(local_names)})"
         return [
-            head("forward", local_names),
+            head(method, local_names),
             call,
             "",
-            head("_forward", local_names.values()),
+            head(inner, local_names.values()),
             *indented(body),
         ]
 
     def _init(self, checked: Program) -> list[str]:
         lines = init_lines(self.modules, opened_lists(self.program))
+        supplied = [x.name for x in self.program.supplied]
+        for name in supplied:
+            lines.append(Code(f"self.{name} = ", *tokens_of(rt.supplied_module(Code(name), name))))
         if self.needs_like_buffer:
             lines.append(this.register_buffer("_like", rt.torch.empty(0), persistent=False))
             # No checkpoint would ever replace an empty tensor on `meta`.
@@ -223,15 +239,35 @@ class _FileWriter:
             names = map(Code, layer_names(read, {}, self.modules))
             lines.append(Code("self._layouts = ", *tokens_of(rt.layouts_of(this, *names))))
         body = ["super().__init__()", *map(self.text, [*lines, *checkpoint_lines(checked)])]
-        return ["def __init__(self) -> None:", *indented(body)]
+        parameters = "".join(f", {name}: {self.text(rt.Any)}" for name in supplied)
+        return [f"def __init__(self{parameters}) -> None:", *indented(body)]
+
+    def _reset(self) -> list[str]:
+        """A supplied module may be pretrained, so it is left as it is."""
+        layers = "list(self.modules())[1:]"
+        if self.program.supplied:
+            own = dict.fromkeys(str(path[0]) for path in self.modules)
+            layers = f"(x for name in {list(own)} for x in self.get_submodule(name).modules())"
+            layers = layers.replace("'", '"') if own else "()"
+        return [
+            "def reset_parameters(self) -> None:",
+            f"    for layer in {layers}:",
+            '        if callable(reset := getattr(layer, "reset_parameters", None)):',
+            "            reset()",
+        ]
 
     def source(self, checked: Program, summary: str) -> str:
-        program, forward = self.program, self._forward()
-        members = [self._init(checked), forward, *self.methods, _RESET]
+        program = self.program
+        programs = {"forward": program} | ({"step": self.step} if self.step else {})
+        public = [self._method(name, x) for name, x in programs.items()]
+        members = [self._init(checked), *public, *self.methods, self._reset()]
         classes = []
-        if len(program.outputs) > 1:
-            fields = indented(f"{name}: {self.text(rt.Tensor)}" for name in program.outputs)
-            classes.append([f"class {self.output_class}({self.text(rt.NamedTuple)}):", *fields])
+        for name, tensors in {
+            self._tuple_class(x): self._tensors(x) for x in programs.values()
+        }.items():
+            fields = indented(f"{field}: {self.text(rt.Tensor)}" for field in tensors)
+            if len(fields) > 1:
+                classes.append([f"class {name}({self.text(rt.NamedTuple)}):", *fields])
         head = f"class {program.name}({self.text(nn.Module)}):"
         imports, sources = helpers.helpers_for(self.globals, self.members, self.renamed)
         if "RECENT" in sources:
@@ -244,6 +280,6 @@ class _FileWriter:
         return f"{HEADER}\n" + "\n\n\n".join(filter(None, [imports, *parts])) + "\n"
 
 
-def write_module(program: Program, checked: Program, summary: str) -> str:
+def write_module(program: Program, step: Program | None, checked: Program, summary: str) -> str:
     """`checked` is the program before any pass, and `summary` ends the class's docstring."""
-    return _FileWriter(program).source(checked, summary)
+    return _FileWriter(program, step).source(checked, summary)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from blueprint.backends.torch.code import Code, Use, rt, tokens_of
+from blueprint.backends.torch.code import Code, Use, as_code, rt, tokens_of
 from blueprint.backends.torch.spellings import spell
 from blueprint.ir import build, loops, ops
 from blueprint.ir.graph import Parameter, Value, walk
@@ -56,7 +56,10 @@ class Expressions:
         function = outline("step", results, [*states, *inputs, *constants], labels)
         start = [spell(build.zeros(x)) for x in states]
         lists = {"start": start, "inputs": inputs, "constants": constants}
-        return rt.scan_steps(function, step.args[0], **{k: x for k, x in lists.items() if x})
+        given_lists = {name: x for name, x in lists.items() if x}
+        if len(step.args) > 1:
+            return as_code(step.args[1]).scan(function, **given_lists)  # the memory of `step`
+        return rt.scan_steps(function, step.args[0], **given_lists)
 
     def operands(self, x: Value) -> Iterator[Value]:
         """What x uses, also through the values that are always written out in place."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
+from blueprint.ir.declarations import ModulePath, dotted
 from blueprint.ir.graph import Value, users
 from blueprint.ir.ops.constants import module_of
 from blueprint.ir.program import Program
@@ -53,21 +54,25 @@ def owners(program: Program) -> dict[str, tuple[str, ...]]:
     """For each numbered name, its call as written, and its marks from coarse to fine."""
     if len(program.unnamed) < 2:
         return {}
-    steps: dict[str, list[Value]] = {}
+    steps: dict[ModulePath, list[Value]] = {}
     for x in program.values:
         is_constant = isinstance(x.op, ops.Weight) and module_of(x).role == "constant"
         used = [x] if is_constant else () if isinstance(x.op, ops.Weight) else x.args
         for module in filter(None, map(_weights_of, used)):
             is_own = is_constant or module_of(module).role != "constant"
             assert isinstance(module.op, ops.Submodule)
-            if is_own and (name := str(module.op.path[0])) in program.unnamed:
-                steps.setdefault(name, []).append(x)
+            path = module.op.path
+            for name in (path[:n] for n in range(1, len(path) + 1) if is_own):
+                if name in program.unnamed:
+                    steps.setdefault(name, []).append(x)  # type: ignore[arg-type]
     if len(steps) < 2:
         return {}
     marks = _Marks(program)
     found: dict[str, tuple[str, ...]] = {}
     for name in filter(steps.__contains__, program.unnamed):
+        if any(isinstance(key, int) and key > 0 for key in name):
+            continue  # a definition's calls are the same in every round
         first = steps[name][0].origin
         round_one = [x for x in steps[name] if first and x.origin and x.origin.stage == first.stage]
-        found[name] = (program.unnamed[name], *marks.of(round_one or steps[name]))
+        found[dotted(name)] = (program.unnamed[name], *marks.of(round_one or steps[name]))
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from blueprint.domains.graph.operations import BatchedNodes
+from blueprint.domains.layout import BatchedNodes
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import OPAQUE, Op, Type, Value
@@ -33,10 +33,12 @@ class CheckedBatch(Op):
 
 def with_counted_nodes(program: Program) -> Program:
     """A graph model that never pools needs no object for its samples."""
-    nodes = next((x for x in program.values if isinstance(x.op, BatchedNodes)), None)
-    if nodes is None:
+    sets = [x for x in program.values if isinstance(x.op, ops.MakesNodes)]
+    if len(sets) != 1 or not isinstance((nodes := sets[0]).op, BatchedNodes):
         return program
     assert isinstance(nodes.op, BatchedNodes)
+    if nodes.node_set.kind != "own" or not nodes.op.axes:
+        return program
     readers = {type(x.op) for x in program.values if nodes in x.args}
     if readers - {ops.Input, ops.Output, ops.Broadcast} != {ops.GivenEdges}:
         return program

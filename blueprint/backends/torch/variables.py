@@ -33,6 +33,8 @@ class Variables:
             return Tensor
         if isinstance(op, ops.Argument | CheckedBatch):
             return Tensor
+        if isinstance(op, ops.GivenNodes | ops.FixedNodes | ops.Union):
+            return value.node_set.name
         if isinstance(op, ops.WithLoops) and isinstance(value.args[0].op, ops.GivenEdges):
             return ops.GivenEdges
         return value if isinstance(op, loops.Saved) else type(op)

@@ -8,8 +8,9 @@ from typing import Any
 
 from blueprint.backends.torch.code import Code, as_code, bound, helper, listed, nn, rt, this
 from blueprint.backends.torch.owners import owners
+from blueprint.backends.torch.spellings.table import layer_at
 from blueprint.ir import loops, ops
-from blueprint.ir.declarations import Init, Module, ModulePath
+from blueprint.ir.declarations import Init, Module, ModulePath, dotted
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Program
 from blueprint.passes.fallbacks import with_functions
@@ -39,13 +40,13 @@ def modules_used(program: Program) -> dict[ModulePath, Module]:
 
 
 def _key(layer: Value, counters: Mapping[Value, str]) -> ModulePath:
-    """Its path, with the variable of each counter, up to the first that is not at hand."""
+    """Its path, with `{variable}` for each counter, up to the first that is not at hand."""
     assert isinstance(layer.op, ops.Submodule)
     keys, rounds = [], iter(layer.args)
     for key in layer.op.path:
-        if key is None and (key := counters.get(next(rounds))) is None:
+        if key is None and (variable := counters.get(next(rounds))) is None:
             break
-        keys.append(key)
+        keys.append(f"{{{variable}}}" if key is None else key)
     return tuple(keys)
 
 
@@ -59,11 +60,8 @@ def layer_names(
     whole = {start for _, start in starts} - {start for path, start in starts if path in left_out}
     shortest = {next((x[:n] for n in range(1, len(x)) if x[:n] in whole), x) for x in keys}
     places = {name: place for place, name in enumerate(dict.fromkeys(x[0] for x in modules))}
-    literals = []
-    for name, *rest in sorted(shortest, key=lambda x: (places[x[0]], str(x))):
-        text = ".".join([str(name), *(f"{{{x}}}" if isinstance(x, str) else str(x) for x in rest)])
-        literals.append(f'f"{text}"' if str in map(type, rest) else f'"{text}"')
-    return literals
+    names = map(dotted, sorted(shortest, key=lambda x: (places[x[0]], str(x))))
+    return [f'f"{name}"' if "{" in name else f'"{name}"' for name in names]
 
 
 def _made(module: Module) -> Code:
@@ -71,9 +69,7 @@ def _made(module: Module) -> Code:
 
 
 def _draw(path: Sequence[Any], init: Init) -> Code:
-    layer = Code(f"self.{path[0]}")
-    for key in path[1:]:
-        layer = layer[key]
+    layer = layer_at(path)
     if init.distribution == "normal":
         return rt.start_with(layer, nn.init.normal_, std=init.scale)
     if init.distribution == "uniform":
@@ -82,14 +78,27 @@ def _draw(path: Sequence[Any], init: Init) -> Code:
     return rt.start_with(layer, draw)
 
 
+def _first_number(path: ModulePath) -> int | None:
+    return next((n for n, key in enumerate(path) if n and isinstance(key, int)), None)
+
+
 def _draws(modules: Mapping[ModulePath, Module]) -> Iterator[Code]:
     """In the spec's order, with a loop for the rounds that draw alike."""
+
+    def round_of(entry: tuple[ModulePath, Init]) -> tuple[str | int, ...]:
+        place = _first_number(entry[0])
+        return () if place is None else entry[0][place : place + 1]
+
+    def in_any_round(path: ModulePath, counter: object) -> tuple[Any, ...]:
+        place = _first_number(path)
+        return path if place is None else (*path[:place], counter, *path[place + 1 :])
+
     drawn = [(path, module.init) for path, module in modules.items() if module.init]
-    rounds = [(number, list(own)) for number, own in groupby(drawn, key=lambda x: x[0][1:2])]
+    rounds = [(number, list(own)) for number, own in groupby(drawn, key=round_of)]
 
     def pattern(entry: tuple[int, Any]) -> object:
         place, (number, own) = entry
-        return number and int(number[0]) - place, [(x[0], x[2:], init) for x, init in own]
+        return number and int(number[0]) - place, [(in_any_round(x, None), init) for x, init in own]
 
     for _, group in groupby(enumerate(rounds), key=pattern):
         alike = [entry for _, entry in group]
@@ -102,13 +111,25 @@ def _draws(modules: Mapping[ModulePath, Module]) -> Iterator[Code]:
         )
         yield Code("for layer in ", *bound(counted), ":")
         for path, init in own:
-            yield Code("    ", *bound(_draw((path[0], Code("layer"), *path[2:]), init)))
+            yield Code("    ", *bound(_draw(in_any_round(path, Code("layer")), init)))
+
+
+def _is_list(entry: Any) -> bool:
+    return isinstance(entry, dict) and all(isinstance(key, int) for key in entry)
 
 
 def _constructor(entry: Any) -> Code:
-    """An entry is a module, or a dict of numbered entries. Unused numbers hold None."""
+    """An entry is a module, or a dict of entries. In a list, unused numbers hold None."""
     if not isinstance(entry, dict):
         return as_code(None) if entry is None else _made(entry)
+    if not _is_list(entry):
+        named = [
+            Code(f"{key}=", *bound(_constructor(x)))
+            if isinstance(key, str)
+            else Code(f'**{{"{key}": ', *bound(_constructor(x)), "}")
+            for key, x in entry.items()
+        ]
+        return rt.Layers(*named)
     items = [entry.get(n) for n in range(max(entry) + 1)]
     same = next((n for n, item in enumerate(items[::-1]) if item != items[-1]), len(items))
     alike = Code(*bound(_constructor(items[-1])), f" for _ in range({same})")
@@ -129,7 +150,12 @@ def init_lines(modules: Mapping[ModulePath, Module], opened: set[str]) -> list[C
         branch[path[-1]] = module
     lines = []
     for name, entry in tree.items():
-        is_open = isinstance(entry, dict) and (name in opened or len(entry) <= max(entry))
+        if isinstance(name, int):
+            lines.append(this.add_module(str(name), _constructor(entry)))
+            continue
+        is_open = isinstance(entry, dict) and (
+            name in opened or not _is_list(entry) or len(entry) <= max(entry)
+        )
         annotation = (": ", *bound(rt.Any)) if is_open else ()
         lines.append(Code(f"self.{name}", *annotation, " = ", *bound(_constructor(entry))))
     return [*lines, *_draws(modules)]

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from blueprint.domains.base import SPACE_KINDS
-from blueprint.domains.graph.operations import BatchedNodes, CountedNodes
 from blueprint.domains.graph.scales import COARSENINGS, REASONS, explain_dropped_nodes
 from blueprint.domains.layout import (
     BATCH_ARGUMENTS,
     Layout,
     argument,
-    channel_axes,
+    batched_nodes,
+    counted_samples,
     first_node_input,
+    has_given_sets,
 )
 from blueprint.domains.points import Points
 from blueprint.ir import ops
-from blueprint.ir.declarations import Argument, Field
-from blueprint.ir.graph import Value
+from blueprint.ir.declarations import OWN, Argument, Field
+from blueprint.ir.graph import NodeSet, Value
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Finding
 
@@ -28,19 +29,28 @@ class Graph(Points):
     default_neighbors = "edges"
     coarsenings = COARSENINGS
     structure = (
-        Argument("edge_index", in_data=("edge_index", "adj_t"), only_if_used=True),
+        Argument(
+            "edge_index",
+            in_data=("edge_index", "adj_t"),
+            only_if_used=True,
+            store=(OWN, "edges", OWN),
+        ),
         *BATCH_ARGUMENTS,
         Argument(
-            "num_nodes", optional=True, in_data=("num_nodes",), only_if_used=True, annotation="int"
+            "num_nodes",
+            optional=True,
+            in_data=("num_nodes",),
+            only_if_used=True,
+            annotation="int",
+            store=(OWN,),
         ),
     )
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
+        samples = counted_samples(inputs, self.sets, "graph") if has_given_sets(self.sets) else None
+        nodes = batched_nodes(inputs, NodeSet(), samples or argument("num_samples"))
         first = first_node_input(inputs)
-        name = first.name if first else "num_nodes"
-        args = (argument(name), argument("batch"), argument("num_samples"))
-        op = BatchedNodes(name, 1 + channel_axes(first)) if first else CountedNodes()
-        layout = Layout(op(*args), name)
+        layout = Layout(nodes, first.name if first else "num_nodes", samples=samples)
         edges = ops.GivenEdges("edge_index")(argument("edge_index"), layout.nodes)
         layout.edge_sets["edges"] = edges
         return layout

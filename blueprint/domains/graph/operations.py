@@ -10,21 +10,6 @@ from blueprint.ir.graph import OPAQUE, Op, Relation, Tensor, Type, Value
 from blueprint.ir.traits import Reads
 
 
-@dataclass(frozen=True)
-class BatchedNodes(ops.MakesNodes):
-    """(the first input, batch, num_samples). That input must have so many `axes`."""
-
-    parameter: str
-    axes: int
-    irregular = True
-
-
-class CountedNodes(ops.MakesNodes):
-    """(num_nodes, batch, num_samples)"""
-
-    irregular = True
-
-
 class Partition(Op):
     reads = Reads.SAMPLE
 

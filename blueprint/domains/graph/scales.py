@@ -20,7 +20,7 @@ from blueprint.domains.graph.operations import (
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Op, Value, walk
-from blueprint.ir.ops.base import numeric
+from blueprint.ir.ops.base import numeric, one_column
 from blueprint.library.table import Call, Number, Table
 from blueprint.proofs.findings import Break, Finding
 
@@ -110,7 +110,7 @@ def clusters(call: Call, c: Value) -> Coarsening:
             f"clusters takes labels, and this is {c.tensor}",
             "declare an input as `cluster`, and name it here",
         )
-    return _ByCluster(call.nodes, Clusters()(call.nodes, _per_node(call, c)))
+    return _ByCluster(call.nodes, Clusters()(call.nodes, _per_node(call, one_column(c))))
 
 
 @COARSENINGS.add("over")

@@ -23,7 +23,6 @@ from blueprint.ir.declarations import Claim, Field
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import remapped, substitute
-from blueprint.library.sampling import on_sampled
 from blueprint.library.table import Count, Word
 from blueprint.proofs.findings import Finding
 
@@ -76,11 +75,8 @@ class Grid(Domain):
         cells = g.Cells(first.name, self.axes, self.periodic, channels)(argument(first.name))
         return GridLayout(cells, first.name)
 
-    def inherit(self, x: Value, edges: Value) -> Value | None:
-        return on_sampled(x, edges)
-
     def prove_own(self, program: Program) -> Iterable[Finding]:
-        return prove_grid(program, self.shape, self.claims)
+        return prove_grid(program, self.shape, [x for x in self.claims if x.name != "permutation"])
 
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
         return grid_call(value, self.shape, at_any_cost)
@@ -104,6 +100,7 @@ class Grid(Domain):
         for blocks, stride in strides(program).items():
             assert blocks.origin is not None
             layers.setdefault(stride, program.stages[blocks.origin.stage - 1].title.lower())
+        program = super().finish(program)
         cells = next(x for x in program.values if isinstance(x.op, g.Cells))
         assert isinstance(cells.op, g.Cells)
         checked = cells.changed(op=replace(cells.op, blocks=tuple(layers.items())))

@@ -12,7 +12,7 @@ from blueprint.domains.grid.shape import GridShape
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, ops
-from blueprint.ir.declarations import Module
+from blueprint.ir.declarations import OWN, Module
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
 from blueprint.library import learned
@@ -54,13 +54,13 @@ def _window(call: Call, what: str) -> Value:
 def window(call: Call, k: Count) -> Value:
     """The k cells along each axis around i, and i itself. None lie beyond a `zeros` boundary."""
     _check_size(call, k)
-    return g.Window(k)(call.nodes)
+    return g.Window(k)(call.node_set(OWN))
 
 
 @BUILTINS.add("built-in")
 def index(call: Call) -> Value:
     """The cell's coordinates at the current scale, from 0."""
-    return g.Coordinates(grid_of(call).axes)(call.nodes)
+    return g.Coordinates(grid_of(call).axes)(call.node_set(OWN))
 
 
 @BUILTINS.add("built-in")
@@ -140,6 +140,8 @@ def conv(
         raise Refusal("conv takes a value on nodes, and this one is per edge", advice)
     learned.warn_of_split_groups(call, x, groups)
     x = x if x.place == "node" else build.to_site(x, call.nodes)
+    if x.site_name != OWN:
+        raise Refusal(f"conv takes a value on the grid's cells, and this one is per {x.site_name}")
     assert x.site is not None
     module = _kernel_weights(call, x, n, size, groups, bias, init, dilation)
     biases = [ops.Weight("bias", n)(module)] if bias else []

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from blueprint.domains.layout import Layout
 from blueprint.ir import ops
-from blueprint.ir.declarations import Field
-from blueprint.ir.graph import Tensor, Value
+from blueprint.ir.graph import Value
 
 
 class GridLayout(Layout):
     def __init__(self, cells: Value, first_input: str) -> None:
         super().__init__(cells, first_input, ops.Axes.CHANNELS_FIRST)
 
-    def write(self, field: Field, declared: Tensor, x: Value) -> Value:
+    def knows_order(self, nodes: Value) -> bool:
         """Coarse cells have an order too, so a node output may be at any scale."""
-        return self.output(field, declared, x)
+        return True

@@ -138,7 +138,7 @@ def blocks_of(value: Value) -> Value | None:
 def coarsenings_above(site: Value) -> list[Value]:
     """The `Blocks` between the input's cells and these cells or blocks, finest first."""
     found = []
-    while not isinstance(site.op, Cells):
+    while site.args and not isinstance(site.op, Cells | ops.Samples):
         if isinstance(site.op, Blocks):
             found.append(site)
         site = site.args[0]

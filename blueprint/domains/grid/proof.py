@@ -21,7 +21,7 @@ from blueprint.ir.program import Program
 from blueprint.proofs.advice import UNORDERED
 from blueprint.proofs.equivariance import prove_equivariance
 from blueprint.proofs.findings import Break, Condition, Fault, Finding
-from blueprint.proofs.order import is_ordered
+from blueprint.proofs.order import is_ordered, order_read
 
 
 def _is_shift(claim: Claim) -> bool:
@@ -30,6 +30,11 @@ def _is_shift(claim: Claim) -> bool:
 
 def _under_adaptive_phase(site: Value) -> bool:
     return any(map(g.is_adaptive, g.coarsenings_above(site)))
+
+
+def _cells_written(output: Value) -> list[Value]:
+    sets = [x for x in output.args[1:] if not x.is_edge_set]
+    return [part for x in sets for part in (x.args if isinstance(x.op, ops.Union) else [x])]
 
 
 def _order_fault(value: Value, claim: Claim) -> Fault | None:
@@ -82,16 +87,14 @@ def _fault(value: Value, claim: Claim, grid: GridShape, program: Program) -> Fau
     op = value.op
     if isinstance(op, g.Blocks):
         return _blocks_fault(value, claim, grid, program)
-    if (
-        isinstance(op, ops.Output)
-        and value.place == "node"
-        and _under_adaptive_phase(value.args[1])
-    ):
+    if isinstance(op, ops.Output) and any(map(_under_adaptive_phase, _cells_written(value))):
         return Fault(
             "is on coarse cells whose place depends on the adaptive phase",
             f"undo the phase with `- unpool: {op.field.name}`, or pool over the sample",
         )
-    return _order_fault(value, claim) if is_ordered(value) else None
+    if is_ordered(value) and any("own" in x.kinds for x in order_read(value)):
+        return _order_fault(value, claim)
+    return None
 
 
 def _margin(program: Program) -> str:

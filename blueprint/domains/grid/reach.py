@@ -7,6 +7,7 @@ import math
 from blueprint.domains.base import Sizes
 from blueprint.domains.grid import operations as g
 from blueprint.ir import ops
+from blueprint.ir.declarations import OWN
 from blueprint.ir.graph import Value
 from blueprint.ir.patterns import end_of, relation_read
 from blueprint.ir.program import Program
@@ -17,12 +18,14 @@ def _reach(value: Value, reaches: dict[Value, int]) -> int:
     op, args = value.op, value.args
     if isinstance(op, g.Window):
         return op.size // 2 * g.stride_of(value)
+    if isinstance(op, ops.Reversed):
+        return 2 * reaches[args[0]]  # what chose an edge is now seen from its other end
     if value.is_edge_set:
         return max(reaches[arg] for arg in args)
     if value.place not in ("node", "edge"):
         return 0
     reach = max((reaches[arg] for arg in args), default=0)
-    if end_of(value) == "j":
+    if end_of(value) == "j" or isinstance(op, ops.OnReversed):
         return reaches[args[0]] + reaches[args[1]]
     if isinstance(op, g.Conv):
         return reach + op.size // 2 * op.dilation * g.stride_of(args[1])
@@ -62,7 +65,11 @@ def grid_sizes(program: Program, axes: int) -> Sizes:
     nodes, longest = None, []
     for value in program.values:
         op = value.op
-        if isinstance(op, ops.Flatten) and value.place == "sample":
+        if (
+            isinstance(op, ops.Flatten)
+            and value.place == "sample"
+            and value.args[0].site_name == OWN
+        ):
             nodes = op.count * g.stride_of(value.args[1]) ** axes
         if isinstance(op, ops.AsCategory) and (cells := _indexed_cells(value.args[0])):
             longest.append(op.size * g.stride_of(cells))

@@ -14,6 +14,7 @@ from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Field
 from blueprint.ir.graph import Tensor, Value
+from blueprint.library.relations import inherited
 from blueprint.library.table import Call, Table
 
 BUILTINS = Table(base.BUILTINS)
@@ -36,7 +37,7 @@ class MeshLayout(Layout):
 
     def read(self, field: Field, declared: Tensor, site: Value) -> Value:
         if declared.rep.group == "gauge" and site is not self.nodes:
-            raise Refusal("a tangent belongs to a vertex", "leave out `per sample`")
+            raise Refusal("a tangent belongs to a vertex", f"leave out `per {field.per}`")
         return super().read(field, declared, site)
 
     def measure(self, op: m.Measure) -> Value:
@@ -62,8 +63,8 @@ def along(call: Call, x: Value, edges: Value) -> Value:
     found = None
     if isinstance(edges.op, ops.WithLoops):
         found = ops.Extend()(along(call, x, edges.args[0]), edges, build.literal(0))
-    elif edges.args[0].is_edge_set:
-        found = call.domain.inherit(along(call, x, edges.args[0]), edges)
+    elif isinstance(edges.op, ops.SomeEdges):
+        found = inherited(along(call, x, edges.args[0]), edges)
     if found is None:
         raise Refusal(
             f"`{call.name}` exists only along the mesh's own edges",

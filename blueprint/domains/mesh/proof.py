@@ -18,6 +18,7 @@ from blueprint.proofs.findings import Break, operand
 # Whose frame an edge's tangent is written in. A node's is "i", and zeros have none.
 Frame = Literal["i", "j"] | None
 
+_NORM = "use their norm"
 _TRANSPORT = "write transport(v_j) for a neighbour's tangent"
 
 
@@ -55,7 +56,9 @@ def _frame_fault(value: Value, frames: dict[Value, Frame]) -> tuple[str, str] | 
     if not any(ends):
         return None
     if value.is_structure:
-        return "compares tangents of different vertices, each in its own frame", "use their norm"
+        return "compares tangents of different vertices, each in its own frame", _NORM
+    if isinstance(value.op, ops.OnReversed):
+        return "turns the edges round, and their tangents stay in the frames of the old ends", _NORM
     if value.place == "sample" and any(frames[x] and x.place == "node" for x in value.args):
         return (
             "pools tangents, and each vertex has a frame of its own",

@@ -12,10 +12,10 @@ from blueprint.domains.sequence.operations import Reverse
 from blueprint.domains.sequence.rules import RULES
 from blueprint.domains.sequence.warp import prove_time_warp
 from blueprint.ir import ops
-from blueprint.ir.cells import NextState, Previous, close_loops
+from blueprint.ir.cells import NextState, Previous
 from blueprint.ir.declarations import Argument, Field
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import aggregator, edge_aggregator
+from blueprint.ir.patterns import aggregator, edge_aggregator, sets_read
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Finding
 
@@ -29,7 +29,7 @@ class Sequences(Domain):
     rules = RULES
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
-        return padded_layout(inputs)
+        return padded_layout(inputs, self.sets)
 
     def prove_own(self, program: Program) -> Iterable[Finding]:
         if claim := self.claimed("time_warp"):
@@ -54,15 +54,15 @@ class Sequences(Domain):
                 return "`causal` asks nothing of a value per sample"
             if (is_cell or isinstance(value.op, Previous)) and value.place == "node":
                 return "each step reads only the one before it"
-        # The common reasons are about numbering, which a sequence never ignores.
         if isinstance(value.op, ops.PastPairs):
             return "a step hears only itself and earlier steps"
-        return ""
+        # The common reasons are about numbering, which a sequence never ignores.
+        return "" if any("own" in x.kinds for x in sets_read(value)) else super().why(value)
 
     def finish(self, program: Program) -> Program:
         if self.claimed("causal"):
             program = with_causal_norms(program)
-        return close_loops(program)
+        return super().finish(program)
 
 
 DOMAIN = Sequences

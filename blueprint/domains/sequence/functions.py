@@ -10,17 +10,17 @@ from blueprint.ir import build, ops
 from blueprint.ir.declarations import Module
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
-from blueprint.library.learned import cell_size
-from blueprint.library.table import Call, Count, Table
+from blueprint.library.cells import cell_size
+from blueprint.library.table import Call, Count, Nodes, Table
 
 NEIGHBORHOODS = Table(base.NEIGHBORHOODS)
 FUNCTIONS = Table()
 
 
 @NEIGHBORHOODS.add("neighbors")
-def past(call: Call) -> Value:
+def past(call: Call, nodes: Nodes | None = None) -> Value:
     """The steps up to and including i."""
-    return ops.PastPairs()(call.nodes)
+    return ops.PastPairs()(nodes or call.nodes)
 
 
 @NEIGHBORHOODS.add("neighbors")
@@ -39,23 +39,28 @@ def _on_steps(call: Call, x: Value) -> Value:
     return x
 
 
+def _steps_of(call: Call, x: Value) -> Value:
+    return x.site if x.site and x.place == "node" else call.nodes
+
+
 @FUNCTIONS.add("steps")
 def reverse(call: Call, x: Value) -> Value:
     """Each sequence's real steps, from the last to the first."""
-    return Reverse()(x, call.nodes) if _on_steps(call, x).place == "node" else x
+    return Reverse()(x, _steps_of(call, x)) if _on_steps(call, x).place == "node" else x
 
 
 @FUNCTIONS.add("steps")
 def delay(call: Call, x: Value, steps: Count = 1) -> Value:
     """x as it was so many real steps earlier, and 0 before the start."""
-    x = build.to_site(numeric(_on_steps(call, x)), call.nodes)
-    return Delay(steps)(x, call.nodes)
+    nodes = _steps_of(call, numeric(_on_steps(call, x)))
+    return Delay(steps)(build.to_site(x, nodes), nodes)
 
 
 def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if x.place == "edge":
         return library.FUNCTIONS[cell.lower()].lower(call, x, n)
-    n, warped = n or x.width, call.claimed("time_warp") is not None
+    n, nodes = n or x.width, _steps_of(call, x)
+    warped = call.claimed("time_warp") is not None and "own" in nodes.node_set.kinds
     if warped:
         call.note(
             "takes its warp-invariant form: the state moves toward the cell's result only by "
@@ -65,7 +70,7 @@ def _recur(call: Call, cell: str, x: Value, n: int | None) -> Value:
     if warped:
         kind, size = "WarpRecurrent", size + n * x.width
     module = call.module(Module(kind, (cell, x.width, n), size))
-    return ops.Recur(n, warped)(build.to_site(x, call.nodes), call.nodes, module)
+    return ops.Recur(n, warped)(build.to_site(x, nodes), nodes, module)
 
 
 @FUNCTIONS.add("learned")

@@ -41,8 +41,11 @@ class NoTensor(Op):
         return OPAQUE
 
 
+@dataclass(frozen=True)
 class StepGroups(NoTensor):
-    """(nodes), and perhaps edges: their rows, grouped by step."""
+    """(nodes), and perhaps edges with steps at these `ends`: their rows, grouped by step."""
+
+    ends: str = "ij"
 
 
 # Between `Pad` and `Unpad` a tensor is [batch, step, channels], which no other rule may touch.

@@ -55,7 +55,7 @@ def _run_along(value: Value, context: Context) -> Value | None:
     if isinstance(value.op, ops.Degree):
         return build.add(ops.Index()(nodes).changed(is_wide=value.is_wide), 1)
     how = aggregator(value)
-    if how in (None, "std", "first") or (x := sent(value.args[0])) is None:
+    if how in (None, "std", "median", "first") or (x := sent(value.args[0])) is None:
         return None
     return x if how == "last" else s.Running(str(how))(x, nodes)
 
@@ -72,9 +72,10 @@ def _stay_padded(value: Value, context: Context) -> Value | None:
 
 
 _SPLIT = "W [x_i, h_j] = W1 x_i + W2 h_j, with W1 x before the loop"
-RULES = (
+# A step at a time, nothing is gained by staying padded.
+STEP_RULES = (
     Rule("split", _SPLIT, _project_outside),
     Rule("split", "(W2 h_j + W1 x_i) + b = W2 h_j + (W1 x_i + b)", _add_bias_outside),
     Rule("recognise", "f_j aggregated over past is a running sum, mean, max or min", _run_along),
-    Rule("recognise", "lstm and gru keep their batch padded", _stay_padded),
 )
+RULES = (*STEP_RULES, Rule("recognise", "lstm and gru keep their batch padded", _stay_padded))

@@ -11,17 +11,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from blueprint.domains.sequence.blame import blame_neighbors
+from blueprint.domains.sequence.causal import has_steps
 from blueprint.domains.sequence.operations import Reverse
 from blueprint.domains.sequence.repeats import Repeats, steep_argument
 from blueprint.ir import loops, ops
 from blueprint.ir.cells import AfterScan, NextState, Previous
 from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import end_of
+from blueprint.ir.patterns import end_of, relation_read, sets_read
 from blueprint.ir.program import Program
 from blueprint.ir.traits import Reads
 from blueprint.proofs.findings import Break
 
+_WHOLE = (ops.AllPairs(), ops.PastPairs(), ops.CrossPairs())
 _CHANGE = "x_i - x_j"
 _USE_REPEATING = f"leave `_j` out of it, or add the change up in a state: `s: s_j + abs({_CHANGE})`"
 _KEEP_ZERO = "products, norm, abs, tanh and linear(..., bias=false) keep a zero"
@@ -51,6 +53,19 @@ class _Prover:
         op = value.op
         if value.is_structure or isinstance(op, loops.Step):
             return _Fact()
+        sets = sets_read(value)
+        if sets and not any("own" in x.kinds for x in sets):
+            return _Fact()
+        if any(x.parts and "own" in x.kinds for x in sets):
+            advice = "send between the sets with `neighbors: all(a, b)`"
+            raise _Broken(value, "puts the steps in a union, where repeats aren't followed", advice)
+        if value.place == "edge" and isinstance(op, ops.Output | ops.OnEdges):
+            reason = "has a row for each pair, and so one for each repeat"
+            raise _Broken(value, reason, "aggregate it on to the steps")
+        edges = relation_read(value)
+        if edges and isinstance(edges.op, ops.CrossPairs) and not has_steps(edges.relation.source):
+            # A step and its repeat hear the same senders, in the same order.
+            return self._repeating(value, "aggregates") if value.args[0].width else _Fact()
         if isinstance(op, ops.Input):
             return _Fact(direction=1 if value.place == "node" else 0)
         if isinstance(op, ops.Output):
@@ -132,8 +147,8 @@ class _Prover:
 
     def _reduced(self, value: Value, how: str) -> _Fact:
         x, group = value.args
-        if group.is_edge_set and group.op not in (ops.AllPairs(), ops.PastPairs()):
-            reason = "leaves out step i, but not its repeats"
+        if group.is_edge_set and group.op not in _WHOLE:
+            reason = "may leave out a step, but not its repeats"
             blamed = blame_neighbors(self.program, group, value)
             raise _Broken(blamed, reason, "use `neighbors: all` or `past`")
         if how in ops.SELECTING_AGGREGATORS:
@@ -141,7 +156,7 @@ class _Prover:
         elif not (how == "sum" and self.repeats.vanishes(x)):
             advice = f"use last, first, max or min, or the sum of a change such as abs({_CHANGE})"
             raise _Broken(value, "counts a step once for each time that it is repeated", advice)
-        return _Fact(direction=self.facts[x].direction if group.is_edge_set else 0)
+        return _Fact(direction=self.facts[x].direction if has_steps(group.relation.target) else 0)
 
     def _output(self, x: Value, name: str) -> _Fact:
         fact = self.facts[x]

@@ -67,6 +67,8 @@ class Sphere(Domain):
         return self.claims[0].tolerance if self.claims else None
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
+        if self.sets:
+            raise Refusal("a sphere has no edges, so it takes no further `nodes`", "use `pool`")
         return SphereLayout(inputs, self.bandwidth, self.rows)
 
     def whole_sample(self, nodes: Value, samples: Value) -> Coarsening:

@@ -21,24 +21,39 @@ _OTHER_WORDS = {
     "readout": "pool",
     "pooling": "pool",
     "edges": "neighbors",
+    "import": "use",
+    "imports": "use",
+    "include": "use",
+    "functions": "define",
+    "definitions": "define",
+    "return": "result",
+    "returns": "result",
 }
+# Pydantic puts these in an error's path, for a definition that is a formula and one that isn't.
+BODY_TAGS = ("(formula)", "(layers)")
 
 
 def schema_faults(
-    document: Document, error: ValidationError, spec_keys: Sequence[str], layer_keys: Sequence[str]
+    document: Document,
+    error: ValidationError,
+    file_keys: Sequence[str],
+    body_keys: Sequence[str],
+    layer_keys: Sequence[str],
 ) -> list[Diagnostic]:
     faults = []
     for problem in error.errors():
-        path, advice = problem["loc"], ""
+        path, advice = tuple(key for key in problem["loc"] if key not in BODY_TAGS), ""
         subject = f"`{path[-1]}`" if path else "a spec"
         if path and isinstance(path[-1], int):
             subject, advice = "a layer", "a formula goes under a key: `- update: ...`"
         span = document.span(path)
         if problem["type"] == "extra_forbidden":
-            key, keys = str(path[-1]), spec_keys if len(path) == 1 else layer_keys
+            key, keys = str(path[-1]), file_keys if len(path) == 1 else layer_keys
+            if path[0] == "define" and len(path) == 3:
+                keys = body_keys
             message, span = f"unknown key {subject}", document.key_span(path)
             advice = suggest(_OTHER_WORDS.get(key, key), keys, f"the keys are {', '.join(keys)}")
-            if len(path) == 1 and key in layer_keys:
+            if keys is not layer_keys and key in layer_keys:
                 advice = "it belongs to a layer, under `layers`"
         elif problem["type"] == "missing":
             message = f"the key {subject} is missing"

@@ -11,8 +11,10 @@ from typing import Annotated, Any, Self
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
     PrivateAttr,
+    Tag,
     ValidationError,
     WrapValidator,
     field_validator,
@@ -21,7 +23,7 @@ from pydantic import (
 
 from blueprint import limits
 from blueprint.frontend.diagnostics import Refusal, Source, Span, SpecError
-from blueprint.frontend.spec.faults import schema_faults
+from blueprint.frontend.spec.faults import BODY_TAGS, schema_faults
 from blueprint.frontend.spec.reader import Document, read_yaml
 from blueprint.frontend.spec.writer import is_list, write_yaml
 
@@ -40,12 +42,16 @@ def _expecting(what: str) -> WrapValidator:
 
 Formula = Annotated[str | int | float, _expecting("a formula")]
 Constant = Annotated[bool | int | float | str, _expecting("a number, a flag or a formula")]
+Param = Annotated[
+    bool | int | float | str | list[int | float | str],
+    _expecting("a number, a flag, a formula or a list of numbers"),
+]
 Words = Annotated[str | list[str], _expecting("a name, or a list of names")]
 Assignments = Annotated[
     Formula | dict[str, Formula] | list[Formula | dict[str, Formula]],
     _expecting("a formula, a mapping of names to formulas, or a list of these"),
 ]
-Definitions = Annotated[
+Locals = Annotated[
     dict[str, Formula] | list[dict[str, Formula]], _expecting("a mapping of names to formulas")
 ]
 
@@ -105,36 +111,52 @@ class Layer(_Ordered):
 
     neighbors: str | None = _key(
         "Who sends to node i: edges, edges + self, all, others, past, previous, radius(f, r), "
-        "knn(f, k), sample(edges, k), window(k), or the name of an edges input."
+        "knn(f, k), sample(X, k), window(k), reverse(X), where(X, condition), "
+        "all(senders, receivers), or the name of an edges input."
     )
     state: dict[str, str] | None = _key("Under `neighbors: previous`, the carried names' types.")
-    let: Definitions | None = _key("Named values, local to the layer, computed first and in order.")
+    let: Locals | None = _key("Named values, local to the layer, computed first and in order.")
     attention: Formula | None = _key("A score for each edge and head. Its softmax is `alpha`.")
     attention_dropout: Formula | None = _key("The probability of dropping a weight of `alpha`.")
     message: Formula | None = _key("What j sends to i. Node values are read as f_i and f_j.")
-    aggregate: Words | None = _key("sum, mean, max, min or std, or a list. The result is `m`.")
+    aggregate: Words | None = _key(
+        "sum, mean, max, min, std or median, or a list. The result is `m`."
+    )
     update: Assignments | None = _key("New fields, in order. A bare formula assigns `h`.")
     pool: Assignments | None = _key("An aggregator for `h`, or new fields such as `g: max(h)`.")
     over: str | None = _key(
         "Pools to a coarser domain: blocks(k), clusters(c), top(score, ratio) or bandwidth(L)."
     )
     unpool: Words | None = _key("The fields to copy back to the finer domain.")
-    repeat: Formula | None = _key("How many times the layer runs, with fresh weights each time.")
+    repeat: Constant | None = _key("How many times the layer runs, with fresh weights, or a flag.")
     shared: Constant | None = _key("Whether every round of `repeat` uses the same weights.")
     layers: list[Layer] | None = _key("A group of layers, to repeat together.")
 
 
-class Spec(_Ordered):
-    """A model, and the symmetry that it claims."""
+class Body(_Ordered):
+    """A definition that is made of layers."""
 
-    name: Annotated[str | int, _expecting("text")] | None = _key("The emitted class's name.")
-    description: Annotated[str | int | float, _expecting("text")] | None = _key("Its docstring.")
-    domain: str = Field(description="set, graph, sequence, grid(d), sphere(bandwidth=L) or mesh.")
-    symmetry: Words = Field(description="One claim, a list of claims, or none.")
-    params: dict[str, Constant] | None = _key("Constants, which a caller can override.")
-    inputs: dict[str, str] = Field(description="Each input's type, such as scalar(3) per edge.")
-    layers: list[Layer] | None = _key("The model. Only `verify` with a model can do without.")
-    outputs: dict[str, str] = Field(description="The fields to return, and their types.")
+    description: str | None = _key("What it computes.")
+    layers: list[Layer] = Field(description="They start on the nodes of the first argument.")
+    result: Formula | None = _key("What a call gives. By default `h`.")
+
+
+def _form_of(definition: Any) -> str:
+    return BODY_TAGS[isinstance(definition, Mapping | Body)]
+
+
+Definition = Annotated[
+    Annotated[Formula, Tag(BODY_TAGS[0])] | Annotated[Body, Tag(BODY_TAGS[1])],
+    Discriminator(_form_of),
+]
+Description = Annotated[str | int | float, _expecting("text")]
+
+_USE = "Files of definitions: graph, attention, or a path from this file's folder."
+_DEFINE = "Functions of your own, such as `swish(x): x * sigmoid(x)`. A body may be `layers`."
+
+
+class _File(_Ordered):
+    """A whole YAML file."""
 
     _document: Document | None = PrivateAttr(None)
     _as_read: str = PrivateAttr("")
@@ -144,16 +166,16 @@ class Spec(_Ordered):
         """`name` is the file name to show in errors."""
         document = read_yaml(text, name)
         try:
-            spec = cls.model_validate(document.data)
+            read = cls.model_validate(document.data)
         except ValidationError as error:
-            keys = (list(Spec.model_fields), list(Layer.model_fields))
+            keys = (list(x.model_fields) for x in (cls, Body, Layer))
             raise SpecError(schema_faults(document, error, *keys)) from None
-        spec._document, spec._as_read = document, repr(spec.to_dict())
-        return spec
+        read._document, read._as_read = document, repr(read.to_dict())
+        return read
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        name = os.fspath(path)
+    def from_file(cls, path: str | os.PathLike[str], name: str | None = None) -> Self:
+        name = name or os.fspath(path)
         with _refusing(name):
             try:
                 with Path(path).open("rb") as file:
@@ -165,7 +187,45 @@ class Spec(_Ordered):
                 line = content.count(b"\n", 0, error.start) + 1
                 message = f"line {line} of this file is not UTF-8 text"
                 raise Refusal(message, "save it with the encoding UTF-8", "yaml") from None
-        return cls.from_yaml(text, name)
+        read = cls.from_yaml(text, name)
+        read.document.folder = Path(path).absolute().parent
+        return read
+
+    @property
+    def document(self) -> Document:
+        """The source that it was read from."""
+        assert self._document
+        return self._document
+
+
+class Library(_File):
+    """A file that a spec names under `use`."""
+
+    description: Description | None = _key("What it holds.")
+    use: Words | None = _key(_USE)
+    params: dict[str, Param] | None = _key("Constants, which only its own definitions see.")
+    define: dict[str, Definition] = Field(description=_DEFINE)
+
+
+class Spec(_File):
+    """A model, and the symmetry that it claims."""
+
+    name: Annotated[str | int, _expecting("text")] | None = _key("The emitted class's name.")
+    description: Description | None = _key("Its docstring.")
+    domain: str = Field(description="set, graph, sequence, grid(d), sphere(bandwidth=L) or mesh.")
+    symmetry: Words = Field(description="One claim, a list of claims, or none.")
+    use: Words | None = _key(_USE)
+    params: dict[str, Param] | None = _key("Constants, which a caller can override.")
+    nodes: dict[str, Formula] | None = _key(
+        "Further node sets, each graph, set, sequence, a number of nodes, or a union: a + b."
+    )
+    modules: dict[str, str] | None = _key(
+        "Functions that the caller supplies, each with its type: scalar(768) -> scalar(64)."
+    )
+    define: dict[str, Definition] | None = _key(_DEFINE)
+    inputs: dict[str, str] = Field(description="Each input's type, such as scalar(3) per edge.")
+    layers: list[Layer] | None = _key("The model. Only `verify` with a model can do without.")
+    outputs: dict[str, str] = Field(description="The fields to return, and their types.")
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -183,8 +243,9 @@ class Spec(_Ordered):
             return self, self._document
         name = self._document.source.name if self._document else "<spec>"
         fresh = Spec.from_yaml(self.to_yaml(), name)
-        assert fresh._document
-        return fresh, fresh._document
+        if self._document:
+            fresh.document.folder = self._document.folder
+        return fresh, fresh.document
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -33,6 +34,7 @@ class Document:
     data: Any = None
     values: dict[KeyPath, Text] = field(default_factory=dict)
     keys: dict[KeyPath, Span] = field(default_factory=dict)
+    folder: Path = field(default_factory=Path)  # where the paths under `use` start
 
     def span(self, path: KeyPath) -> Span:
         """Of the value at this path, or else of the nearest that encloses it."""
@@ -165,8 +167,12 @@ class _Reader:
             return False
         is_mapping = isinstance(node, yaml.MappingNode)
         for key, item in node.value if is_mapping else ((None, item) for item in node.value):
-            plain = isinstance(item, yaml.ScalarNode) and item.style is None
-            if plain and item.value.count("(") > item.value.count(")"):
+            if isinstance(key, yaml.ScalarNode) and _is_cut(key):
+                message = "inside {...}, YAML splits this key at its comma"
+                advice = "use the block form, with each entry on a line of its own"
+                self.faults.append(Diagnostic("yaml", message, self.span(key), help=advice))
+                return True
+            if isinstance(item, yaml.ScalarNode) and _is_cut(item):
                 formula = _whole_formula(self.document.source.text[item.start_mark.index :])
                 line = f"{self.span(key).text}: {formula}" if key else f"- {formula}"
                 brackets = "{...}" if is_mapping else "[...]"
@@ -175,6 +181,10 @@ class _Reader:
                 self.faults.append(Diagnostic("yaml", message, self.span(item), help=advice))
                 return True
         return False
+
+
+def _is_cut(node: yaml.ScalarNode) -> bool:
+    return node.style is None and node.value.count("(") > node.value.count(")")
 
 
 def _whole_formula(text: str) -> str:

@@ -46,7 +46,8 @@ _HABITS = {
 @cache
 def _parser() -> Lark:
     grammar = (shipped_folder("grammar") / "blueprint.lark").read_text("utf-8")
-    return Lark(grammar, start=["formula", "declaration"], parser="lalr", propagate_positions=True)
+    starts = ["formula", "declaration", "function_type"]
+    return Lark(grammar, start=starts, parser="lalr", propagate_positions=True)
 
 
 @v_args(meta=True)
@@ -100,6 +101,9 @@ class _Builder(Transformer[Token, Any]):
 
     def declaration(self, meta: Any, children: list[Any]) -> Declaration:
         return Declaration(*children)
+
+    def function_type(self, meta: Any, children: list[Expr]) -> tuple[Expr, ...]:
+        return tuple(children)
 
 
 def _check_brackets(text: Text) -> None:
@@ -168,3 +172,11 @@ def parse_formula(text: Text) -> Expr:
 
 def parse_declaration(text: Text) -> Declaration:
     return _parse(text, "declaration")
+
+
+def parse_function_type(text: Text) -> tuple[Expr, Expr]:
+    """The two sides of `scalar(8) -> scalar(4)`."""
+    if "->" not in text.value:
+        advice = "write what it takes and gives, as in scalar(768) -> scalar(64)"
+        raise Refusal("a module's type has an arrow", advice, "syntax", text.span)
+    return _parse(text, "function_type")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Span
@@ -53,7 +54,7 @@ class Declaration:
     """A type with its site (`scalar(4) per edge`), or a claim with its tolerance."""
 
     subject: Expr
-    per: Name | None = None
+    per: Expr | None = None
     within: Expr | None = None
 
 
@@ -73,6 +74,18 @@ def operands_of(expr: Expr) -> tuple[Expr, ...]:
         case Slice():
             return (expr.operand,)
     return ()
+
+
+def terms_in(expr: Expr) -> Iterator[Expr]:
+    """The formula and all of its parts, keyword arguments and a slice's ends too."""
+    yield expr
+    parts: list[Expr | None] = [*operands_of(expr)]
+    if isinstance(expr, Apply):
+        parts += (value for _, value in expr.keywords)
+    if isinstance(expr, Slice):
+        parts += [expr.start, expr.stop]
+    for part in filter(None, parts):
+        yield from terms_in(part)
 
 
 def names_in(expr: Expr) -> list[str]:

@@ -58,6 +58,12 @@ def numeric(x: Value) -> Value:
     return x
 
 
+def one_column(c: Value) -> Value:
+    if c.tensor.columns:
+        raise Refusal(f"{c.tensor} has several columns, and one is needed here", "pick one: c[0]")
+    return c
+
+
 def common_components(values: Sequence[Value]) -> Rep:
     """The components that these values have between them, without any further sign."""
     first = None

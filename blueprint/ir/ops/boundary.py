@@ -17,6 +17,8 @@ class Axes(Enum):
     ROWS = auto()  # [rows, channels]
     PACKED = auto()  # [batch, *size, channels]
     CHANNELS_FIRST = auto()  # [batch, channels, *size]
+    DENSE_PAIRS = auto()  # [batch, *receivers, *senders, channels]
+    SPARSE_PAIRS = auto()  # a sparse [receivers, senders, channels]
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class Input(Op):
 
 @dataclass(frozen=True)
 class Output(Op):
-    """(value, its site): the value, laid out for the caller. `declared` is the field's type."""
+    """(value, its site): the value, laid out for the caller. `declared` is the field's type.
+
+    A table of pairs also has the senders and the receivers.
+    """
 
     field: Field
     declared: Tensor

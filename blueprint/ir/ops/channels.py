@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blueprint.ir.graph import Op, Tensor, Type, Value
-from blueprint.ir.ops.base import CopyRowOp, LinearRowOp, RowOp, function_of, linear_in, numeric
+from blueprint.ir.ops.base import (
+    CopyRowOp,
+    LinearRowOp,
+    RowOp,
+    function_of,
+    linear_in,
+    numeric,
+    one_column,
+)
 from blueprint.ir.ops.constants import merged_rep
 from blueprint.ir.traits import Reads
 
@@ -155,7 +163,39 @@ class AsNumber(RowOp):
     repeatable = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
-        return Tensor(args[0].site)
+        return Tensor(one_column(args[0]).site)
+
+
+@dataclass(frozen=True)
+class Column(RowOp):
+    """(a category of several columns)"""
+
+    number: int
+    repeatable = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, categories=args[0].tensor.columns[self.number])
+
+
+class Select(LinearRowOp):
+    """(value, category): in each row, the channel that the label numbers."""
+
+    repeatable = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], 1).on(one_column(args[1]).site)
+
+
+@dataclass(frozen=True)
+class Rope(RowOp):
+    """(value, position): each pair of channels, turned by an angle that grows with the position."""
+
+    heads: int
+    base: float
+    componentwise = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return function_of(args[0], args[0].width)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,16 @@ class Range(RowOp):
 
 
 @dataclass(frozen=True)
+class Numbers(RowOp):
+    """A param that is a list."""
+
+    numbers: tuple[float, ...]
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(None, len(self.numbers))
+
+
+@dataclass(frozen=True)
 class Submodule(RowOp):
     """A learned layer. In a loop, each None in its path stands for one argument, a `Round`."""
 

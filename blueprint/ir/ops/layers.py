@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blueprint.ir.graph import Op, Tensor, Type, Value
-from blueprint.ir.ops.base import LinearRowOp, RowOp, linear_in
+from blueprint.ir.ops.base import LinearRowOp, RowOp, function_of, linear_in
 from blueprint.ir.traits import Reads
 
 
@@ -27,6 +27,54 @@ class Embed(LayerCall):
 
 class LayerNorm(LayerCall):
     pass
+
+
+class RmsNorm(LayerCall):
+    pass
+
+
+class ScaleAndShift(LayerCall):
+    """The learned last step of a norm."""
+
+    affine = True
+
+
+@dataclass(frozen=True)
+class CellStep(LayerCall):
+    """One step of an `nn.GRUCell` or `nn.LSTMCell`. Its input and states lie side by side."""
+
+    widths: tuple[int, ...]
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, sum(self.widths[1:]))
+
+
+@dataclass(frozen=True)
+class LinearBy(LayerCall):
+    """(value, submodule, category): a `linear` with the weights that each row's label chooses."""
+
+    outputs: int
+    has_bias: bool
+
+    @property
+    def linear(self) -> bool:  # type: ignore[override]
+        return not self.has_bias
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return (function_of if self.has_bias else linear_in)(args[0], self.outputs)
+
+
+@dataclass(frozen=True)
+class CallSupplied(LayerCall):
+    """A function of the caller's. That it treats each row alone is a condition of every claim."""
+
+    module: str
+    outputs: int
+    stochastic = True
+    total = False
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, self.outputs)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class OverPairs(Op):
 class Reduce(OverPairs):
     """For each receiver, one aggregate of its pairs' values, or 0 if it has none."""
 
-    how: str  # sum, mean, max, min, std, first or last
+    how: str  # sum, mean, max, min, std, median, first or last
 
     @property
     def reads(self) -> Reads:  # type: ignore[override]
@@ -135,3 +135,12 @@ class Index(Op):
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return Tensor(args[0])
+
+
+class Rank(Op):
+    """(a fixed set): each node's `Index`, as a category."""
+
+    reads = Reads.EARLIER
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0], categories=args[0].node_set.size)

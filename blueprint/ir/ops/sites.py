@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from blueprint.ir.graph import NodeSet, Op, Relation, Type, Value
 from blueprint.ir.ops.constants import merged_rep
@@ -16,6 +16,21 @@ class MakesNodes(Op):
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return NodeSet()
+
+
+@dataclass(frozen=True)
+class GivenNodes(MakesNodes):
+    """A set of which the caller gives the size. `parameter`, its first input, has so many `axes`.
+
+    With no axes, that is the mask or the number of nodes.
+    """
+
+    parameter: str
+    axes: int
+    nodes: NodeSet = field(default_factory=NodeSet)
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return self.nodes
 
 
 class Samples(Op):

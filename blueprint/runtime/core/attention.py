@@ -9,24 +9,14 @@ from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.core.twins import TwiceDifferentiable, transformed
 
 
-def attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    nodes: Nodes,
-    heads: int,
-    scale: float,
-    causal: bool = False,
-    dropout: float = 0.0,
+def split_heads(padded: Tensor, heads: int) -> Tensor:
+    return padded.unflatten(-1, (heads, padded.shape[-1] // heads)).transpose(1, 2)
+
+
+def scaled_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, dropout: float, causal: bool
 ) -> Tensor:
-    q, k, v = (
-        nodes.pad(x).unflatten(-1, (heads, x.shape[-1] // heads)).transpose(1, 2) for x in (q, k, v)
-    )
-    # Padding follows the real nodes, so a causal query never meets it.
-    mask = None if causal else nodes.filled()
-    if mask is not None:
-        is_first = torch.arange(mask.shape[1], device=mask.device) == 0
-        mask = (mask | is_first)[:, None, None]  # an empty sample needs one key
+    """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative."""
 
     def plain(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         scores = (q * scale) @ k.transpose(-1, -2)
@@ -41,4 +31,63 @@ def attend(
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)
         if result.requires_grad and not tracing():
             result = TwiceDifferentiable.apply(result, plain, q, k, v)
-    return nodes.unpad(result.transpose(1, 2).flatten(-2))
+    return result.transpose(1, 2).flatten(-2)
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    nodes: Nodes,
+    source: Nodes | None = None,
+    *,
+    heads: int,
+    scale: float,
+    causal: bool = False,
+    dropout: float = 0.0,
+) -> Tensor:
+    """The keys and values lie on `source`, if that is another set than the queries' `nodes`."""
+    source = source or nodes
+    q, k, v = (split_heads(x, heads) for x in (nodes.pad(q), source.pad(k), source.pad(v)))
+    # Padding follows the real nodes, so a causal query never meets it.
+    mask = None if causal else source.filled()
+    if mask is not None:
+        is_first = torch.arange(mask.shape[1], device=mask.device) == 0
+        mask = (mask | is_first)[:, None, None]  # an empty sample needs one key
+    return nodes.unpad(scaled_attention(q, k, v, mask, scale, dropout, causal))
+
+
+def attend_in_band(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    nodes: Nodes,
+    *,
+    heads: int,
+    scale: float,
+    band: tuple[int, int],
+    dropout: float = 0.0,
+) -> Tensor:
+    """A node hears itself, and so many behind and ahead. A block of queries shares its keys."""
+    q, k, v = (nodes.pad(x) for x in (q, k, v))
+    length, (behind, ahead) = q.shape[1], band
+    block = min(max((behind + ahead) // 2, 32), 256)
+    places = torch.arange(length, device=q.device)
+    i, j, counts = places[None, :, None], places[None, None], nodes.counts()
+    is_whole = isinstance(length, torch.SymInt) or length <= 2 * (behind + ahead + block)
+    if not is_whole:
+        extra = -length % block
+        q = F.pad(q, (0, 0, 0, extra)).unflatten(1, (-1, block)).flatten(0, 1)
+        k, v = (
+            F.pad(x, (0, 0, behind, ahead + extra))
+            .unfold(1, behind + block + ahead, block)
+            .mT.flatten(0, 1)
+            for x in (k, v)
+        )
+        starts = places[::block, None, None]
+        i, j = starts + places[:block, None], starts + places[: k.shape[1]] - behind
+    is_real = (j >= 0) & (j < counts[:, None, None, None])
+    mask = ((j >= i - behind) & (j <= i + ahead) & is_real) | (i == j)  # padding needs one key
+    q, k, v = (split_heads(x, heads) for x in (q, k, v))
+    result = scaled_attention(q, k, v, mask.flatten(0, 1)[:, None], scale, dropout, False)
+    return nodes.unpad(result if is_whole else result.unflatten(0, (-1, i.shape[0])).flatten(1, 2))

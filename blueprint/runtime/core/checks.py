@@ -78,9 +78,15 @@ def whole_number(n: Any, name: str) -> Any:
     return number
 
 
-def checked_batch(batch: Any, num_samples: Any, num_nodes: int) -> Tensor | None:
+def checked_batch(batch: Any, num_samples: Any, nodes: int, name: str = "batch") -> Tensor | None:
     """Each node's sample, or None if all the nodes are in one."""
     limit = torch.inf if num_samples is None else whole_number(num_samples, "num_samples")
     if batch is None and num_samples is not None and limit != 1:
-        raise ValueError(f"num_samples is {limit}, so batch must be given")
-    return None if batch is None else below(integers(batch, "batch", (num_nodes,)), "batch", limit)
+        raise ValueError(f"num_samples is {limit}, so {name} must be given")
+    return None if batch is None else below(integers(batch, name, (nodes,)), name, limit)
+
+
+def columns_below(x: Tensor, name: str, limits: tuple[int, ...]) -> Tensor:
+    for number, limit in enumerate(limits):
+        below(x[:, number], f"column {number} of {name}", limit)
+    return x

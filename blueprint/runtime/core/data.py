@@ -70,11 +70,11 @@ def refuse_periodic(data: Any) -> None:
         )
 
 
-def edge_list(edges: Any, name: str) -> Any:
+def edge_list(edges: Any, name: str, shape: tuple[int, ...] | None = None) -> Any:
     """Edges as [2, edges]. They may come as a sparse `adj_t`, with a row for each receiver."""
     if not isinstance(edges, Tensor) or edges.layout == torch.strided:
         return edges
-    if edges.dim() - edges.dense_dim() != 2 or edges.shape[0] != edges.shape[1]:
+    if edges.dim() - edges.dense_dim() != 2 or edges.shape[:2] != (shape or edges.shape[:1] * 2):
         raise ValueError(f"a sparse {name} must be [nodes, nodes], but is {list(edges.shape)}")
     entries = edges.to_sparse_coo().coalesce()
     advice = "set them to 1, or read them with an input `edge_weight: scalar per edge`"
@@ -97,8 +97,13 @@ def require_sorted(edges: Any, name: str, *fields: Any) -> None:
             )
 
 
-def weighted_edge_list(edges: Any, name: str, weights: Any, *fields: Any) -> tuple[Any, Any]:
-    """The edge list and its weights, which are a sparse matrix's values unless they are given."""
+def weighted_edge_list(
+    edges: Any, name: str, weights: Any, *fields: Any, is_between: bool = False
+) -> tuple[Any, Any]:
+    """The edge list and its weights, which are a sparse matrix's values unless they are given.
+
+    A matrix between two sets stays one, until their sizes are known.
+    """
     require_sorted(edges, name, weights, *fields)
     if is_sparse_matrix(edges) and weights is None:
         entries = edges.to_sparse_coo().coalesce()
@@ -107,4 +112,4 @@ def weighted_edge_list(edges: Any, name: str, weights: Any, *fields: Any) -> tup
         edges = torch.sparse_coo_tensor(
             places, ones, shape, check_invariants=False, is_coalesced=True
         )
-    return edge_list(edges, name), weights
+    return edges if is_between else edge_list(edges, name), weights

@@ -1,5 +1,7 @@
 """Functions of one row that torch has no single call for."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -66,3 +68,24 @@ def table_rows(x: Tensor, name: str, size: int) -> Tensor:
     """Whole numbers, held as floats, as rows of an embedding table."""
     require(x == x.round(), f"{name} must be a whole number")
     return below(x.squeeze(-1).long(), name, size)
+
+
+def rope(x: Tensor, t: Tensor, heads: int, base: float) -> Tensor:
+    first, second = x.unflatten(-1, (heads, 2, -1)).unbind(-2)
+    exact, half = torch.promote_types(t.dtype, torch.float32), x.shape[-1] // (2 * heads)
+    angle = t.unsqueeze(-1) * base ** (torch.arange(half, dtype=exact, device=x.device) / -half)
+    cos, sin = angle.cos().to(x.dtype), angle.sin().to(x.dtype)
+    return torch.stack([first * cos - second * sin, second * cos + first * sin], -2).flatten(-3)
+
+
+def select_channel(x: Tensor, label: Tensor, rows: Tensor | None = None) -> Tensor:
+    """For each label, that channel of its own row of x, or of the one that `rows` names."""
+    if rows is None:
+        return torch.take_along_dim(x, label[(slice(None),) + (None,) * (x.dim() - 1)], -1)
+    return x.movedim(-1, 1)[rows, label].unsqueeze(-1)
+
+
+def cell_step(cell: Any, x: Tensor, *widths: int) -> Tensor:
+    """One step of an `nn.GRUCell` or `nn.LSTMCell`, with its input and states side by side."""
+    x, *states = x.split(widths, -1)
+    return cell(x, states[0]) if len(states) == 1 else torch.cat(cell(x, tuple(states)), -1)

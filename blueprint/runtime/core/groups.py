@@ -103,6 +103,18 @@ class Groups:
         gaps = widened(x) - self.spread(self.max(x.detach()))
         return root(self.mean((gaps - self.spread(self.mean(gaps))).square())).to(x.dtype)
 
+    def median(self, x: Tensor) -> Tensor:
+        fixed, counts = x.detach(), self.counts()
+        order = fixed.argsort(0)
+        order = order.gather(0, self.index[order].argsort(dim=0, stable=True))
+        ascending = torch.cat([fixed.gather(0, order), fixed.new_zeros(1, *x.shape[1:])])
+        middle = torch.where(counts > 0, counts.cumsum(0) - counts + (counts - 1) // 2, self.rows)
+        largest = self.max(fixed)
+        median = torch.where(largest.isnan(), largest, ascending[middle])
+        ties = (fixed == self.spread(median)) & fixed.isfinite()
+        zeros = torch.where(ties, x - fixed, 0)  # they carry the gradient
+        return median + (self.sum(zeros) / self.sum(ties.to(x.dtype)).clamp(min=1))
+
     def first(self, x: Tensor) -> Tensor:
         return self.sum(x.masked_fill(per_row(self.rank() != 0, x), 0))
 

@@ -37,7 +37,7 @@ def layout_of(layer: nn.Module) -> list[Any]:
 
 
 def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
-    """Of these layers, and of all in those that are lists."""
+    """Of these layers, and of all that they hold."""
     layers = (x for name in names for x in model.get_submodule(name).named_modules(prefix=name))
     return {name: layout_of(layer) for name, layer in layers}
 
@@ -45,16 +45,14 @@ def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
 def are_plain(model: Any, *names: str) -> bool:
     """Whether these layers are unchanged, so that reading their weights equals calling them."""
     for name in names:
-        first, *numbers = name.split(".")
-        layer, built = model._modules[first], model._layouts[name]
-        for number in numbers:
-            layer = layer[int(number)]
+        layer, built = model, model._layouts.get(name, [None])
+        for key in name.split("."):
+            layer = layer._modules[key]
         if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
             return False
-        if isinstance(layer, nn.ModuleList):
-            members = [f"{name}.{n}" for n in range(len(layer)) if layer[n] is not None]
-            if not are_plain(model, *members):
-                return False
+        members = [f"{name}.{key}" for key, x in layer._modules.items() if x is not None]
+        if members and not are_plain(model, *members):
+            return False
     return True
 
 

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -38,6 +39,41 @@ class Weight(nn.Module):
         return str(len(self.weight))
 
 
+class ScaleAndShift(nn.Module):
+    def __init__(self, n: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(n)), nn.Parameter(torch.zeros(n))
+
+    def reset_parameters(self) -> None:
+        nn.init.ones_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.bias, x, self.weight)
+
+    def extra_repr(self) -> str:
+        return str(len(self.weight))
+
+
+class TiedEmbedding(nn.Embedding):
+    """It looks up labels, and scores anything else against each of its rows."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight) if x.is_floating_point() else super().forward(x)
+
+
+class Layers(nn.Module):
+    """The layers of one call of a definition. Any name will do, unlike in an `nn.ModuleDict`."""
+
+    def __init__(self, /, **layers: nn.Module) -> None:
+        super().__init__()
+        for name, layer in layers.items():
+            self.add_module(name, layer)
+
+    def __getitem__(self, number: int) -> Any:
+        return self._modules[str(number)]
+
+
 def draw_as_linear(inputs: int, weight: Tensor, bias: Tensor | None) -> None:
     for x in (weight,) if bias is None else (weight, bias):
         nn.init.uniform_(x, -(inputs**-0.5), inputs**-0.5)
@@ -58,8 +94,7 @@ def start_with(layer: Any, draw: Any, **options: float) -> None:
 def a_weight(model: nn.Module) -> Tensor:
     """An empty tensor of the model's dtype and device, even if it is sharded or quantised."""
     held = (getattr(layer, "weight", None) for layer in model.modules())  # as in a replica
-    for weights in (model.parameters(), held):
-        for x in weights:
-            if isinstance(x, Tensor) and x.is_floating_point():
-                return torch.empty(0, dtype=x.dtype, device=x.device)
+    for x in (x for weights in (model.parameters(), held) for x in weights):
+        if isinstance(x, Tensor) and x.is_floating_point():
+            return torch.empty(0, dtype=x.dtype, device=x.device)
     return torch.empty(0)

@@ -14,6 +14,7 @@ class Nodes(Groups):
     """`index` gives each node's sample. `shape` is the node axes of a padded batch or a grid."""
 
     shape: tuple[int, ...]
+    parts: tuple[Any, ...]  # of a union
 
 
 class EqualSamples(Nodes):
@@ -94,28 +95,36 @@ class MaskedSamples(Nodes):
         return x.new_zeros(*self.shape, *x.shape[1:]).index_put((self.index, self.places), x)
 
 
-def padded_nodes(x: Any, name: str, axes: int, mask: Any) -> EqualSamples | MaskedSamples:
+def padded_nodes(
+    x: Any, name: str, axes: int, mask: Any, prefix: str = "", samples: int | None = None
+) -> EqualSamples | MaskedSamples:
+    """`prefix` starts the names of a further set's arguments, and `samples` is then known."""
     if is_data(x):
         raise ValueError(f"{name} must be a padded tensor. For a Data, use `domain: graph`")
     if require_tensor(x, name).dim() != axes:
         wanted = f"{axes} axes, starting with [batch, nodes]"
         raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
+    if samples is not None and x.shape[0] != samples:
+        raise ValueError(f"{name} has {x.shape[0]} samples, but the other inputs have {samples}")
     if mask is None:
         return EqualSamples(x.shape[0], x.shape[1], x.device)
-    if require_tensor(mask, "mask", x.shape[:2]).dtype != torch.bool:
-        raise ValueError(f"mask must be torch.bool, true for real nodes, but is {mask.dtype}")
+    if require_tensor(mask, f"{prefix}mask", x.shape[:2]).dtype != torch.bool:
+        wanted = "torch.bool, true for real nodes"
+        raise ValueError(f"{prefix}mask must be {wanted}, but is {mask.dtype}")
     return MaskedSamples(mask)
 
 
-def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) -> Nodes:
-    """One node for each row of x."""
+def batched_nodes(
+    x: Any, name: str, axes: int, batch: Any, num_samples: Any, prefix: str = ""
+) -> Nodes:
+    """One node for each row of x. `prefix` starts the names of a further set's arguments."""
     if require_tensor(x, name).dim() != axes:
         wanted = f"{axes} ax{'is' if axes == 1 else 'es'}, with a row for each node"
         raise ValueError(f"{name} must have {wanted}, but has shape {list(x.shape)}")
-    if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2:
+    if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2 and not prefix:
         advice = "if it is edge_index, leave it out: no output of this model depends on `edges`"
         raise ValueError(f"batch must have one axis, but has shape {list(batch.shape)}; {advice}")
-    batch = checked_batch(batch, num_samples, x.shape[0])
+    batch = checked_batch(batch, num_samples, x.shape[0], f"{prefix}batch")
     if batch is None:
         return EqualSamples(1, x.shape[0], x.device)
     if num_samples is None:
@@ -123,11 +132,14 @@ def batched_nodes(x: Any, name: str, axes: int, batch: Any, num_samples: Any) ->
     return Nodes(batch, whole_number(num_samples, "num_samples"))
 
 
-def counted_nodes(num_nodes: Any, batch: Any, num_samples: Any, like: Tensor) -> Nodes:
+def counted_nodes(
+    num_nodes: Any, batch: Any, num_samples: Any, like: Tensor, prefix: str = ""
+) -> Nodes:
     """The nodes of a graph that has no node input to count them by."""
     if num_nodes is not None:
-        rows = like.new_empty(whole_number(num_nodes, "num_nodes"), 0)
-        return batched_nodes(rows, "num_nodes", 2, batch, num_samples)
+        rows = like.new_empty(whole_number(num_nodes, f"{prefix}num_nodes"), 0)
+        return batched_nodes(rows, f"{prefix}num_nodes", 2, batch, num_samples, prefix)
     if batch is None:
-        raise ValueError("num_nodes or batch must be given, as the model has no node input")
-    return batched_nodes(batch, "batch", 1, batch, num_samples)
+        names = f"{prefix}num_nodes or {prefix}batch"
+        raise ValueError(f"{names} must be given, as the model has no input on those nodes")
+    return batched_nodes(batch, f"{prefix}batch", 1, batch, num_samples, prefix)

@@ -14,10 +14,11 @@ from blueprint.runtime.core.runs import LONG_SUM, RUN_LENGTH
 
 
 class Edges(Groups):
-    """Edge e runs from node j = `sender[e]` to node i = `index[e]`, among `size` nodes."""
+    """Edge e runs from j = `sender[e]`, one of `senders` nodes, to i = `index[e]`, of `size`."""
 
-    def __init__(self, sender: Tensor, receiver: Tensor, size: int) -> None:
-        self.sender, self.index, self.size, self.rows = sender, receiver, size, receiver.shape[0]
+    def __init__(self, j: Tensor, i: Tensor, size: int, senders: int | None = None) -> None:
+        self.sender, self.index, self.size, self.rows = j, i, size, i.shape[0]
+        self.senders = size if senders is None else senders
         self.memo: dict[Any, Any] = {}
 
     def at_i(self, x: Tensor) -> Tensor:
@@ -27,29 +28,28 @@ class Edges(Groups):
         return self.by_sender().spread(x)
 
     def by_sender(self) -> Groups:
-        return self.remember("by_sender", lambda: Groups(self.sender, self.size))
+        return self.remember("by_sender", lambda: Groups(self.sender, self.senders))
 
     def with_loops(self) -> "Edges":
         """These edges, followed by a loop for each node that has none."""
         if "loops" not in self.memo:
-            is_loop = (self.sender == self.index).long()
-            loops = is_loop.new_zeros(self.size).scatter_add(0, self.index, is_loop)
+            j, i = self.sender, self.index
+            loops = i.new_zeros(self.size).scatter_add(0, i, (j == i).long())
             added = (loops == 0).nonzero()[:, 0]
-            sender, receiver = torch.cat([self.sender, added]), torch.cat([self.index, added])
-            self.memo["loops"] = Edges(sender, receiver, self.size)
+            self.memo["loops"] = Edges(torch.cat([j, added]), torch.cat([i, added]), self.size)
         return self.memo["loops"]
 
     def bags(self, reverse: bool) -> tuple[Tensor, ...]:
         """The edges as a bag for each receiver, followed by the hubs' edges in short runs."""
         if (key := ("bags", reverse)) not in self.memo:
             source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
-            counts = target.bincount(minlength=self.size)
-            is_hub = counts > LONG_SUM
-            order = target.add(is_hub.gather(0, target), alpha=self.size).argsort(stable=True)
+            counts = target.bincount(minlength=self.senders if reverse else self.size)
+            size, is_hub = len(counts), counts > LONG_SUM
+            order = target.add(is_hub.gather(0, target), alpha=size).argsort(stable=True)
             hubs, runs = is_hub.nonzero()[:, 0], counts[is_hub] // RUN_LENGTH
             owners = torch.repeat_interleave(runs)  # for each run, its place in `hubs`
             sizes = torch.cat([counts * ~is_hub, torch.full_like(owners, RUN_LENGTH)])
-            sizes[self.size - 1 + runs.cumsum(0)] += counts[hubs] % RUN_LENGTH  # a hub's last run
+            sizes[size - 1 + runs.cumsum(0)] += counts[hubs] % RUN_LENGTH  # a hub's last run
             self.memo[key] = order, source.gather(0, order), sizes.cumsum(0) - sizes, hubs, owners
         return self.memo[key]
 
@@ -61,7 +61,7 @@ class Edges(Groups):
 def checked_edges(edge_index: Any, name: str, size: int, batch: Tensor | None = None) -> Edges:
     """The caller's edges among `size` nodes, with all that earlier calls derived from them."""
     pairs = integers(edge_list(edge_index, name), name, (2, "edges"))
-    edges = remembered("graphs", lambda x: Edges(below(x, name, size)[0], x[1], size), pairs, size)
+    edges = remembered(name, lambda x: Edges(below(x, name, size)[0], x[1], size), pairs, size)
     if batch is not None:
         is_within = batch.index_select(0, edges.sender) == batch.index_select(0, edges.index)
         require(is_within, f"{name} joins nodes that batch puts in different samples")

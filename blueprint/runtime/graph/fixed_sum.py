@@ -25,8 +25,9 @@ class BagSum(torch.autograd.Function):
         rows = x.detach().to(torch.promote_types(x.dtype, torch.float32)).contiguous()
         scales = None if weight is None else weight[:, 0].index_select(0, order).to(rows)
         sums = F.embedding_bag(source, rows, starts, mode="sum", per_sample_weights=scales)
-        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(sums[len(x) :])).to(rows)
-        return sums[: len(x)].to(x.dtype).detach()
+        sums, runs = sums.split([len(sums) - len(owners), len(owners)])
+        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(runs)).to(rows)
+        return sums.to(x.dtype).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -42,5 +43,5 @@ def fixed_sum(x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool = Fa
         return BagSum.apply(x, edges, weight, reverse)
     source, target = (edges.index, edges.sender) if reverse else (edges.sender, edges.index)
     messages = doubled(x).index_select(0, source) * (1 if weight is None else weight)
-    places = target[:, None].expand_as(messages)
-    return messages.new_zeros(x.shape).scatter_add(0, places, messages).to(x.dtype)
+    zeros = messages.new_zeros(edges.senders if reverse else edges.size, x.shape[1])
+    return zeros.scatter_add(0, target[:, None].expand_as(messages), messages).to(x.dtype)

@@ -18,6 +18,15 @@ DISTANCES_AT_ONCE = 2**19
 LARGEST_UNSPLIT_SAMPLE = 1024
 
 
+def searched_points(x: Tensor) -> Tensor:
+    return x.detach().flatten(1).to(torch.float32 if x.is_mps else torch.float64)
+
+
+def require_searchable(points: Tensor, name: str, k: int) -> None:
+    largest = torch.finfo(points.dtype).max ** 0.5 / 1e4  # whose squares still add up
+    require(points.abs() < largest, f"{name} must be finite for {'knn' if k else 'radius'}")
+
+
 def separation(points: Tensor, i: Tensor, j: Tensor) -> Tensor:
     return (points.index_select(0, i) - points.index_select(0, j)).square().sum(1).sqrt()
 
@@ -127,12 +136,11 @@ def nearby(
     search: Callable[..., tuple[Tensor, Tensor]] = search_by_blocks,
 ) -> Edges:
     """To each node, from the others of its sample that are closer than r, or its k nearest."""
-    points = x.detach().flatten(1).to(torch.float32 if x.is_mps else torch.float64)
+    points = searched_points(x)
     if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
         sender, receiver = NEARBY_OPERATOR(points, name, nodes.index, nodes.size, r, k)
         return Edges(sender, receiver, nodes.rows)
-    largest = torch.finfo(points.dtype).max ** 0.5 / 1e4  # whose squares still add up
-    require(points.abs() < largest, f"{name} must be finite for {'knn' if k else 'radius'}")
+    require_searchable(points, name, k)
     if tracing():
         # An exported program runs without this file, and can't branch on the data.
         pairs = all_pairs(nodes, "others")

@@ -64,8 +64,9 @@ class SparseProduct(torch.autograd.Function):
             for head, own in zip(x.detach().chunk(len(scales), 1), scales, strict=True)
         ]
         sums = torch.cat(heads, 1) if len(heads) > 1 else heads[0]
-        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(sums[len(x) :])).to(x)
-        return sums[: len(x)].detach()
+        sums, runs = sums.split([len(sums) - len(owners), len(owners)])
+        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(runs)).to(x)
+        return sums.detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -118,9 +119,11 @@ def neighbor_sum(
     if not is_worth_sorting(x, edges, heads):
         total = stored_sum(exact, weight, edges, False)
     elif weight is None or (heads == 1 and not weight.requires_grad):
-        total = fixed_sum(exact.flatten(1), edges, weight).reshape(x.shape)
+        total = fixed_sum(exact.flatten(1), edges, weight).unflatten(1, x.shape[1:])
     else:
-        total = SparseProduct.apply(exact.flatten(1), weight, edges, False).reshape(x.shape)
+        total = SparseProduct.apply(exact.flatten(1), weight, edges, False).unflatten(
+            1, x.shape[1:]
+        )
     if mean:
         total = total / per_row(edges.counts().clamp(min=1), total)
     return total.to(x.dtype)

@@ -13,7 +13,7 @@ from blueprint.runtime.graph.sparse import edge_blocks, is_worth_sorting
 class NeighborMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, edges: Edges) -> Tensor:
-        largest = x.new_full(x.shape, -torch.inf)
+        largest = x.new_full((edges.size, x.shape[1]), -torch.inf)
         for i, j in edge_blocks(x, edges.index, edges.sender):
             sent = x.index_select(0, j)
             largest.scatter_reduce_(0, i[:, None].expand_as(sent), sent, "amax")
@@ -33,8 +33,8 @@ class NeighborMax(torch.autograd.Function):
         def wins(i: Tensor, j: Tensor) -> Tensor:
             return x.index_select(0, j).eq_(largest.index_select(0, i))
 
-        ties = torch.zeros_like(x)
-        total = grad.new_zeros(runs.slots if runs else edges.size, x.shape[1])
+        ties = torch.zeros_like(largest)
+        total = grad.new_zeros(runs.slots if runs else edges.senders, x.shape[1])
         for i, j, _ in blocks:
             ties.index_add_(0, i, wins(i, j))
         share = grad / ties.clamp_(min=1)

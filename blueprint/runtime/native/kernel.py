@@ -30,9 +30,10 @@ def assume_constant_result(function: Any) -> Any:
 class FusedKernel:
     """One loop over the edges or nodes of a `site`, and its derivative.
 
-    A shape is "node", "edge" or "constant", then the sizes of a row. The C `forward` fills `gives`
-    and `saves`. Of these, `backward` reads the ones that `keeps` lists. It visits the edges in the
-    order of `ends`. In `wanted`, bit n says whether argument n needs a gradient.
+    A shape is "node", "edge", "constant" or, between two sets, "sender", and then the sizes of a
+    row. The C `forward` fills `gives` and `saves`. Of these, `backward` reads the ones that `keeps`
+    lists. It visits the edges in the order of `ends`. In `wanted`, bit n says whether argument n
+    needs a gradient.
     """
 
     def __init__(
@@ -111,7 +112,7 @@ class FusedKernel:
         graph += [0 if x is None else x.data_ptr() for x in tables]
         slots = [n for x in tensors for n in ((0, 0) if x is None else (x.data_ptr(), x.stride(0)))]
         function = getattr(library, name)
-        status = function(struct.pack("7q", *graph), struct.pack(f"{len(slots)}q", *slots))
+        status = function(struct.pack("8q", *graph), struct.pack(f"{len(slots)}q", *slots))
         if status == 1:
             raise ValueError("inv_sqrt got a negative argument: is an edge weight negative?")
         if status:
@@ -152,14 +153,15 @@ class EdgeKernel(FusedKernel):
         return in_cpu_memory([*inputs, site.index])
 
     def sizes(self, site: Any) -> dict[str, int]:
-        return {"node": site.size, "edge": site.rows}
+        return {"node": site.size, "sender": getattr(site, "senders", site.size), "edge": site.rows}
 
     def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
         return sorted_edges(site, ends, library)
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
         if torch.compiler.is_compiling():
-            return self.operator(torch.stack([site.sender, site.index]), site.size, wanted, inputs)
+            pairs = torch.stack([site.sender, site.index])
+            return self.operator(pairs, [site.senders, site.size], wanted, inputs)
         return super().apply(twin, site, wanted, inputs)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.graph.edges import checked_edges
+from blueprint.runtime.graph.relations import checked_between
 
 
 def kernel_operator(kernel: Any) -> Any:
@@ -17,21 +17,21 @@ def kernel_operator(kernel: Any) -> Any:
     if hasattr(torch.ops.blueprint, name):
         return getattr(torch.ops.blueprint, name).default
 
-    def forward(pairs: Tensor, nodes: int, wanted: int, inputs: list[Tensor]) -> list[Tensor]:
-        edges = checked_edges(pairs, "edge_index", nodes)
+    def forward(pairs: Tensor, nodes: Any, wanted: int, inputs: list[Tensor]) -> list[Tensor]:
+        edges = checked_between(pairs, name, nodes[0], nodes[1])
         if not (kernel.accepts(edges, inputs) and kernel.is_ready(inputs[0].dtype, wanted)):
             raise ValueError("this kernel can't run on these arguments")
         return kernel.forward(edges, wanted, inputs)
 
-    def backward(pairs: Tensor, nodes: int, wanted: int, saved: Any, seeds: Any) -> list[Tensor]:
-        edges = checked_edges(pairs, "edge_index", nodes)
+    def backward(pairs: Tensor, nodes: Any, wanted: int, saved: Any, seeds: Any) -> list[Tensor]:
+        edges = checked_between(pairs, name, nodes[0], nodes[1])
         return [x for x in kernel.backward(edges, wanted, saved, seeds) if x is not None]
 
-    def forward_shapes(pairs: Tensor, nodes: int, wanted: int, inputs: Any) -> list[Tensor]:
-        sizes, shapes = {"node": nodes, "edge": pairs.shape[1]}, (*kernel.gives, *kernel.saves)
+    def forward_shapes(pairs: Tensor, nodes: Any, wanted: int, inputs: Any) -> list[Tensor]:
+        sizes, shapes = {"node": nodes[1], "edge": pairs.shape[1]}, (*kernel.gives, *kernel.saves)
         return [inputs[0].new_empty(sizes[place], *shape) for place, *shape in shapes]
 
-    def backward_shapes(pairs: Tensor, nodes: int, wanted: int, saved: Any, seeds: Any) -> Any:
+    def backward_shapes(pairs: Tensor, nodes: Any, wanted: int, saved: Any, seeds: Any) -> Any:
         return [x.new_empty(x.shape) for n, x in enumerate(saved) if wanted >> n & 1]
 
     def save(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
@@ -45,7 +45,7 @@ def kernel_operator(kernel: Any) -> Any:
         needed = [ctx.wanted >> n & 1 for n in range(len(kernel.takes))]
         return None, None, None, [next(found) if bit else None for bit in needed]
 
-    common = "Tensor pairs, SymInt nodes, int wanted, Tensor[] inputs"
+    common = "Tensor pairs, SymInt[] nodes, int wanted, Tensor[] inputs"
     for suffix, more, compute, shapes in (
         ("", "", forward, forward_shapes),
         ("_backward", ", Tensor[] seeds", backward, backward_shapes),

@@ -75,4 +75,4 @@ class SparseInput(FusedKernel):
         return runs_as_written(inputs) and not x.requires_grad and x.numel() >= 2**20
 
     def sizes(self, site: int) -> dict[str, int]:
-        return {"node": site, "edge": site}
+        return {"node": site, "sender": site, "edge": site}

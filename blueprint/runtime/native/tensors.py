@@ -59,13 +59,16 @@ def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor 
     both = edges.index, getattr(edges, "sender", edges.index)
     i, j = edges.remember("ends", lambda: [materialised(x).long().contiguous() for x in both])
 
-    def sort(near: Tensor, far: Tensor) -> Tensor:
-        table = torch.zeros(edges.size + 2 * edges.rows + 64, dtype=torch.int32, device="cpu")
-        numbers = (edges.size, edges.rows, near.data_ptr(), far.data_ptr(), table.data_ptr())
+    sizes = edges.size, getattr(edges, "senders", edges.size)
+
+    def sort(near: Tensor, far: Tensor, nodes: int, others: int) -> Tensor:
+        table = torch.zeros(nodes + 2 * edges.rows + 64, dtype=torch.int32, device="cpu")
+        numbers = (nodes, others, edges.rows, near.data_ptr(), far.data_ptr(), table.data_ptr())
         is_whole = near.shape == far.shape == (edges.rows,)
         if not is_whole or library.sort_edges(*map(ctypes.c_long, numbers)):
             raise ValueError("an edge joins a node that doesn't exist")
         return table
 
-    by_i = edges.remember("by_i", lambda: sort(i, j))
-    return [i, j, by_i, edges.remember("by_j", lambda: sort(j, i)) if "j" in ends else None]
+    by_i = edges.remember("by_i", lambda: sort(i, j, *sizes))
+    by_j = edges.remember("by_j", lambda: sort(j, i, *sizes[::-1])) if "j" in ends else None
+    return [i, j, by_i, by_j]

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.modules import draw_as_linear
 from blueprint.runtime.sequence.loop import any_length, run_steps
-from blueprint.runtime.sequence.steps import delayed
 
 
 class Recurrent(nn.RNNBase):
@@ -51,25 +50,28 @@ class Recurrent(nn.RNNBase):
         h = torch.onnx.ops.symbolic(self.mode, inputs, dict(options), dtype=x.dtype, shape=shape)
         return h[:, 0].transpose(0, 1)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, x: Tensor, states: list[Tensor] | None = None) -> tuple[Tensor, ...]:
+        """The output at each step, and then the last states. `states` are those to start from."""
         weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
         if any_length(x):
             if torch.onnx.is_in_onnx_export():
                 return (self.as_onnx(x, weights),)
-            return tuple(run_steps(self.cell, self.start(x), [self.project(x)]))
+            return (run_steps(self.cell, self.start(x), [self.project(x)])[0],)
         if x.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
             # Many processors have no half-precision LSTM, and torch does not check under autocast.
             with torch.autocast("cpu", enabled=False):
-                return self.forward(x.to(self.weight_ih_l0.dtype))
+                return self.forward(x.to(self.weight_ih_l0.dtype), states)
         if tracing() and not torch.compiler.is_exporting():
             # For an input that needs no gradient, the compiler picks a kernel that it can't train.
             x = x + self.bias_ih_l0[:0].sum()
-        start = [zeros.to(x.dtype).unsqueeze(0) for zeros in self.start(x)]
+        start = [state.to(x.dtype).unsqueeze(0) for state in states or self.start(x)]
         # With biases, one layer, no dropout, one direction, and the batch first.
         options = (True, 1, 0.0, self.training, False, True)
         if self.mode == "LSTM":
-            return torch.lstm(x, start, weights, *options)
-        return torch.gru(x, start[0], weights, *options)
+            result, *last = torch.lstm(x, start, weights, *options)
+        else:
+            result, *last = torch.gru(x, start[0], weights, *options)
+        return result, *(state[0] for state in last)
 
     def extra_repr(self) -> str:
         return f"{self.mode}, {self.input_size}, {self.hidden_size}"
@@ -92,7 +94,11 @@ class WarpRecurrent(Recurrent):
         targets = zip(states, self.cell(*states, from_x), strict=True)
         return [torch.addcmul(old, fraction, new - old) for old, new in targets]
 
-    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, x: Tensor, states: list[Tensor] | None = None) -> tuple[Tensor, ...]:
+        """Its last state is the step before's input."""
+        *start, before = states or [*self.start(x), torch.zeros_like(x[:, 0])]
         # The difference comes before the product, so that equal steps give exactly 0.
-        fractions = -torch.expm1(-F.linear(x - delayed(x), self.weight_warp).abs())
-        return tuple(run_steps(self.moved, self.start(x), [self.project(x), fractions]))
+        changes = x - torch.cat([before[:, None], x], 1)[:, :-1]
+        fractions = -torch.expm1(-F.linear(changes, self.weight_warp).abs())
+        results = run_steps(self.moved, start, [self.project(x), fractions])
+        return results[0], *(history[:, -1] for history in (*results, x))

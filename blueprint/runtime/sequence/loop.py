@@ -46,11 +46,21 @@ def scan_steps(
     inputs: Sequence[Tensor] = (),
     constants: Sequence[Tensor] = (),
 ) -> list[Tensor]:
+    return scan_from(
+        step, nodes, [x.expand(nodes.size, *x.shape) for x in start], inputs, constants
+    )
+
+
+def scan_from(
+    step: Callable[..., Sequence[Tensor]],
+    nodes: Nodes,
+    states: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    constants: Sequence[Tensor],
+) -> list[Tensor]:
     """`run_steps` for a cell `step(*states, *inputs, *constants)`, with its inputs as rows."""
     if not tracing() and nodes.rows == 0:
-        nothing = [x.expand(0, *x.shape) for x in start]
-        return [nodes.pad(x) for x in step(*nothing, *inputs, *constants)]
-    states = [x.expand(nodes.size, *x.shape) for x in start]
+        return [nodes.pad(x) for x in step(*(x[:0] for x in states), *inputs, *constants)]
     padded, filled = [nodes.pad(x) for x in inputs], nodes.filled()
     if filled is None:
         # The steps' numbers give the loop its length, even if the cell has no input.
@@ -60,8 +70,8 @@ def scan_steps(
     # Past its end a sequence replays a real first step. On zeros a cell might give an infinity,
     # and that would reach the weights' gradients as NaN.
     def masked_step(*row: Tensor) -> Sequence[Tensor]:
-        kept = (torch.where(per_row(row[-1], x), x, 0) for x in row[: len(start)])
-        return step(*kept, *row[len(start) : -1], *constants)
+        kept = (torch.where(per_row(row[-1], x), x, 0) for x in row[: len(states)])
+        return step(*kept, *row[len(states) : -1], *constants)
 
     real = nodes.counts().argmax(0, keepdim=True)
     padded = [

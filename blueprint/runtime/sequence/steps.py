@@ -63,10 +63,12 @@ def last_step(padded: Tensor, nodes: Nodes) -> Tensor:
     return last.masked_fill(per_row(counts == 0, last), 0)
 
 
-def step_groups(nodes: Nodes, edges: Any = None) -> Groups:
+def step_groups(nodes: Nodes, edges: Any = None, ends: str = "ij") -> Groups:
     """The nodes, or else the edges, grouped by their place along the batch's axis of steps."""
     places = getattr(nodes, "places", None)
     steps = nodes.rank() if places is None else places
-    if edges is not None:
+    if edges is not None and ends == "ij":
         steps = torch.maximum(edges.at_i(steps), edges.at_j(steps))
+    elif edges is not None:
+        steps = edges.at_i(steps) if ends == "i" else edges.at_j(steps)
     return Groups(steps, nodes.shape[1])

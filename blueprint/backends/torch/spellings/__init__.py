@@ -1,6 +1,14 @@
 """How each operation is written in PyTorch. Importing a module here enters its spellings."""
 
-from blueprint.backends.torch.spellings import core, domains, native, rewritten, tensors
+from blueprint.backends.torch.spellings import (
+    core,
+    domains,
+    native,
+    rewritten,
+    sets,
+    stepping,
+    tensors,
+)
 from blueprint.backends.torch.spellings.table import spell
 
-__all__ = ["core", "domains", "native", "rewritten", "spell", "tensors"]
+__all__ = ["core", "domains", "native", "rewritten", "sets", "spell", "stepping", "tensors"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from blueprint.backends.torch.code import (
     Code,
+    Definition,
     F,
     as_code,
     helper,
@@ -14,26 +15,30 @@ from blueprint.backends.torch.code import (
     rt,
     starred,
     this,
-    tokens_of,
     torch,
 )
 from blueprint.backends.torch.shortcuts import is_count
-from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
+from blueprint.backends.torch.spellings.table import (
+    layer_at,
+    rows_of,
+    spelling,
+    spells,
+    unless_default,
+)
 from blueprint.ir import loops, ops
 from blueprint.ir.graph import Value
 
 spells(ops.Literal, lambda op: as_code(op.number))
 spells(ops.Range, lambda op: torch.arange(op.width, dtype=like.dtype, device=like.device))
+spells(ops.Numbers, lambda op: like.new_tensor(Code(Definition("NUMBERS", as_code(op.numbers)))))
 spells(ops.Weight, lambda op, layer: getattr(layer, op.attribute))
 spells(ops.Pick, lambda op, results: results[op.number])
 
 
 @spelling.register
 def _submodule(op: ops.Submodule, value: Value, *counters: Code) -> Code:
-    code, rounds = Code(*tokens_of(this), f".{op.path[0]}"), iter(counters)
-    for key in op.path[1:]:
-        code = code[next(rounds) if key is None else key]
-    return code
+    rounds = iter(counters)
+    return layer_at([next(rounds) if key is None else key for key in op.path])
 
 
 @spelling.register
@@ -69,6 +74,8 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
         x = x.movedim(1, -1)
     if op.axes is not ops.Axes.ROWS:
         x = site.pack(x)
+    if op.type.columns:
+        return rt.columns_below(x, op.parameter, op.type.columns)
     if value.categories:
         return rt.below(x, op.parameter, value.categories) if value.categories > 0 else x
     if not op.has_channel_axis:
@@ -77,13 +84,17 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
 
 
 @spelling.register
-def _output(op: ops.Output, value: Value, x: Code, site: Code) -> Code:
+def _output(op: ops.Output, value: Value, x: Code, site: Code, *ends: Code) -> Code:
     if op.is_copied:
         x = x.clone()
     if op.field.count is None:
         x = x.squeeze(-1)
     elif value.rep.has_components:
         x = x.mT.contiguous()
+    if op.axes is ops.Axes.SPARSE_PAIRS:
+        return rt.sparse_pairs(x, site)
+    if op.axes is ops.Axes.DENSE_PAIRS:
+        return rt.dense_pairs(x, site, *ends)
     if op.axes is not ops.Axes.ROWS:
         x = site.unpack(x)
     return x.movedim(-1, 1).contiguous() if op.axes is ops.Axes.CHANNELS_FIRST else x
@@ -128,6 +139,9 @@ spells(ops.Flatten, lambda op, x, relation: relation.concatenate(x, op.count, op
 spells(ops.Index, lambda op, nodes: nodes.rank().to(like.dtype).unsqueeze(-1))
 
 spells(ops.LayerCall, lambda op, x, layer: layer(x))
+spells(ops.LinearBy, lambda op, x, layer, label: layer(x, label))
+spells(ops.CellStep, lambda op, x, layer: rt.cell_step(layer, x, *op.widths))
+spells(ops.Rank, lambda op, nodes: nodes.rank())
 spells(ops.CallConstant, lambda op, layer: layer())
 spells(ops.Recur, lambda op, x, rows, layer: rows.recur(layer, x))
 spells(ops.Noise, lambda op, nodes: rt.noise(nodes.rows, op.width, like, this.training))
@@ -138,6 +152,13 @@ def _call_linear(op: ops.CallLinear, value: Value, x: Code, layer: Code) -> Code
     if op.groups > 1:
         return rt.call_in_groups(layer, x, op.groups)
     return layer(x) if value.args[0].site else layer(x[None])[0]
+
+
+@spelling.register
+def _call_supplied(op: ops.CallSupplied, value: Value, x: Code, layer: Code) -> Code:
+    if value.site is None and value.width:
+        return rt.call_supplied(layer, op.module, x[None], op.outputs)[0]
+    return rt.call_supplied(layer, op.module, x, op.outputs)
 
 
 @spelling.register

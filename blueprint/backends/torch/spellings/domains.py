@@ -9,7 +9,6 @@ from blueprint.backends.torch.shortcuts import CheckedBatch, NodeCount
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.domains.graph import operations as graph
 from blueprint.domains.grid import operations as grid
-from blueprint.domains.layout import PaddedNodes
 from blueprint.domains.mesh import operations as mesh
 from blueprint.domains.sequence import operations as sequence
 from blueprint.domains.sphere import harmonics as sphere
@@ -28,11 +27,8 @@ def search(op: Nearby, nodes: Code, field: Code, **options: Any) -> Code:
 spells(Nearby, search)
 spells(Sampled, lambda op, edges: rt.sample_edges(edges, op.k, this.training))
 spells(OnSampled, lambda op, x, edges: rt.on_sampled(x, edges))
-spells(PaddedNodes, lambda op, x, mask: rt.padded_nodes(x, op.parameter, op.axes, mask))
 
 # Graphs.
-spells(graph.BatchedNodes, lambda op, x, *rest: rt.batched_nodes(x, op.parameter, op.axes, *rest))
-spells(graph.CountedNodes, lambda op, *args: rt.counted_nodes(*args, like))
 spells(CheckedBatch, lambda op, *args: rt.checked_batch(*args))
 spells(graph.Clusters, lambda op, nodes, labels: rt.Clusters(nodes, labels))
 spells(graph.KeptNodes, lambda op, nodes, is_kept: rt.KeptNodes(nodes, is_kept))
@@ -124,7 +120,10 @@ spells(Previous, lambda op, x, nodes: rt.previous_step(x, nodes))
 spells(sequence.Delay, lambda op, x, nodes: rt.previous_step(x, nodes, op.steps))
 spells(sequence.Reverse, lambda op, x, nodes: rt.reverse_steps(x, nodes))
 spells(sequence.Running, lambda op, x, nodes: helper(f"running_{op.how}")(x, nodes))
-spells(sequence.StepGroups, lambda op, *sites: rt.step_groups(*sites))
+spells(
+    sequence.StepGroups,
+    lambda op, *sites: rt.step_groups(*sites, **unless_default(ends=(op.ends, "ij"))),
+)
 spells(sequence.Pad, lambda op, x, nodes: nodes.pad(x))
 spells(sequence.RunCell, lambda op, padded, layer: layer(padded)[0])
 spells(sequence.Unpad, lambda op, padded, nodes: nodes.unpad(padded))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from blueprint.backends.torch.code import CONDITIONAL, Code, F, bound, like, rt, this, tokens_of
 from blueprint.backends.torch.shortcuts import is_count
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughNorm
-from blueprint.passes import calls, overflow, recognise, split, unfused
+from blueprint.passes import calls, labels, matrices, overflow, recognise, split, unfused
+from blueprint.passes.bands import Band
 from blueprint.passes.patterns import WhereRead
 
 spells(overflow.Widen, lambda op, x: rt.widened(x))
@@ -16,8 +19,9 @@ spells(WhereRead, lambda op, x, edges: rt.where_read(x, edges, op.end))
 spells(split.EndsCancel, lambda op, *args: rt.ends_cancel(*args))
 spells(split.Unless, lambda op, *args: rt.unless(*args))
 spells(split.ProductOnEdges, lambda op, *args: rt.product_on_edges(*args))
-spells(recognise.OverSample, lambda op, x, nodes: nodes.spread(getattr(nodes, op.how)(x)))
-spells(recognise.SampleSize, lambda op, nodes: nodes.spread(nodes.degree(like)))
+spells(recognise.OverSample, lambda op, x, nodes, to: to.spread(getattr(nodes, op.how)(x)))
+spells(recognise.SampleSize, lambda op, nodes, to: to.spread(nodes.degree(like)))
+spells(Band, lambda op, nodes: rt.band_pairs(nodes, op.behind, op.ahead))
 spells(unfused.SparseMax, lambda op, x, edges: rt.neighbor_max(x, edges))
 spells(unfused.EdgeDot, lambda op, a, b, edges: rt.edge_dot(a, b, edges, op.heads))
 spells(unfused.ScaleHeads, lambda op, x, weights: rt.scale_heads(x, weights))
@@ -29,12 +33,17 @@ spells(ThroughNorm, lambda op, g, x, layer, *_: rt.back_through_norm(g, x, layer
 spells(ByAutograd, lambda op, *args: rt.pull_back(op.function, op.described, op.number, *args))
 
 
+def attention_dropout(op: recognise.Attention) -> dict[str, Any]:
+    return {"dropout": _either(op.dropout, this.training, 0.0)} if op.dropout else {}
+
+
 @spelling.register
 def _attention(op: recognise.Attention, value: Value, *args: Code) -> Code:
-    options = unless_default(causal=(op.causal, False))
-    if op.dropout:
-        options["dropout"] = _either(op.dropout, this.training, 0.0)
-    return rt.attend(*args, heads=op.heads, scale=op.scale, **options)
+    options = unless_default(causal=(op.causal, False), band=(op.band, None))
+    options |= attention_dropout(op)
+    return (rt.attend_in_band if op.band else rt.attend)(
+        *args, heads=op.heads, scale=op.scale, **options
+    )
 
 
 @spelling.register
@@ -66,3 +75,22 @@ def _recording(op: calls.Recording, value: Value, x: Code, layer: Code) -> Code:
     if tokens_of(call) == tokens_of(Code("layer")(Code("x"))):
         return rt.Recording(layer, x)
     return rt.Recording(layer, x, Code("lambda layer, x: ", *bound(call)))
+
+
+@spelling.register
+def _sum_by_label(op: labels.SumByLabel, value: Value, *args: Code) -> Code:
+    return rt.sum_by_label(*args, **unless_default(mean=(op.how == "mean", False)))
+
+
+@spelling.register
+def _select_at_end(op: labels.SelectAtEnd, value: Value, x: Code, label: Code, edges: Code) -> Code:
+    return rt.select_channel(x, label, edges.index if op.end == "i" else edges.sender)
+
+
+@spelling.register
+def _label_counts(op: labels.LabelCounts, value: Value, label: Code, edges: Code) -> Code:
+    return rt.label_counts(label, value.width, edges).to(like.dtype)
+
+
+spells(matrices.SumOfOuter, lambda op, *args: rt.sum_of_outer(*args, mean=op.how == "mean"))
+spells(matrices.TimesSampleMatrix, lambda op, *args: rt.times_sample_matrix(*args))

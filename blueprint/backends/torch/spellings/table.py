@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import singledispatch
 from typing import Any
 
-from blueprint.backends.torch.code import Code, as_code, like
+from blueprint.backends.torch.code import Code, as_code, like, this, tokens_of
 from blueprint.backends.torch.shortcuts import NodeCount
 from blueprint.ir import ops
 from blueprint.ir.graph import Op, Value
@@ -47,3 +47,11 @@ def rows_of(site: Value) -> Code:
 def unless_default(**keywords: tuple[Any, Any]) -> dict[str, Any]:
     """Of keywords given as (value, default), those that differ."""
     return {name: given for name, (given, default) in keywords.items() if given != default}
+
+
+def layer_at(path: Sequence[str | int | Code]) -> Code:
+    """A number, or a loop's counter, indexes a list. At the top it is a name in quotes."""
+    code = this.get_submodule(str(path[0])) if isinstance(path[0], int) else this
+    for key in path[isinstance(path[0], int) :]:
+        code = Code(*tokens_of(code), f".{key}") if isinstance(key, str) else code[key]
+    return code

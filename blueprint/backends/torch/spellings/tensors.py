@@ -164,3 +164,12 @@ spells(ops.OnEachComponent, lambda op, x: torch.stack(as_code([x]) * op.rep.size
 spells(ops.ComponentMax, lambda op, x: rt.shared_max(x, -2))
 spells(ops.Components, lambda op, x: x.mT.flatten(-2))
 spells(ops.FromComponents, lambda op, x: x.unflatten(-1, (-1, op.rep.size)).mT)
+spells(ops.Column, lambda op, x: x[:, op.number])
+spells(ops.Rope, lambda op, x, t: rt.rope(x, t, op.heads, op.base))
+
+
+@spelling.register
+def _select(op: ops.Select, value: Value, x: Code, label: Code) -> Code:
+    if value.args[0].site is None:
+        return x.movedim(-1, 0)[label].unsqueeze(-1) if value.rep.has_components else x[label, None]
+    return rt.select_channel(x, label)
