@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from blueprint.checker.signature import Overrides
+from blueprint.checker.stand_ins import is_heterogeneous
 from blueprint.compiling import compiling
 from blueprint.frontend.spec import SpecLike
+from blueprint.ir import ops
 from blueprint.report import Report, judge
 
 if TYPE_CHECKING:
     from torch import nn
 
     from blueprint.compiler import Backend
+    from blueprint.explainers import Masking
 
 Modules = Mapping[str, Callable[..., Any]] | None
 
@@ -61,11 +64,28 @@ def _require_modules(report: Report, modules: Mapping[str, Any]) -> None:
         raise ValueError(f'the spec needs the module `{name}`: pass modules={{"{name}": ...}}')
 
 
+def _masking(report: Report) -> Masking | None:
+    from blueprint.compiler import masked_source_of
+    from blueprint.explainers import Masking
+
+    def make_source() -> str:
+        with compiling():
+            return masked_source_of(report)
+
+    listed = {x.op.parameter for x in report.program.values if isinstance(x.op, ops.GivenEdges)}
+    stores = {x.name: x.store for x in report.program.arguments if x.name in listed}
+    relations = {name: "__".join(store) for name, store in stores.items()}
+    if not is_heterogeneous(report.signature):
+        relations = {name: "" for name in relations if name == "edge_index"}
+    supplied = tuple(x.name for x in report.signature.supplied)
+    return Masking(relations, supplied, make_source) if relations else None
+
+
 def build_report(report: Report, backend: Backend, modules: Modules = None) -> nn.Module:
     _require_modules(report, modules or {})
     with compiling():
         from blueprint.compiler import source_of
-        from blueprint.importer import load
+        from blueprint.importer import model_class
 
-        module = load(source_of(report, backend))
-    return getattr(module, report.name)(**modules or {})
+        cls = model_class(source_of(report, backend), report.name, _masking(report))
+    return cls(**modules or {})

@@ -24,6 +24,7 @@ from blueprint.passes.algebra import simplify
 from blueprint.passes.bands import with_bands
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.calls import with_every_call, with_free_calls, with_recordings
+from blueprint.passes.edge_masks import with_edge_masks
 from blueprint.passes.fallbacks import layers_read, with_fallbacks
 from blueprint.passes.gradients import with_gradients_written_out
 from blueprint.passes.outputs import with_own_outputs
@@ -177,3 +178,9 @@ def source_of(model: Model, backend: Backend, observe: Observer | None = None) -
     prepared = _prepared(model, backend, observe)
     step = _stepping(model, prepared, backend)
     return write_module(_finished(model, prepared, backend), step, model.program, _summary(model))
+
+
+def masked_source_of(model: Model) -> str:
+    """The same model, with a last argument that masks its messages."""
+    program = with_edge_masks(model.program)
+    return source_of(replace(model, program=program, residues=Residues(program)), "torch")

@@ -6,19 +6,29 @@ import hashlib
 import linecache
 import sys
 import threading
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from torch import nn
 
+from blueprint.explainers import Masking, show_to_explainers
+
 # A module is in `sys.modules` before it has run, and registers its operators with torch as it runs.
 _LOADING = threading.RLock()
 
 
-def _restore(source: str, name: str) -> Any:
+def _restore(source: str, name: str, masking: tuple[Any, Any, str] | None = None) -> Any:
     """An empty instance for pickle to fill, in a process that may never have seen the spec."""
-    cls = getattr(load(source), name)
+    cls = model_class(source, name, masking and Masking(*masking[:2], partial(str, masking[2])))
     return cls.__new__(cls)
+
+
+def model_class(source: str, name: str, masking: Masking | None) -> Any:
+    cls = getattr(load(source), name)
+    if masking and "_masking" not in vars(cls):
+        show_to_explainers(cls, masking, load)
+    return cls
 
 
 def load(source: str) -> ModuleType:
@@ -48,6 +58,8 @@ def _make_picklable(cls: Any, source: str) -> None:
     def reduce(self: nn.Module, protocol: int) -> Any:
         if type(self) is not cls:
             return object.__reduce_ex__(self, protocol)
-        return _restore, (source, cls.__name__), self.__getstate__()
+        own = vars(cls).get("_masking")
+        masking = [(own.relations, own.supplied, own.source)] if own else []
+        return _restore, (source, cls.__name__, *masking), self.__getstate__()
 
     cls.__reduce_ex__ = reduce

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import below, integers, require
+from blueprint.runtime.core.checks import below, integers, require, require_tensor
 from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.nodes import Nodes
@@ -68,3 +68,9 @@ class SomeEdges(Edges):
 
 def without_loops(edges: Edges) -> SomeEdges:
     return edges.remember("others", lambda: SomeEdges(edges, edges.sender != edges.index))
+
+
+def edge_mask(masks: Any, name: str, edges: Edges, like: Tensor) -> Tensor:
+    if name not in masks:
+        return like.new_ones(edges.rows, 1)
+    return require_tensor(masks[name], f"the mask of {name}", (edges.rows,)).to(like)[:, None]

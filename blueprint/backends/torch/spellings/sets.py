@@ -8,6 +8,7 @@ from blueprint.domains.layout import BatchedNodes, PaddedNodes, argument_for
 from blueprint.ir import ops
 from blueprint.ir.graph import Value
 from blueprint.library.searches import NearbyBetween
+from blueprint.passes.edge_masks import EdgeMask
 
 
 def _prefix(op: ops.GivenNodes) -> dict[str, str]:
@@ -53,3 +54,10 @@ spells(ops.Reversed, lambda op, edges: rt.reversed_edges(edges))
 spells(ops.WithoutLoops, lambda op, edges: rt.without_loops(edges))
 spells(ops.OnKept, lambda op, x, edges: x.index_select(0, edges.kept))
 spells(ops.OnReversed, lambda op, x, edges: x)
+
+
+@spelling.register
+def _edge_mask(op: EdgeMask, value: Value, masks: Code, edges: Code) -> Code:
+    listed = value.args[1].op
+    assert isinstance(listed, ops.GivenEdges)
+    return rt.edge_mask(masks, listed.parameter, edges, like)
