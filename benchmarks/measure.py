@@ -58,7 +58,9 @@ def measure(steps, budget=6.0):
 def backward_step(model, *arguments):
     def step():
         model.zero_grad()
-        model(*arguments).square().mean().backward()
+        result = model(*arguments)
+        outputs = result if isinstance(result, tuple) else (result,)
+        sum(x.square().mean() for x in outputs).backward()
 
     return step
 

@@ -1,7 +1,7 @@
 name: GPT2
 description: >
-  GPT-2 (Radford et al., 2019), with the keys of Hugging Face's checkpoints. Its embedding also
-  scores the next token.
+  GPT-2 (Radford et al., 2019), with the keys of Hugging Face's checkpoints, which store the
+  blocks' matrices transposed. Its embedding also scores the next token.
 domain: sequence
 symmetry: causal
 params: {vocabulary: 256, positions: 1024, width: 64, heads: 4, depth: 2}

@@ -355,3 +355,22 @@ def test_a_wrong_set_is_named(layer, kind, text):
     (error,) = errors(shop([layer]))
     assert error.kind == kind
     assert text in str(error)
+
+
+@every_backend
+@pytest.mark.parametrize(("users", "items"), [(1100, 1500), (1500, 1100), (5, 9)])
+def test_products_around_sums_between_sets_of_any_sizes(backend, users, items):
+    update = "sage(x, 4, buys, to=y, name=a) + sage(x, 4, buys, to=y, name=b) + 1"
+    model = built(shop([{"update": update}], use="graph"), backend=backend)
+    given = purchases(users, items, edges=3000)
+    x, y, (j, i) = given["x"].requires_grad_(), given["y"], given["buys"]
+    mean = torch.zeros_like(y).index_add(0, i, x[j]) / i.bincount(minlength=items).clamp(1)[:, None]
+    expected = sum(layer.lin_l(mean) + layer.lin_r(y) for layer in (model.a, model.b)) + 1
+    result, leaves = model(**given), [x, *model.parameters()]
+    torch.testing.assert_close(result, expected)
+    ours, theirs = (torch.autograd.grad(z.square().sum(), leaves) for z in (result, expected))
+    torch.testing.assert_close(ours, theirs)
+    model.a.lin_l.register_forward_hook(lambda *call: 0 * call[-1])
+    torch.testing.assert_close(
+        model(**given), expected - torch.nn.Linear.forward(model.a.lin_l, mean)
+    )

@@ -15,9 +15,11 @@ from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Context, Rule, count_readings, rewrite, transform
 from blueprint.kernels.fusion import Fused
 from blueprint.passes.calls import Affine, with_free_calls
+from blueprint.passes.reorder import LinearIfGiven
 
 # A bag of words or a one-hot code is wider than this.
 _LEAST_SPARSE_WIDTH = 256
+_DEEPEST_SUM = 32
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,15 @@ def _is_plain(x: Value) -> bool:
 
 def _is_product(x: Value) -> bool:
     """Its arguments are then a value, a matrix or a layer, and perhaps a bias."""
-    return x.op in (Affine(x.width), ops.Linear(x.width), ops.CallLinear(x.width)) and _is_plain(x)
+    products = Affine(x.width), ops.Linear(x.width), ops.CallLinear(x.width)
+    return (x.op in products or isinstance(x.op, LinearIfGiven)) and _is_plain(x)
 
 
 def _skip_zeros(value: Value, context: Context) -> Value | None:
     if not _is_product(value) or (x := value.args[0]).width < _LEAST_SPARSE_WIDTH:
         return None
     data = x.args[0] if isinstance(x.op, ops.Dropout) else x
-    if not isinstance(data.op, ops.Input | ops.OneHot):
+    if not isinstance(data.op, ops.Input | ops.OneHot) or isinstance(value.op, LinearIfGiven):
         return None
     product = SparseInputProduct(value.width)(x, value.args[1])
     return build.add(product, value.args[2]) if isinstance(value.op, Affine) else product
@@ -84,7 +87,7 @@ def _summed_in_place(program: Program) -> Program:
     def is_private(x: Value, root: Value) -> bool:
         return x is root or (readings[x] == 1 and x.width == root.width and _is_plain(x))
 
-    def terms(x: Value, root: Value, depth: int = 4) -> Iterator[tuple[Value, ...]]:
+    def terms(x: Value, root: Value, depth: int = _DEEPEST_SUM) -> Iterator[tuple[Value, ...]]:
         biases = [(a, b) for a, b in factors(x) if a.width == 1 and isinstance(b.op, ops.Weight)]
         # A layer's own bias stays a step of its own, so that the layer can be called.
         is_sum = x.op is pw.ADD and not is_bias_layer(x)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.runtime.core.checks import below, integers, require, require_tensor
@@ -74,3 +75,14 @@ def edge_mask(masks: Any, name: str, edges: Edges, like: Tensor) -> Tensor:
     if name not in masks:
         return like.new_ones(edges.rows, 1)
     return require_tensor(masks[name], f"the mask of {name}", (edges.rows,)).to(like)[:, None]
+
+
+def if_smaller_end(matrix: Tensor, edges: Edges, end: str) -> Tensor | None:
+    """A matrix that commutes with a sum over the edges is applied at the end with fewer nodes."""
+    # A compiled model serves sets of any sizes, so it may not compare them.
+    is_early = not torch.compiler.is_compiling() and edges.senders < edges.size
+    return matrix if is_early == (end == "j") else None
+
+
+def linear_if_given(x: Tensor, matrix: Tensor | None) -> Tensor:
+    return x if matrix is None else F.linear(x, matrix)

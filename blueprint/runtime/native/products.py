@@ -33,18 +33,27 @@ def applied(x: Tensor, layer: Any) -> Tensor:
 
 
 def sum_of_products(*terms: Any) -> Tensor:
-    """The sum of the terms, in one buffer. A pair is a value and the layer or matrix to apply."""
+    """The sum of the terms, in one buffer. A pair is a value and any layer or matrix to apply."""
+    terms = tuple(t[0] if isinstance(t, tuple) and t[1] is None else t for t in terms)
     pairs = [term for term in terms if isinstance(term, tuple)]
     others = [term for term in terms if not isinstance(term, tuple)]
     inputs = [x for x, _ in pairs]
-    is_large = runs_as_written(inputs) and inputs[0].shape[0] >= 1024
+    is_large = pairs and runs_as_written(inputs) and inputs[0].shape[0] >= 1024
     weights = [plain_weights(layer) for _, layer in pairs] if is_large else [[]]
     if not (all(weights) and runs_as_written([own[0] for own in weights])):
         return functools.reduce(operator.add, [applied(*pair) for pair in pairs] + others)
-    total = unfilled((inputs[0].shape[0], weights[0][0].shape[0]), inputs[0])
-    for number, (x, (matrix, *bias)) in enumerate(zip(inputs, weights, strict=True)):
-        total.addmm_(x, matrix.T, beta=min(number, 1))
+    # The matrices that meet one value are added first, and so are the biases.
+    matrices: dict[Tensor, Tensor] = {}
+    for x, (matrix, *bias) in zip(inputs, weights, strict=True):
+        matrices[x] = matrices[x] + matrix if x in matrices else matrix
         others += bias
+    biases = [x for x in others if getattr(x, "ndim", 0) < 2]
+    others = [x for x in others if getattr(x, "ndim", 0) >= 2]
+    if biases:
+        others.append(functools.reduce(operator.add, biases))
+    total = unfilled((inputs[0].shape[0], weights[0][0].shape[0]), inputs[0])
+    for number, (x, matrix) in enumerate(matrices.items()):
+        total.addmm_(x, matrix.T, beta=min(number, 1))
     for other in others:
         total.add_(other)
     return total

@@ -9,7 +9,7 @@ from blueprint.backends.torch.shortcuts import is_count
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughNorm
-from blueprint.passes import calls, labels, matrices, overflow, recognise, split, unfused
+from blueprint.passes import calls, labels, matrices, overflow, recognise, reorder, split, unfused
 from blueprint.passes.bands import Band
 from blueprint.passes.patterns import WhereRead
 
@@ -94,3 +94,5 @@ def _label_counts(op: labels.LabelCounts, value: Value, label: Code, edges: Code
 
 spells(matrices.SumOfOuter, lambda op, *args: rt.sum_of_outer(*args, mean=op.how == "mean"))
 spells(matrices.TimesSampleMatrix, lambda op, *args: rt.times_sample_matrix(*args))
+spells(reorder.IfSmallerEnd, lambda op, matrix, edges: rt.if_smaller_end(matrix, edges, op.end))
+spells(reorder.LinearIfGiven, lambda op, x, matrix: rt.linear_if_given(x, matrix))
