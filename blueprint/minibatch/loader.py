@@ -13,10 +13,11 @@ from torch.utils.data import DataLoader, RandomSampler
 from blueprint.checker.signature import Overrides
 from blueprint.frontend.spec import SpecLike
 from blueprint.minibatch.reach import reach_of
+from blueprint.minibatch.refusals import require_local
+from blueprint.minibatch.seeds import Seeds, seed_numbers, seed_site
 from blueprint.minibatch.subgraphs import MiniBatch, Subgraphs
 from blueprint.minibatch.whole import WholeGraph
 from blueprint.report import judge
-from blueprint.runtime.core.checks import below, integers, require_tensor
 
 Fanout = int | Sequence[int | None] | None
 
@@ -32,21 +33,6 @@ def _fanout_by_hop(fanout: Any, hops: int) -> list[int | None]:
         raise ValueError(f"fanout lists {len(given)} hops, but the model reads only {hops}")
     limits = [None if k in (None, -1) else int(k) for k in given]
     return (limits + limits[-1:] * hops)[:hops]
-
-
-def _seed_numbers(seeds: Any, count: int) -> Tensor:
-    if seeds is None:
-        return torch.arange(count)
-    seeds = torch.as_tensor(seeds).cpu()
-    if seeds.dtype != torch.bool and seeds.shape == (0,):
-        return seeds.long()
-    is_binary = bool(((seeds == 0) | (seeds == 1)).all())
-    # Torch reads uint8 as a mask too.
-    if is_binary and seeds.dtype in (torch.bool, torch.uint8):
-        return require_tensor(seeds, "seeds, as a mask,", (count,)).nonzero()[:, 0]
-    if is_binary and seeds.shape == (count,) and count > 2:
-        raise ValueError(f"seeds looks like a mask, but is {seeds.dtype}: pass seeds.bool()")
-    return below(integers(seeds, "seeds", (seeds.numel(),)), "seeds", count)
 
 
 class _Collate:
@@ -68,8 +54,9 @@ class _Collate:
 class NeighborLoader(DataLoader[int]):
     """Yields a `MiniBatch` for each few seeds, with the neighbours that their outputs depend on.
 
-    `graph` holds the model's arguments for the whole graph: a dict, or PyTorch Geometric's `Data`.
-    `seeds` are nodes, or edges if an output is per edge: numbers or a mask, by default all.
+    `graph` holds the model's arguments for the whole graph: a dict, a `Data` or a `HeteroData`.
+    `seeds` are nodes, or edges if an output is per edge: numbers or a mask, by default all. With
+    outputs on several sets, name the one that the seeds are in: `("item", numbers)`.
     `fanout` is how many edges of each set to draw into a node: one count, or a list from the seeds
     outward whose last entry goes for any further hops. With None, outputs equal the whole graph's.
     Other options are `DataLoader`'s. A sampler picks places in `seeds`.
@@ -84,7 +71,7 @@ class NeighborLoader(DataLoader[int]):
         self,
         spec: SpecLike,
         graph: Any,
-        seeds: Tensor | Sequence[int] | None = None,
+        seeds: Seeds = None,
         *,
         params: Overrides = None,
         fanout: Fanout = None,
@@ -98,14 +85,15 @@ class NeighborLoader(DataLoader[int]):
         if shuffle and options.get("sampler") is not None:
             raise ValueError("shuffle and sampler both set the order: give only one")
         report = judge(spec, params, unchecked=True)
-        reach = reach_of(report)
+        require_local(report)
+        site, seeds = seed_site(report, seeds)
+        reach = reach_of(report.program, site)
         self.hops = max(reach.hops.values(), default=0)
         self.fanout = _fanout_by_hop(fanout, self.hops)
-        whole = WholeGraph(report.program, graph)
-        count = whole.edge_sets[reach.scored].shape[1] if reach.scored else whole.size
-        self.seeds = _seed_numbers(seeds, count)
+        subgraphs = Subgraphs(WholeGraph(report.program, graph), site, reach, self.fanout)
+        self.seeds = seed_numbers(seeds, subgraphs.possible_seeds)
         seed = int(torch.randint(2**62, ())) if seed is None else seed
-        self._collate = _Collate(Subgraphs(whole, reach, self.fanout), self.seeds, seed)
+        self._collate = _Collate(subgraphs, self.seeds, seed)
         self._order = torch.Generator()
         places = range(len(self.seeds))
         if shuffle and places:

@@ -5,48 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from blueprint.backends.torch.data import listed_edges, reader, reads_positions
-from blueprint.domains.layout import BatchedNodes
-from blueprint.frontend.diagnostics import suggest
+from blueprint.backends.torch.data import takes_hetero_data
+from blueprint.domains.layout import BatchedNodes, PaddedNodes, argument_for
 from blueprint.ir import ops
+from blueprint.ir.declarations import OWN
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Program
-from blueprint.minibatch.reach import listed_set
-from blueprint.runtime.core import data
+from blueprint.minibatch.containers import given_arguments
+from blueprint.minibatch.parts import Part
+from blueprint.minibatch.ways import Way
 from blueprint.runtime.core.checks import below, integers, require_tensor, whole_number
+from blueprint.runtime.core.data import edge_list
 
 
-def _by_name(program: Program, graph: Any) -> dict[str, Any]:
-    if data.is_data(graph):
-        if reads_positions(program):
-            data.refuse_periodic(graph)
-        return {
-            x.name: getattr(data, reader(x))(graph, None, *x.in_data) for x in program.arguments
-        }
-    if not isinstance(graph, Mapping):
-        kind = type(graph).__name__
-        raise ValueError(f"graph must be a dict of the model's arguments or a Data, not a {kind}")
-    names = [x.name for x in program.arguments]
-    for name in graph.keys() - {*names, "edge_index", "num_nodes"}:
-        advice = suggest(str(name), names, f"it takes {', '.join(names)}")
-        raise ValueError(f"the model has no argument {name!r}: {advice}")
-    return {name: graph.get(name) for name in names}
-
-
-def _with_edge_lists(program: Program, given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, with edge lists in the place of sparse matrices."""
-    for edges in listed_edges(program):
-        name, fields = edges.name, [given[field] for field in edges.fields]
-        if edges.weights:
-            given[name], given[edges.weights] = data.weighted_edge_list(
-                given[name], name, given[edges.weights], *fields
-            )
-        else:
-            data.require_sorted(given[name], name, *fields)
-            given[name] = data.edge_list(given[name], name)
-    return given
+def name_of(site: Value) -> str:
+    """A node set's own name, or that of the argument that lists these edges."""
+    return site.op.parameter if isinstance(site.op, ops.GivenEdges) else site.node_set.name
 
 
 def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
@@ -56,46 +33,108 @@ def _with_rows(x: Any, name: str, rows: int, what: str) -> Tensor:
     return x
 
 
-def _edge_list(x: Any, name: str, size: int) -> Tensor:
-    return below(integers(x, name, (2, "edges")), name, size).cpu()
+def _rows(x: Any, name: str, what: str) -> int:
+    if require_tensor(x, name).dim() == 0:
+        raise ValueError(f"{name} must have a row for each {what}, but has no axes")
+    return len(x)
 
 
 class WholeGraph:
     """Holds the caller's tensors, and copies none that it can use as they are."""
 
     def __init__(self, program: Program, graph: Any) -> None:
-        given = _with_edge_lists(program, _by_name(program, graph))
-        counted_by = (x.op.parameter for x in program.values if isinstance(x.op, BatchedNodes))
-        counter = next(counted_by, "num_nodes")
-        self.is_counted = counter == "num_nodes"
-        if self.is_counted:
-            self.size = whole_number(given[counter], counter)
-        elif require_tensor(given[counter], counter).dim() == 0:
-            raise ValueError(f"{counter} must have a row for each node, but has no axes")
-        else:
-            self.size = len(given[counter])
-        self.edge_sets = {
-            x.op.parameter: _edge_list(given[x.op.parameter], x.op.parameter, self.size)
-            for x in program.values
-            if isinstance(x.op, ops.GivenEdges)
-        }
-        self.per_node: dict[str, Tensor] = {} if self.is_counted else {counter: given[counter]}
-        self.per_edge: dict[str, dict[str, Tensor]] = {name: {} for name in self.edge_sets}
+        given = given_arguments(program, graph)
+        self.has_named_sets = takes_hetero_data(program)
+        self.sizes: dict[str, int] = {}  # of the sets that a batch holds a part of
+        self.counts: dict[str, str] = {}  # for a set with no input, the argument that counts it
+        self.edge_sets: dict[str, Tensor] = {}
+        self.joined: dict[str, tuple[str, str]] = {}  # each edge set's senders and receivers
+        self.per_node: dict[str, dict[str, Tensor]] = {}
+        self.per_edge: dict[str, dict[str, Tensor]] = {}
         # An input that no output reads still has its place in `forward`.
         self.fixed: dict[str, Any] = {x.name: None for x in program.arguments[:1]}
+        self.num_samples = 1  # unless an input differs by sample, a batch treats them as one
+        self.samples: dict[str, Tensor] = {}
         for x in program.values:
-            if isinstance(x.op, ops.Input):
-                self._add(x.op.parameter, x, given)
+            if isinstance(x.op, BatchedNodes):
+                self._add_nodes(x.op, given)
+            elif isinstance(x.op, PaddedNodes):
+                self._add_per_sample(x.op.parameter, given)
+                mask = argument_for(x.op.nodes.name, "mask")
+                self.fixed[mask] = given[mask]
+            elif isinstance(x.op, ops.GivenEdges):
+                self._add_edges(x, given)
+            elif isinstance(x.op, ops.Input):
+                self._add_input(x.op.parameter, x.args[1], given)
+        if any(x is not None for x in self.fixed.values()):
+            self._add_samples(given)
 
-    def _add(self, name: str, x: Value, given: Mapping[str, Any]) -> None:
-        if x.place == "node":
-            self.per_node[name] = _with_rows(given[name], name, self.size, "nodes")
-        elif x.place == "edge":
-            edges = listed_set(x.args[1])
+    def _add_nodes(self, op: BatchedNodes, given: Mapping[str, Any]) -> None:
+        nodes, name = op.nodes.name, op.parameter
+        batch = argument_for(nodes, "batch")
+        self.per_node[nodes] = {}
+        if op.axes:
+            self.sizes[nodes] = _rows(given[name], name, "node")
+            self.per_node[nodes][name] = given[name]
+            return
+        self.counts[nodes] = name
+        if given[name] is not None:
+            self.sizes[nodes] = whole_number(given[name], name)
+        elif given[batch] is not None:
+            self.sizes[nodes] = _rows(given[batch], batch, "node")
+        else:
+            raise ValueError(f"{name} must be given, as the model has no input on those nodes")
+
+    def _add_edges(self, edges: Value, given: Mapping[str, Any]) -> None:
+        name = name_of(edges)
+        ends = self.joined[name] = name_of(edges.relation.source), name_of(edges.relation.target)
+        senders, receivers = (self.sizes[nodes] for nodes in ends)
+        shape = None if ends[0] == ends[1] else (receivers, senders)
+        listed = integers(edge_list(given[name], name, shape), name, (2, "edges"))
+        for row, size in enumerate((senders, receivers)):
+            below(listed[row], f"row {row} of {name}" if shape else name, size)
+        self.edge_sets[name], self.per_edge[name] = listed.cpu(), {}
+
+    def _add_input(self, name: str, site: Value, given: Mapping[str, Any]) -> None:
+        if site.is_edge_set:
+            edges = name_of(site)
             rows = self.edge_sets[edges].shape[1]
             self.per_edge[edges][name] = _with_rows(given[name], name, rows, f"edges of {edges}")
+        elif isinstance(site.op, BatchedNodes):
+            self.per_node[name_of(site)][name] = self._on_nodes(name, name_of(site), given)
         else:
-            self.fixed[name] = require_tensor(given[name], name)
-            if given["batch"] is not None:
-                self.per_node["batch"] = _with_rows(given["batch"], "batch", self.size, "nodes")
-                self.fixed["num_samples"] = len(given[name])
+            self._add_per_sample(name, given)
+
+    def _on_nodes(self, name: str, nodes: str, given: Mapping[str, Any]) -> Tensor:
+        what = "nodes" if nodes == OWN else f"nodes of {nodes}"
+        return _with_rows(given[name], name, self.sizes[nodes], what)
+
+    def _add_per_sample(self, name: str, given: Mapping[str, Any]) -> None:
+        self.num_samples = _rows(given[name], name, "sample")
+        self.fixed[name] = given[name]
+
+    def _add_samples(self, given: Mapping[str, Any]) -> None:
+        for nodes in self.sizes:
+            name = argument_for(nodes, "batch")
+            if given[name] is not None:
+                batch = self.per_node[nodes][name] = self._on_nodes(name, nodes, given)
+                numbers = integers(batch, name, ("nodes",))
+                self.samples[nodes] = below(numbers, name, self.num_samples).cpu()
+                self.fixed["num_samples"] = self.num_samples
+
+    def senders(self, way: Way) -> str:
+        return self.joined[way.edges][way.sending_row]
+
+    def receivers(self, way: Way) -> str:
+        return self.joined[way.edges][way.receiving_row]
+
+    def samples_of(self, nodes: str, numbers: Tensor) -> Tensor:
+        return self.samples[nodes][numbers] if nodes in self.samples else torch.zeros_like(numbers)
+
+    def arguments_for(self, part: Part) -> dict[str, Any]:
+        arguments = self.fixed | part.ends
+        for nodes, fields in self.per_node.items():
+            arguments |= {name: x[part.nodes[nodes]] for name, x in fields.items()}
+        for edges, fields in self.per_edge.items():
+            arguments |= {name: x[part.edges[edges]] for name, x in fields.items()}
+        return arguments | {name: len(part.nodes[nodes]) for nodes, name in self.counts.items()}
