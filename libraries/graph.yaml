@@ -2,15 +2,19 @@ description: >
   PyTorch Geometric's layers at their defaults. Each gives n channels in all. Between two node
   sets, x lies on the senders and `to` on the receivers.
 define:
+  propagate(x, neighbors=edges + self):
+    description: A GCN's sum over neighbours, which has no weights.
+    layers:
+      - neighbors: neighbors
+        message: x_j * inv_sqrt(degree_i * degree_j)
+        aggregate: sum
+
   gcn(x, n, neighbors=edges):
     description: GCNConv.
     layers:
-      - neighbors: others(neighbors) + self
-        let:
-          z: linear(x, n, bias=false, init=glorot, name=lin)
-        message: z_j * inv_sqrt(degree_i * degree_j)
-        aggregate: sum
-        update: bias(m, name=bias)
+      - update:
+          - linear(x, n, bias=false, init=glorot, name=lin)
+          - bias(propagate(h, others(neighbors) + self), name=bias)
 
   sage(x, n, neighbors=edges, to=x):
     description: SAGEConv.

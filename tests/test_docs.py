@@ -49,7 +49,7 @@ def test_its_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "manual"}
     for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text("utf-8")):
-        if language == "yaml" and re.search(r"(?m)^domain:", text):
+        if language == "yaml" and re.search(r"(?m)^(domain|define):", text):
             check_spec(text, tmp_path)
         elif language == "python":
             exec(compile(text, page.name, "exec"), namespace)
