@@ -50,8 +50,10 @@ def test_every_emitted_file_is_clean_under_ruff_and_mypy_and_imports_only_torch(
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_every_variable_has_a_name_that_says_something(backend):
+    libraries = " ".join(x.read_text("utf-8") for x in SPECS.parent.glob("libraries/*.yaml"))
     for path in SPECS.glob("*.yaml"):
-        words = set(re.findall(r"\w+", path.read_text("utf-8")))
+        text = path.read_text("utf-8")
+        words = set(re.findall(r"\w+", text + libraries * ("\nuse:" in text)))
         model = next(
             x for x in ast.parse(blueprint.emit(path, backend=backend)).body[::-1] if is_model(x)
         )

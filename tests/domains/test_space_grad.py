@@ -47,7 +47,7 @@ UNARY = [name for name in POINTWISE if name in FUNCTIONS and len(POINTWISE[name]
 SMOOTH = layer("tanh(x_j * d)")
 MOVED = layer("r * linear(x_j, 4)", update={"v": "m"})
 ENERGIES = {
-    "unary": [layer(" + ".join(f"{name}(d * sigmoid(x_j))" for name in UNARY))],
+    "unary": [layer(" + ".join(f"{name}(tanh(d) * sigmoid(x_j))" for name in UNARY))],
     "binary": [
         layer(
             "leaky_relu(d - 2, 0.1) * maximum(d, x_j) / (d + 1) + minimum(x_i, d) + d ** x_j"
