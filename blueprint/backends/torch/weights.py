@@ -70,6 +70,11 @@ def _made(module: Module) -> Code:
 
 def _draw(path: Sequence[Any], init: Init) -> Code:
     layer = layer_at(path)
+    if len(path) > 2 and any(isinstance(key, str) for key in path[1:]):
+        # A type checker knows nothing of the parts of a part, so these go by name.
+        keys = ("{layer}" if isinstance(key, Code) else str(key) for key in path)
+        prefix = "f" if any(isinstance(key, Code) for key in path) else ""
+        layer = this.get_submodule(Code(f'{prefix}"{".".join(keys)}"'))
     if init.distribution == "normal":
         return rt.start_with(layer, nn.init.normal_, std=init.scale)
     if init.distribution == "uniform":

@@ -70,9 +70,6 @@ class Layers(nn.Module):
         for name, layer in layers.items():
             self.add_module(name, layer)
 
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name)  # only so that a type checker lets a layer have parts
-
     def __getitem__(self, number: int) -> Any:
         return self._modules[str(number)]
 
