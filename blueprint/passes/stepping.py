@@ -19,8 +19,9 @@ from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 from blueprint.ir.traits import Reads
 from blueprint.passes.bands import UNBOUNDED, Band
+from blueprint.passes.labels import SelectAtEnd, SumByLabel
 from blueprint.passes.patterns import WhereRead
-from blueprint.passes.recognise import Attention
+from blueprint.passes.recognise import Attention, OverSample, SampleSize
 
 MEMORY = "(memory)"  # its key among the outputs
 
@@ -97,7 +98,9 @@ def _reads_steps(x: Value) -> bool:
 def _reads_earlier(x: Value) -> bool:
     """Whether x reads other steps by itself, and not along a relation."""
     is_local = x.op.reads in (Reads.ROW, Reads.LINKED_ROW) or relation_read(x) is not None
-    is_from_others = isinstance(x.op, Attention) and len(x.args) > 4
+    # No `all` is left among the steps, so a whole sample that sends to them is of another set.
+    is_pool = isinstance(x.op, OverSample | SampleSize)
+    is_from_others = is_pool or (isinstance(x.op, Attention) and len(x.args) > 4)
     is_edges_from_others = x.is_edge_set and x.relation.source.node_set.kind != "own"
     return _reads_steps(x) and not (is_local or is_from_others or is_edges_from_others)
 
@@ -120,6 +123,13 @@ def with_steps_alone(program: Program) -> Program:
     return transform(replace(program, outputs=outputs), change)
 
 
+def _senders_read(x: Value) -> Value | None:
+    """The nodes that send along x's edges, if x reads its first argument at that end."""
+    if end_of(x) == "j" or x.op == SelectAtEnd("j") or isinstance(x.op, SumByLabel):
+        return next(arg for arg in x.args if arg.is_edge_set).relation.source
+    return None
+
+
 def _continued(program: Program, memory: Value, seen: Value) -> Program:
     def change(old: Value, x: Value) -> Value:
         if not _reads_steps(old):
@@ -131,8 +141,8 @@ def _continued(program: Program, memory: Value, seen: Value) -> Program:
             return x.changed(args=(x.args[0], memory))
         if isinstance(x.op, _CONTINUING) and _reads_earlier(old):
             return x.changed(op=Continued(x.op), args=(*x.args, memory))
-        if end_of(x) == "j" and x.args[1].relation.source is seen:
-            return x.changed(args=(History()(x.args[0], memory, seen), x.args[1]))
+        if _senders_read(x) is seen:
+            return x.changed(args=(History()(x.args[0], memory, seen), *x.args[1:]))
         if x.op == WhereRead("j") and x.args[1].relation.source is seen:
             return x.args[0]
         return x

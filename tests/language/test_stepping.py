@@ -24,6 +24,7 @@ FIXED = {
     "window": [{"repeat": 2, "neighbors": WINDOW, **ATTEND}],
     "norm": [{"update": "batch_norm(h)"}],
     "memory": [{"update": "h + attend(h, attend(y, y)) + c"}],
+    "pooled memory": [{"neighbors": "all(y, h)", "update": "h * degree + mean(y_j)"}],
 }
 GROWING = {
     "attention": [{"repeat": 3, "neighbors": "past", **ATTEND}],
@@ -75,6 +76,15 @@ def test_steps_equal_one_call(name, backend):
         assert all(type(x) is torch.Tensor and len(x) == 3 for x in states[-1])
         if name in FIXED and backend == "torch":
             assert [x.shape for x in states[-1]] == [x.shape for x in states[-3]]
+
+
+@pytest.mark.parametrize("message", ["linear(x_j, 4, by=c_i)", "x_j[c_i] * x_i", "x_i[c_j] * x_j"])
+def test_a_category_chooses_among_the_channels_of_earlier_steps(message):
+    layer = {"neighbors": "past", "message": message, "aggregate": "sum"}
+    model = built(spec([layer], {"x": "scalar(4)", "c": "category(3)"}, None, "sequence", "causal"))
+    x, c = inputs()[0], torch.randint(3, (3, 11))
+    _, state = model.step(x[:, :6], c[:, :6])
+    torch.testing.assert_close(model.step(x[:, 6:], c[:, 6:], state=state)[0], model(x, c)[:, 6:])
 
 
 def test_a_warp_invariant_cell_steps():
