@@ -18,6 +18,7 @@ from blueprint.ir.patterns import is_inner_product
 SAFE_DIVISOR = 0.01
 
 _POSITIVE = (pw.EXP, pw.SIGMOID, pw.SOFTPLUS)
+_STEEP = (pw.SQRT, pw.INV_SQRT, pw.INV_LENGTH, pw.LOG, pw.ACOS)
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,13 @@ class OnRepeat:
 
 
 def steep_argument(value: Value) -> Value | None:
-    """The argument in which the slope is unbounded near 0."""
-    if value.op in (pw.DIV, pw.FLOOR_DIV):
+    """The argument in which the slope is unbounded: near 0, or for `acos` near 1 and -1."""
+    if value.op in (pw.DIV, pw.FLOOR_DIV, pw.ATAN2):
         return value.args[1]
     if value.op is pw.POW:
         exponent, base = number_of(value.args[1]), value.args[0]
         return base if exponent is None or exponent < 1 else None
-    return value.args[0] if value.op in (pw.SQRT, pw.INV_SQRT, pw.INV_LENGTH, pw.LOG) else None
+    return value.args[0] if value.op in _STEEP else None
 
 
 class Repeats(dict[Value, OnRepeat]):
@@ -55,6 +56,10 @@ class Repeats(dict[Value, OnRepeat]):
         if known.number is not None:
             return abs(known.number) >= SAFE_DIVISOR
         return known.floor >= SAFE_DIVISOR or value.op in _POSITIVE
+
+    def avoids_one(self, value: Value) -> bool:
+        number = self[value].number
+        return number is not None and abs(number) <= 1 - SAFE_DIVISOR
 
     def _unchanged(self, value: Value) -> Value | None:
         """The argument that the value equals on a repeat."""

@@ -15,6 +15,7 @@ from blueprint.domains.sequence.causal import has_steps
 from blueprint.domains.sequence.operations import Reverse
 from blueprint.domains.sequence.repeats import Repeats, steep_argument
 from blueprint.ir import loops, ops
+from blueprint.ir import pointwise as pw
 from blueprint.ir.cells import AfterScan, NextState, Previous
 from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
@@ -104,11 +105,13 @@ class _Prover:
         changing = [x for x in value.args if self.facts[x].cause]
         if not changing:
             return _Fact(direction=self._direction(value))
-        steep = steep_argument(value)
-        if steep in changing and not self.repeats.avoids_zero(steep):
+        steep, place = steep_argument(value), 1 if value.op is pw.ACOS else 0
+        avoids = self.repeats.avoids_one if place else self.repeats.avoids_zero
+        if steep in changing and not avoids(steep):
             raise _Broken(
                 value,
-                "is infinitely steep at 0, where it magnifies the rounding between equal steps",
+                f"is infinitely steep at {place}, "
+                "where it magnifies the rounding between equal steps",
                 f"use tanh(d) or d / (1 + norm(d)): {_KEEP_ZERO}",
             )
         lost = next(filter(None, (self.facts[x].lost_zero for x in changing)), None)
