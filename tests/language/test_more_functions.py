@@ -201,6 +201,15 @@ def test_the_median_is_the_lower_one_and_ties_share_its_gradient():
     assert torch.autograd.grad(found[:3].sum(), x)[0].tolist() == [0, 0, 0, 1, 0.5, 0.5, 0, 0, 0, 0]
 
 
+@pytest.mark.parametrize("sizes", [[3, 0, 4, 1], [200, 0, *[1, 2] * 10]], ids=["even", "hub"])
+def test_the_median_of_samples_of_any_sizes_in_any_order(sizes):
+    model = built(spec([{"pool": "median(x)"}], None, {"h": "scalar(4) per sample"}))
+    batch = torch.repeat_interleave(torch.tensor(sizes))[torch.randperm(sum(sizes))]
+    x = draw(len(batch), 4)
+    rows = [x[batch == n] if size else x.new_zeros(1, 4) for n, size in enumerate(sizes)]
+    torch.testing.assert_close(model(x, batch), torch.stack([y.median(0).values for y in rows]))
+
+
 def test_the_median_of_blocks():
     layers = [{"pool": "median(x)", "over": "blocks(2)"}]
     x = draw(2, 4, 4, 6)
@@ -221,3 +230,14 @@ def test_detach_keeps_a_position_and_the_median_does_not():
 
     assert blueprint.check(moved("detach(p)")).ok
     assert errors(moved("median(p_j)"))[0].kind == "symmetry"
+
+
+def test_time_warp_refuses_angles_that_magnify_rounding():
+    def cell(change):
+        layer = {"neighbors": "previous", "state": {"h": "scalar(4)"}, "let": {"d": "x_i - x_j"}}
+        return spec([{**layer, "update": f"h_j + {change}"}], None, None, "sequence", "time_warp")
+
+    for change in ("acos(1 - tanh(abs(d)))", "atan2(d, d)"):
+        assert "infinitely steep" in str(errors(cell(change))[0])
+    for change in ("d * acos(tanh(d))", "atan2(d, 1)"):
+        assert blueprint.check(cell(change)).ok

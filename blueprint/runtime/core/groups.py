@@ -103,14 +103,25 @@ class Groups:
         gaps = widened(x) - self.spread(self.max(x.detach()))
         return root(self.mean((gaps - self.spread(self.mean(gaps))).square())).to(x.dtype)
 
-    def median(self, x: Tensor) -> Tensor:
-        fixed, counts = x.detach(), self.counts()
-        order = fixed.argsort(0)
+    def middle(self, x: Tensor) -> Tensor:
+        """Each group's lower median, where the group has no NaN."""
+        counts = self.counts()
+        # Selecting is faster than sorting all rows twice, unless a hub makes the padding large.
+        if can_remember() and x.is_cpu and self.size * self.longest() <= 8 * self.rows:
+            padded, filled = self.pad(x), self.filled()
+            if filled is not None:
+                padded = torch.where(filled[(...,) + (None,) * (x.dim() - 1)], padded, torch.nan)
+            return padded.nanmedian(1).values.masked_fill(per_row(counts == 0, x), 0)
+        order = x.argsort(0)
         order = order.gather(0, self.index[order].argsort(dim=0, stable=True))
-        ascending = torch.cat([fixed.gather(0, order), fixed.new_zeros(1, *x.shape[1:])])
-        middle = torch.where(counts > 0, counts.cumsum(0) - counts + (counts - 1) // 2, self.rows)
+        ascending = torch.cat([x.gather(0, order), x.new_zeros(1, *x.shape[1:])])
+        places = counts.cumsum(0) - counts + (counts - 1) // 2
+        return ascending[torch.where(counts > 0, places, self.rows)]
+
+    def median(self, x: Tensor) -> Tensor:
+        fixed = x.detach()
         largest = self.max(fixed)
-        median = torch.where(largest.isnan(), largest, ascending[middle])
+        median = torch.where(largest.isnan(), largest, self.middle(fixed))
         ties = (fixed == self.spread(median)) & fixed.isfinite()
         zeros = torch.where(ties, x - fixed, 0)  # they carry the gradient
         return median + (self.sum(zeros) / self.sum(ties.to(x.dtype)).clamp(min=1))
