@@ -56,6 +56,8 @@ def build(
 
 
 def _require_modules(report: Report, modules: Mapping[str, Any]) -> None:
+    if not hasattr(modules, "keys"):  # an nn.ModuleDict is no Mapping
+        raise ValueError(f"modules must be a dict by name, but is {type(modules).__name__}")
     declared = [x.name for x in report.signature.supplied]
     for name in modules.keys() - set(declared):
         known = f"it has {', '.join(declared)}" if declared else "it has no `modules`"
@@ -82,7 +84,7 @@ def _masking(report: Report) -> Masking | None:
 
 
 def build_report(report: Report, backend: Backend, modules: Modules = None) -> nn.Module:
-    _require_modules(report, modules or {})
+    _require_modules(report, {} if modules is None else modules)
     with compiling():
         from blueprint.compiler import source_of
         from blueprint.importer import model_class

@@ -367,6 +367,7 @@ def test_a_missing_or_wrong_module_is_named():
     for modules, text in [
         ({}, "needs the module `encoder`"),
         ({"encodre": abs}, "no module 'encodre'"),
+        (nn.Linear(4, 2), "must be a dict by name, but is Linear"),
         ({"encoder": nn.Linear}, "must be a torch.nn.Module"),
     ]:
         with pytest.raises(ValueError, match=text):
