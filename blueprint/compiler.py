@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from blueprint.backends.c import target as c
 from blueprint.backends.c.products import with_native_products
-from blueprint.backends.c.searches import TREE_SEARCH
+from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
 from blueprint.checker.analysis import Model
@@ -99,7 +99,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if backend != "reference":
         compiled.run(simplify, domain.rules)
         if backend == "native" or (backend == "auto" and c.available()):
-            compiled.run(rewrite, [TREE_SEARCH])
+            compiled.run(rewrite, SEARCH_RULES)
             compiled.run(fuse, c.C_TARGET)
             compiled.run(with_native_products)
         compiled.run(specialise)

@@ -16,3 +16,7 @@ WIDTH = 2**24
 PARAMETERS = 2_000_000_000
 DIMENSION = 10_000  # of space
 COMPONENT_PAIRS = 65_536  # of the two types of one `linear`
+DEGREE = 8  # of an irrep
+POLYNOMIAL_ORDER = 8
+POLYNOMIALS = 5_000  # that one `polynomial` couples, those on the way too
+MATRIX_ROWS = 16

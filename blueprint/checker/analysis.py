@@ -13,6 +13,7 @@ from blueprint.compiling import compiling
 from blueprint.frontend.diagnostics import Diagnostic, Span, SpecError
 from blueprint.frontend.spec.model import SpecLike
 from blueprint.ir import ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break, Finding
@@ -56,7 +57,7 @@ class Analysis:
 
 def _warn_of_unused(state: State, live: set[Value]) -> None:
     for (name, span), values in state.definitions.items():
-        if live.isdisjoint(values):
+        if live.isdisjoint(part for x in values for part in parts_of(x)):
             message, advice = f"`{name}` is unused", "no output depends on it"
             if name == "alpha":
                 message = "this attention weighs nothing that an output depends on"
@@ -78,7 +79,8 @@ def _proved(state: State, program: Program) -> Model | None:
     faults = state.faults
     if faults.errors:
         # Whatever a refused formula read was meant to be used, so it is held to the claims too.
-        pending = {str(n): x for n, x in enumerate(state.read_by_refused)}
+        read = (part for x in state.read_by_refused for part in parts_of(x))
+        pending = {str(n): x for n, x in enumerate(read)}
         program = replace(program, outputs={**program.outputs, **pending})
     findings: list[Finding] = []
     with faults.caught(state.document.span(("symmetry",))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.neighbors import Neighborhood
@@ -13,6 +14,7 @@ from blueprint.domains.base import Domain
 from blueprint.domains.layout import argument, further_arguments, further_nodes, has_given_sets
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build, ops
+from blueprint.ir.bundles import parts_of, retyped
 from blueprint.ir.declarations import OWN, PAIRS, Argument, Field
 from blueprint.ir.graph import Originating, Value
 from blueprint.ir.origins import Origin
@@ -55,7 +57,12 @@ def _input(state: State, field: Field) -> Value:
     if isinstance(site.op, ops.Union):
         advice = "declare an input for each part, and `join` them"
         raise Refusal(f"`{field.per}` is a union, which has no tensor of its own", advice)
-    return state.domain.layout.read(field, state.domain.declared_type(field), site)
+    layout, declared = state.domain.layout, state.domain.declared_type(field)
+    if not field.parts:
+        return layout.read(field, declared, site)
+    *starts, total = accumulate((x.width * x.rep.size for x in declared.parts), initial=0)
+    places = zip(declared.parts, starts, strict=True)
+    return state.domain.bundle.of(layout.read(field, x, site, (n, total)) for x, n in places)
 
 
 def read_inputs(state: State) -> None:
@@ -82,11 +89,37 @@ def _check_type(domain: Domain, field: Field, x: Value) -> None:
     found = (x.rep.plain, x.categories, x.tensor.columns, x.width)
     if found != (wanted.rep.plain, wanted.categories, wanted.columns, wanted.width):
         advice = f"declare it as {x.tensor}"
-        if x.rep.plain == wanted.rep.plain and not (x.categories or wanted.categories):
+        if x.rep.parts:
+            advice += f", or take a part: only({field.name}, {field.type_name})"
+        elif x.rep.plain == wanted.rep.plain and not (x.categories or wanted.categories):
             advice += f", or end with linear({field.name}, {wanted.width})"
         elif wanted.rep.group == "space" and not x.rep.has_components:
             advice = f"make it from vectors, as in sum(w * (pos_j - pos_i)) or grad; or {advice}"
         raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)
+
+
+def _flattened(domain: Domain, field: Field, x: Value) -> Value:
+    """The declared parts, in their order. As elsewhere, `proofs` judge a wrong parity."""
+    declared, bundle = domain.declared_type(field).parts, domain.bundle
+    left = {} if x.affine or x.categories else bundle.by_type([x])
+    wanted, parts = {bundle.key(part.rep) for part in declared}, []
+    for part in declared:
+        rep = bundle.key(part.rep)
+        rep = (
+            rep
+            if rep in left
+            else next((y for y in left.keys() - wanted if y.plain == rep.plain), rep)
+        )
+        own = left.pop(rep, None)
+        if own is None or own.width < part.width:
+            break
+        parts.append(retyped(build.channels(own, 0, part.width), part.rep))
+        if own.width > part.width:
+            left[rep] = build.channels(own, part.width, own.width)
+    if left or len(parts) < len(declared):
+        advice = f"declare it as {x.tensor}, or end with linear({field.name}, {field.type_name})"
+        raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)
+    return ops.Flat()(*parts)
 
 
 def _as_table(field: Field, x: Value) -> Value:
@@ -136,9 +169,16 @@ def _output(state: State, field: Field) -> Value:
     if x is None:
         raise AlreadyReported
     state.read_by_refused.append(x)
-    _check_type(state.domain, field, x)
+    declared = state.domain.declared_type(field)
+    if field.parts:
+        for part in parts_of(x):
+            state.domain.check_output(field, part)
+        x = _flattened(state.domain, field, x)
+        declared = x.tensor.on(None)
+    else:
+        _check_type(state.domain, field, x)
     x = _as_table(field, x) if field.per == PAIRS else _on_declared_site(state, field, x)
-    return state.domain.layout.write(field, state.domain.declared_type(field), x)
+    return state.domain.layout.write(field, declared, x)
 
 
 def write_outputs(state: State) -> dict[str, Value]:
@@ -175,4 +215,5 @@ def arguments(signature: Signature, used: Iterable[str] | None = None) -> tuple[
         *(x for x in structure if not x.optional),
         *(declared(x) for x in inputs if x not in on_nodes),
         *(x for x in structure if x.optional),
+        *domain.last_arguments,
     )

@@ -182,8 +182,8 @@ class CallSite:
                 state.notes[Note(own, f"{caller} {text}", self.span)] = None
         return state.weights.module(path, module)
 
-    def part(self, number: int) -> CallSite:
-        return replace(self, parts=(*self.parts, number))
+    def part(self, key: int | str) -> CallSite:
+        return replace(self, parts=(*self.parts, key))
 
     def invoke(self, name: str, *args: Any, **keywords: Any) -> Value:
         self.scope.state.count_operation()

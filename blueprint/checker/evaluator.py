@@ -179,6 +179,14 @@ class Evaluator:
             raise Refusal(f"a count may be at most {limits.WIDTH:,}", "", "limit", expr.span)
         return count
 
+    def degree(self, expr: Expr) -> int:
+        degree = self.integer(expr)
+        if degree < 0:
+            raise Refusal(f"a degree is 0 or more, but this is {degree}", span=expr.span)
+        if degree > limits.DEGREE:
+            raise Refusal(f"a degree may be at most {limits.DEGREE}", "", "limit", expr.span)
+        return degree
+
     def rounds_of(self, expr: Expr) -> int:
         """For `repeat`, a flag counts as 0 or 1."""
         constant = self.constant(expr)
@@ -222,7 +230,8 @@ class Evaluator:
         # Where the two broadcast, as in where(flag, x, 0), the type doesn't depend on the flag.
         with suppress(Refusal):
             both = other and build.pointwise(pw.WHERE, condition, chosen, other)
-            chosen = build.shaped_like(chosen, both) if both else chosen
+            if both and not both.op.bundles:
+                chosen = build.shaped_like(chosen, both)
         return [condition, chosen, chosen]
 
     def convert(self, kind: str, expr: Expr) -> Any:

@@ -12,7 +12,7 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr, as_call
-from blueprint.ir import build, ops
+from blueprint.ir import build, bundles, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
@@ -87,7 +87,7 @@ def _aggregated(scope: Scope) -> Value | None:
     if message is None:
         return None
     warn_of_two_means(scope, "aggregate")
-    scope.state.labels.setdefault(message, "message")
+    scope.state.label(message, "message")
     meaning = partial(run_aggregator, scope, x=message)
     parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]
     span = scope.span("aggregate")
@@ -95,7 +95,7 @@ def _aggregated(scope: Scope) -> Value | None:
         if not parts:
             raise Refusal("`message` needs an aggregator", "add `aggregate: sum`, say", "schema")
         if all(parts):
-            return build.concat(parts)
+            return bundles.concat(parts)
     return None
 
 

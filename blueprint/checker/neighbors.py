@@ -12,7 +12,8 @@ from blueprint.frontend.syntax.tree import Apply, Expr, Name, Operation, as_call
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Originating, Value
 from blueprint.ir.ops.constants import number_of
-from blueprint.library.relations import inherited, require_one_set
+from blueprint.library.images import WithEveryLoop, has_images
+from blueprint.library.relations import inherited, require_no_loops, require_one_set
 
 
 def without_loops(x: Value) -> Value:
@@ -109,6 +110,8 @@ def read_neighbors(scope: Surroundings, expr: Expr, fills: dict[str, Value]) -> 
             return edges
         with scope.origin(loops.span, "self"):
             require_one_set(edges, "`+ self`")
+            if has_images(edges):
+                return state.site(WithEveryLoop()(require_no_loops(edges)))
             return state.site(ops.WithLoops()(edges))
     named = state.domain.layout.edge_sets
     if isinstance(expr, Name) and scope.word(expr) in named:

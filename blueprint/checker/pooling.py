@@ -20,7 +20,7 @@ from blueprint.domains.base import Coarsening
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
-from blueprint.ir import build, ops
+from blueprint.ir import build, bundles, ops
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
 from blueprint.library.table import Call
@@ -132,7 +132,7 @@ class PoolScope(Scope):
         with self.state.faults.caught(span), self.origin(span, "pool"):
             if not all(parts):
                 raise AlreadyReported
-            joined = build.concat(parts)
+            joined = bundles.concat(parts)
         self.assign("h", span, joined)
 
 
@@ -150,7 +150,7 @@ def _descend(scope: PoolScope, names: list[str]) -> None:
     with state.faults.caught(span), scope.origin(span, span.text):
         for name, x in scope.coarsening.settle(on_coarse).items():
             fields[name] = scope.assigned[name] = x
-            state.labels.setdefault(x, name)
+            state.label(x, name)
             for (defined, _), values in state.definitions.items():
                 if defined == name and values[-1] is on_coarse[name]:
                     values.append(x)

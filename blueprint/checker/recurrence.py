@@ -19,7 +19,7 @@ from blueprint.checker.state import Fields
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir import build, loops, ops
+from blueprint.ir import build, bundles, loops, ops
 from blueprint.ir.cells import AfterScan, NextState, Previous, previous, recurrent
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
@@ -96,6 +96,8 @@ def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
     if declared.categories or declared.affine:
         message = f"a state starts at 0, and a {declared.kind} has no zero"
         raise Refusal(message, "use a scalar or a vector")
+    if declared.rep.parts:
+        raise Refusal("a state has one type", "carry each part as a state of its own")
     carried = loops.State(name, declared.width, declared.rep)(scope.step)
     scope.state.labels[carried] = f"{name}_j"
     return carried
@@ -108,7 +110,7 @@ def _read_message(scope: StepScope) -> Value | None:
     meaning = partial(run_aggregator, scope, x=message, known=_AGGREGATORS)
     parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]
     with scope.origin(scope.span("aggregate"), "aggregate"):
-        return build.concat(parts) if all(parts) else None
+        return bundles.concat(parts) if all(parts) else None
 
 
 def _as_next(scope: StepScope, name: str, x: Value | None, span: Span) -> Value | None:
@@ -156,6 +158,8 @@ def _require_stepwise(values: Iterable[Value]) -> None:
 
 def _leaving(scope: StepScope, x: Value) -> Value:
     """A field as later layers see it, holding on to every state that it needs."""
+    if x.op.bundles:
+        return x.op(*(_leaving(scope, part) for part in x.args))
     scopes, needed, pending = scope.state.scopes, {}, [x]
     while pending:
         for value in recurrent([pending.pop()], scope.step, scopes):
@@ -198,5 +202,5 @@ def run_recurrence(scope: StepScope) -> None:
         with state.faults.caught(spans[name]), scope.origin(spans[name], f"the field {name}"):
             if x := scope.level.fields[name]:
                 fields[name] = scope.assigned[name] = _leaving(scope, x)
-                state.labels.setdefault(scope.assigned[name], name)
+                state.label(scope.assigned[name], name)
     scope.level.fields |= fields

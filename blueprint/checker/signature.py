@@ -5,14 +5,16 @@ from __future__ import annotations
 import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from blueprint.checker.evaluator import Evaluator
-from blueprint.checker.faults import Faults, placed
+from blueprint.checker.faults import Faults
 from blueprint.checker.files import File, read_file
 from blueprint.checker.names import check_name, check_python_name, check_weights_name, class_name
 from blueprint.checker.params import Params
 from blueprint.checker.sets import read_ends, read_sets
+from blueprint.checker.types import UNCOUNTED, as_written_call, only_count, read_type
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
 from blueprint.domains.layout import further_arguments
@@ -21,13 +23,11 @@ from blueprint.frontend.spec import Spec, SpecLike, as_spec
 from blueprint.frontend.spec.reader import Document
 from blueprint.frontend.syntax.parser import parse_declaration, parse_formula, parse_function_type
 from blueprint.frontend.syntax.text import Text
-from blueprint.frontend.syntax.tree import Apply, Expr, as_call
+from blueprint.frontend.syntax.tree import Apply, Expr
 from blueprint.ir.declarations import OWN, PAIRS, Claim, Field, Supplied
 from blueprint.library.table import parameters_of
 
 Overrides = Mapping[str, Any] | None
-
-_UNCOUNTED = ("edges", "cluster")
 
 
 @dataclass(frozen=True)
@@ -46,45 +46,8 @@ class Signature:
         return self.file.params
 
 
-def _call(expr: Expr, example: str) -> Apply:
-    call = as_call(expr)
-    if call is None:
-        raise Refusal(f"expected something like `{example}`", kind="syntax", span=expr.span)
-    return call
-
-
-def _only_count(evaluator: Evaluator, call: Apply) -> int | None:
-    if call.keywords or len(call.args) > 1:
-        raise Refusal(f"{call.function.name} takes one count at most", span=call.span)
-    return evaluator.count(call.args[0]) if call.args else None
-
-
-def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> Field:
-    """A field of the type `scalar(4)`, with no name yet."""
-    call = _call(expr, "scalar(4)")
-    kind = evaluator.word(call.function)
-    with placed(expr.span):
-        kinds = (*domain.kinds, *domain.group_types)
-        if any(x.kind == "graph" for x in domain.sets.values()):
-            kinds += ("edges",)
-        if kind not in kinds:
-            advice = suggest(kind, kinds, f"its types are {', '.join(kinds)}")
-            raise Refusal(f"`{kind}` is not a type on a {domain.name}", advice, "name")
-        if kind == "edges":
-            return Field("", kind, None, OWN, expr.span, read_ends(domain, call))
-        if kind == "category" and len(call.args) > 1 and not call.keywords:
-            columns = tuple(map(evaluator.count, call.args))
-            return Field("", kind, max(columns), OWN, expr.span, columns=columns)
-        count = _only_count(evaluator, call)
-        if kind == "category" and count is None:
-            raise Refusal("a category needs its number of labels", "write category(n)")
-        if kind in _UNCOUNTED and count is not None:
-            raise Refusal(f"`{kind}` takes no count")
-    return Field("", kind, count, OWN, expr.span)
-
-
 def _read_domain(evaluator: Evaluator, text: Text) -> Domain:
-    call = _call(parse_formula(text), "graph")
+    call = as_written_call(parse_formula(text), "graph")
     name = call.function.name
     if name not in DOMAIN_NAMES:
         advice = suggest(name, DOMAIN_NAMES, f"the domains are {', '.join(DOMAIN_NAMES)}")
@@ -93,28 +56,43 @@ def _read_domain(evaluator: Evaluator, text: Text) -> Domain:
     return domain_class(name)(*args, **keywords)
 
 
+def _claim(evaluator: Evaluator, call: Apply, text: Text, tolerance: float | None) -> Claim:
+    name = call.function.name
+    if name in ("O", "SO") and len(call.args) == 2 and not call.keywords:
+        signature = ",".join(str(evaluator.count(x)) for x in call.args)
+        return Claim(f"{name}({signature})", text.span, None, tolerance)
+    return Claim(name, text.span, only_count(evaluator, call), tolerance)
+
+
 def _read_claims(
     evaluator: Evaluator, domain: Domain, spec: Spec, document: Document, faults: Faults
 ) -> None:
     listed = isinstance(spec.symmetry, list)
     paths = [("symmetry", n) for n in range(len(spec.symmetry))] if listed else [("symmetry",)]
-    for text in (document.values[path] for path in paths):
+    texts = [document.values[path] for path in paths]
+    for text, following in pairwise(texts):
+        if text.value.count("(") > text.value.count(")") and following.value.endswith(")"):
+            advice = f'put it in quotes: "{text.value},{following.value}"'
+            faults.add(
+                Refusal("YAML splits this claim at its comma", advice, "syntax").at(text.span)
+            )
+            return
+    for text in texts:
         if text.value.lower() == "none" and len(paths) == 1:
             continue
         with faults.caught(text.span):
             written = parse_declaration(text)
-            call = _call(written.subject, "permutation")
+            call = as_written_call(written.subject, "permutation")
             tolerance = evaluator.number(written.within) if written.within else None
             if written.per or (tolerance is not None and not 0 < tolerance < 1):
                 raise Refusal("a claim may end only in `within` and a tolerance between 0 and 1")
-            claim = Claim(call.function.name, text.span, _only_count(evaluator, call), tolerance)
+            claim = _claim(evaluator, call, text, tolerance)
             domain.claims = tuple(dict.fromkeys((*domain.claims, *domain.accept(claim))))
-            if len({claim.size for claim in domain.space_claims}) > 1:
-                raise Refusal("the space groups differ in their number of dimensions")
+            domain.check_space()
 
 
 def _on_site(domain: Domain, document: Document, field: Field, per: Expr) -> Field:
-    site = _call(per, "per sample")
+    site = as_written_call(per, "per sample")
     name = site.function.name
     is_declared = name in domain.sets or document.data["inputs"].get(name, "").startswith("edges")
     if name == "pair" and not is_declared:
@@ -134,7 +112,7 @@ def _read_field(
         raise Refusal("`within` belongs to a claim, not to a type", kind="syntax")
     if written.per:
         field = _on_site(domain, document, field, written.per)
-    if field.kind in _UNCOUNTED and (key == "outputs" or field.per != OWN):
+    if field.kind in UNCOUNTED and (key == "outputs" or field.per != OWN):
         raise Refusal(f"`{field.kind}` can only be an input, written on its own")
     if field.per == PAIRS and (key == "inputs" or field.kind != "scalar"):
         raise Refusal("only an output of scalars can be `per pair`", "list the pairs as `edges`")
@@ -147,6 +125,7 @@ def _read_fields(
     fields = []
     structure = [
         *domain.structure,
+        *domain.last_arguments,
         *(y for x in domain.sets.values() for y in further_arguments(x)),
     ]
     taken = {argument.name for argument in structure} | {"edges"} if key == "inputs" else ()

@@ -14,6 +14,7 @@ from blueprint.checker.weights import Numbering, Weights, chosen_names
 from blueprint.domains.base import Coarsening
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.ir import ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.declarations import OWN
 from blueprint.ir.graph import Value
 from blueprint.ir.loops import Scopes
@@ -96,13 +97,18 @@ class State:
         self._sites: dict[Any, Value] = {}
         self._operations = 0
 
+    def label(self, value: Value, name: str) -> None:
+        """Names it for the emitted code. A bundle's parts add their types."""
+        for part in parts_of(value):
+            self.labels.setdefault(part, f"{name}_{part.rep.name}" if value.rep.parts else name)
+
     def define(self, name: str, span: Span, value: Value | None) -> None:
         if value is None:
             return
         self._defined_at[name, value] = span
         if isinstance(value.op, ops.Literal):
             return
-        self.labels.setdefault(value, name)
+        self.label(value, name)
         if span.source is self.document.source and not self.weights.is_discarding:
             self.definitions.setdefault((name, span), []).append(value)
 

@@ -6,12 +6,13 @@ from blueprint.checker.evaluator import Evaluator
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.frames import Frame, Neighbors, Passed
 from blueprint.checker.sets import unknown_set
-from blueprint.checker.signature import read_type
 from blueprint.checker.state import State
+from blueprint.checker.types import read_type, summands
 from blueprint.domains.base import SPACE_KINDS
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
+from blueprint.ir.bundles import sum_of_types
 from blueprint.ir.declarations import OWN, ModulePath
 from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call, where_it_lies
@@ -58,6 +59,8 @@ class Surroundings(Evaluator):
         """A param, a field or a definition hides a type of the same name."""
         if isinstance(self.argument(expr), Tensor):
             return True
+        if len(written := summands(expr)) > 1:
+            return all(map(self.is_type, written))
         call = as_call(expr)
         if call is None or (isinstance(expr, Name) and self.has_value(expr.name)):
             return False
@@ -69,6 +72,8 @@ class Surroundings(Evaluator):
     def type(self, expr: Expr) -> Tensor:
         if isinstance(passed := self.argument(expr), Tensor):
             return passed
+        if len(written := summands(expr)) > 1 and any(map(self.argument, written)):
+            return sum_of_types([part for x in written for part in self.type(x).parts])
         field = read_type(self, self.state.domain, expr)
         if field.kind == "edges":
             raise Refusal("`edges` can only be an input", span=expr.span)
@@ -77,6 +82,11 @@ class Surroundings(Evaluator):
     def size(self, expr: Expr) -> int | Tensor:
         """A type, or else a count."""
         return self.type(expr) if self.is_type(expr) else self.count(expr)
+
+    def part(self, expr: Expr) -> Value | Tensor:
+        """Of a union, a node set, and of a bundle, a type."""
+        is_set = isinstance(expr, Name) and self.word(expr) in self.state.domain.sets
+        return self.type(expr) if self.is_type(expr) and not is_set else self.nodes(expr)
 
     def nodes(self, expr: Expr) -> Value:
         """A node set, by its name or by a value on it."""

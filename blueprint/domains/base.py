@@ -8,35 +8,46 @@ from importlib import import_module
 from typing import ClassVar
 
 from blueprint import limits
-from blueprint.domains.layout import Layout
+from blueprint.domains.layout import CELL_ARGUMENTS, Layout
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.groups.finite import FiniteGroup
+from blueprint.groups.irreps import irrep
 from blueprint.groups.orthogonal import (
+    FOUR_VECTOR,
     MIRRORS,
     PSEUDOSCALAR,
     ROTATIONS,
     TANGENT,
-    pseudovector,
-    vector,
 )
 from blueprint.groups.representations import SCALAR, Generator, Rep, generators_of
 from blueprint.ir import build, ops
+from blueprint.ir.bundles import Bundle, sum_of_types
 from blueprint.ir.cells import close_loops
 from blueprint.ir.declarations import Argument, Claim, Field, SetDeclaration, SetKind
 from blueprint.ir.graph import Tensor, Value
 from blueprint.ir.patterns import partition_of
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import Rule
+from blueprint.library.geometry import square_of
 from blueprint.library.relations import RELATIONS
 from blueprint.library.table import Call, Table
 from blueprint.proofs.equivariance import prove_equivariance
 from blueprint.proofs.findings import Finding
 from blueprint.proofs.order import conditions_on_modules, prove_permutation, refuse_undeclared
 from blueprint.proofs.reasons import common_reason
-from blueprint.proofs.space import conditions_on_centres, space_generators
+from blueprint.proofs.space import (
+    LORENTZ,
+    MIRRORING,
+    ROTATING,
+    conditions_on_centres,
+    space_generators,
+)
 
 SPACE_CLAIMS = ("E(n)", "SE(n)", "O(n)", "SO(n)", "T(n)")
-SPACE_KINDS = ("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector")
+SPACE_KINDS = (
+    *("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector"),
+    *("irrep", "irreps", "matrix"),
+)
 
 BUILTINS = Table()
 NEIGHBORHOODS = Table(RELATIONS)
@@ -156,13 +167,47 @@ class Domain:
 
     @property
     def space_claims(self) -> list[Claim]:
-        forms = set(SPACE_CLAIMS) & set(self.claim_forms)
-        return [claim for claim in self.claims if f"{claim.name}(n)" in forms]
+        forms = {*SPACE_CLAIMS, *LORENTZ} & set(self.claim_forms)
+        return [claim for claim in self.claims if {claim.name, f"{claim.name}(n)"} & forms]
+
+    @property
+    def is_spacetime(self) -> bool:
+        return any(claim.name in LORENTZ for claim in self.claims)
+
+    def check_space(self) -> None:
+        """Refuses claims that can't speak of one space."""
+        sizes = {claim.size or 4 for claim in self.space_claims}
+        if len(sizes) > 1:
+            raise Refusal("the space groups differ in their number of dimensions")
+        if self.is_spacetime and any(x.name in ROTATING for x in self.space_claims if x.size):
+            advice = "for translations of spacetime, add T(4)"
+            raise Refusal("a vector lies in space or in spacetime, not in both", advice)
+        if self.claimed("lattice") and sizes - {3}:
+            raise Refusal("a lattice lies in 3 dimensions", "for a slab or a wire, pass `pbc`")
+
+    @property
+    def last_arguments(self) -> tuple[Argument, ...]:
+        """Those that a claim adds to `forward`."""
+        return CELL_ARGUMENTS if self.claimed("lattice") else ()
 
     @property
     def dimension(self) -> int:
         """Of the space that positions and vectors lie in."""
-        return next((claim.size or 3 for claim in self.space_claims), 3)
+        return next((claim.size or 4 for claim in self.space_claims), 3)
+
+    @property
+    def bundle(self) -> Bundle:
+        return Bundle(has_parity=any(x.name in MIRRORING for x in self.space_claims))
+
+    def irrep(self, degree: int, is_natural: bool = True) -> Rep:
+        if degree > limits.DEGREE:
+            raise Refusal(f"a degree may be at most {limits.DEGREE}", kind="limit")
+        if degree > 1 and self.dimension not in (2, 3):
+            space = "spacetime" if self.is_spacetime else f"{self.dimension} dimensions"
+            raise Refusal(f"degrees above 1 exist in 2 and 3 dimensions, not in {space}")
+        if degree == 1 and self.is_spacetime:
+            return FOUR_VECTOR if is_natural else FOUR_VECTOR.with_flips(MIRRORS)
+        return irrep(self.dimension, degree, is_natural)
 
     @property
     def group_types(self) -> dict[str, Rep]:
@@ -174,7 +219,9 @@ class Domain:
         if kind in ("category", "cluster"):
             return Tensor(categories=(count or 1) if kind == "category" else -1)
         if kind in ("position", "vector", "pseudovector"):
-            rep = pseudovector(self.dimension) if kind == "pseudovector" else vector(self.dimension)
+            rep = self.irrep(1, is_natural=kind != "pseudovector")
+        elif kind == "matrix":
+            rep = square_of(self.irrep(1))
         else:
             fixed = {"scalar": SCALAR, "pseudoscalar": PSEUDOSCALAR, "tangent": TANGENT}
             rep = (fixed | self.group_types)[kind]
@@ -185,6 +232,11 @@ class Domain:
             return Tensor(
                 None, len(field.columns), categories=max(field.columns), columns=field.columns
             )
+        if field.parts:
+            return sum_of_types([self.declared_type(part) for part in field.parts])
+        if field.kind == "irrep":
+            is_natural = field.parity in ("", "odd" if field.degree % 2 else "even")
+            return Tensor(None, field.count or 1, self.irrep(field.degree, is_natural))
         return self.type_of(field.kind, field.count)
 
     def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -13,6 +14,10 @@ from blueprint.ir.graph import NodeSet, Tensor, Value
 BATCH_ARGUMENTS = (
     Argument("batch", optional=True, in_data=("batch",), store=(OWN,)),
     Argument("num_samples", optional=True, in_data=("num_graphs",), annotation="int"),
+)
+CELL_ARGUMENTS = (
+    Argument("cell", optional=True, in_data=("cell",)),
+    Argument("pbc", optional=True, in_data=("pbc",)),
 )
 
 
@@ -40,13 +45,20 @@ def first_node_input(inputs: Sequence[Field], nodes: str = OWN) -> Field | None:
 
 
 def has_channel_axis(field: Field) -> bool:
-    return bool(field.columns) if field.kind == "category" else field.count is not None
+    if field.kind == "category":
+        return bool(field.columns)
+    return field.count is not None or bool(field.parts)
 
 
 def channel_axes(field: Field) -> int:
     """How many axes follow the node axes in the caller's tensor."""
-    has_components = field.kind not in ("category", "cluster", "scalar", "pseudoscalar")
-    return [has_channel_axis(field), has_components].count(True)
+    return has_channel_axis(field) + field.component_axes
+
+
+def component_shape(field: Field, declared: Tensor) -> tuple[int, ...]:
+    """The caller's axes for one channel."""
+    size = declared.rep.size
+    return (math.isqrt(size),) * 2 if field.component_axes == 2 else (size,) * field.component_axes
 
 
 def required_node_input(inputs: Sequence[Field]) -> Field:
@@ -98,8 +110,12 @@ class Layout:
             return self.node_axes
         return ops.Axes.PACKED
 
-    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
-        op = ops.Input(field.name, declared, has_channel_axis(field), self._axes(field, site))
+    def read(
+        self, field: Field, declared: Tensor, site: Value, within: tuple[int, int] | None = None
+    ) -> Value:
+        """An input, or the part of a bundle that lies `within` its numbers."""
+        axes, components = self._axes(field, site), component_shape(field, declared)
+        op = ops.Input(field.name, declared, has_channel_axis(field), axes, components, within)
         return op(argument(field.name), site)
 
     def output(self, field: Field, declared: Tensor, x: Value) -> Value:

@@ -17,6 +17,7 @@ class Generator:
     group: str
     name: str
     infinitesimal: bool = False
+    keeps_lengths: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Rep:
     size: int = 1
     actions: tuple[tuple[Generator, Matrix], ...] = ()
     flips: frozenset[Generator] = frozenset()
+    degree: int = 0  # of an irreducible representation of space above the vectors
+    parts: tuple[tuple[Rep, int], ...] = ()  # of a bundle, each with its number of channels
 
     def __hash__(self) -> int:
         return hash((self.plain_name, self.size, self.flips))
@@ -43,6 +46,15 @@ class Rep:
     @property
     def name(self) -> str:
         return f"pseudo{self.plain_name}" if self.flips else self.plain_name
+
+    def written(self, channels: int) -> str:
+        """The type of so many channels, as a spec has it."""
+        if self.parts:
+            return " + ".join(rep.written(count) for rep, count in self.parts)
+        if not self.degree:
+            return f"{self.name}({channels})"
+        parity = f", parity={'even' if self.degree % 2 else 'odd'}" if self.flips else ""
+        return f"irrep({self.degree}, {channels}{parity})"
 
     @property
     def has_components(self) -> bool:
@@ -107,3 +119,27 @@ SCALAR = Rep("scalar")
 
 def generators_of(reps: Iterable[Rep]) -> frozenset[Generator]:
     return frozenset(generator for rep in reps for generator in rep.generators)
+
+
+def direct_sum(parts: Iterable[tuple[Rep, int]]) -> Rep:
+    """It only describes a bundle. Operations and proofs meet the parts alone."""
+    return Rep("bundle", "bundle", parts=tuple(parts))
+
+
+@cache
+def tensor_square(rep: Rep, name: str) -> Rep:
+    """Pairs of components, row after row."""
+    one, actions = sparse.identity(rep.size), []
+
+    def kronecker(left: Matrix, right: Matrix) -> list[tuple[tuple[int, int], float]]:
+        size = rep.size
+        return [((a * size + c, b * size + d), x * y) for a, b, x in left for c, d, y in right]
+
+    for generator, matrix in rep.actions:
+        if generator.infinitesimal:
+            entries = kronecker(matrix, one) + kronecker(one, matrix)
+        else:
+            entries = kronecker(matrix, matrix)
+        summed = sorted((*place, number) for place, number in sparse.summed(entries).items())
+        actions.append((generator, tuple(summed)))
+    return Rep(name, rep.group, rep.size**2, tuple(actions))

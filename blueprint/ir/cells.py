@@ -19,7 +19,7 @@ class Previous(Op):
     """(value, its nodes): the value at the step before, and 0 at the first."""
 
     reads = Reads.EARLIER
-    linear = repeatable = True
+    linear = repeatable = channelwise = True
 
 
 class NextState(Op):

@@ -29,9 +29,24 @@ class Field:
     span: Span = field(repr=False, compare=False)
     ends: tuple[str, str] = (OWN, OWN)  # of an edge set or a table of pairs: senders, receivers
     columns: tuple[int, ...] = ()  # each column's labels, if a category has several
+    degree: int = 0  # of an irrep
+    parity: str = ""  # of an irrep, if it is written: even or odd
+    parts: tuple[Field, ...] = ()  # of a bundle, as declared
+
+    @property
+    def component_axes(self) -> int:
+        """How many axes of the caller's tensor hold one channel."""
+        if self.kind in ("category", "cluster", "scalar", "pseudoscalar", "bundle"):
+            return 0
+        return 2 if self.kind == "matrix" else 1
 
     @property
     def type_name(self) -> str:
+        if self.parts:
+            return " + ".join(part.type_name for part in self.parts)
+        if self.kind == "irrep":
+            words = [self.degree, self.count, f"parity={self.parity}" if self.parity else None]
+            return f"irrep({', '.join(str(x) for x in words if x is not None)})"
         if self.columns:
             return f"{self.kind}({', '.join(map(str, self.columns))})"
         if self.kind == "edges":

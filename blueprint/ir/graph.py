@@ -38,8 +38,15 @@ class Tensor(NamedTuple):
         return "position" if self.affine else self.rep.name
 
     def __str__(self) -> str:
+        if not (self.categories or self.affine):
+            return self.rep.written(self.width)
         counts = self.columns or [self.categories or self.width]
         return f"{self.kind}({', '.join(map(str, counts))})"
+
+    @property
+    def parts(self) -> list[Tensor]:
+        """Those of a bundle, or else the type itself."""
+        return [Tensor(self.site, width, rep) for rep, width in self.rep.parts] or [self]
 
     def on(self, site: Value | None) -> Tensor:
         return Tensor(site, self.width, self.rep, self.affine, self.categories, self.columns)
@@ -111,7 +118,14 @@ class Op(Traits):
     def functions(self) -> Sequence[Function]:
         return ()
 
+    def applied_to_parts(self, op: Op, args: Sequence[Value]) -> Value:
+        """For one that `bundles`: another operation, of arguments that include its result."""
+        raise NotImplementedError
+
     def __call__(self, *args: Value) -> Value:
+        for x in args:
+            if x.op.bundles:
+                return x.op.applied_to_parts(self, args)
         origin, loop = _making.get()
         return Value(self, args, origin, loop)
 
@@ -185,8 +199,9 @@ class Value:
 
     @property
     def pairs(self) -> Value:
-        """The site that has a row for each pair of this relation."""
-        return self.relation.source if self.relation.is_membership else self
+        """The site that has a row for each pair of this relation. A node set is its own."""
+        is_membership = isinstance(self.type, Relation) and self.type.is_membership
+        return self.relation.source if is_membership else self
 
     @property
     def is_edge_set(self) -> bool:

@@ -36,7 +36,7 @@ class Pointwise(RowOp):
     affine: bool = False
     repeatable: bool = False
     nonnegative: bool = False
-    componentwise = True
+    componentwise = channelwise = True
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

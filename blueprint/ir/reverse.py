@@ -91,7 +91,7 @@ def between(x: Value, y: Value) -> list[Value]:
 
 def differentiated(values: Iterable[Value]) -> set[Value]:
     """All that lies between a field and its energy, for each `grad` among these values."""
-    operands = (value.args for value in values if value.op.differentiates)
+    operands = (value.args[:2] for value in values if value.op.differentiates)
     return {step for energy, field in operands for step in between(field, energy)[1:]}
 
 

@@ -30,6 +30,8 @@ class Traits:
     copies: bool = False  # every number of the result is one of the first argument's
     affine: bool = False  # in eval mode, affine in all of its arguments that vary by row
     componentwise: bool = False  # commutes with any reordering of the components
+    channelwise: bool = False  # treats each channel alone, so it takes a bundle part by part
+    needs_lengths: bool = False  # is right only under a group that keeps lengths
     equivariant: bool = False  # right by its construction, however its arguments' types move
     relative: bool = False  # reads positions only through their differences
 
@@ -47,6 +49,7 @@ class Traits:
     stochastic: bool = False  # in training it is random or reads other rows: never merged or moved
     calls: bool = False  # runs its submodule's `forward`, and doesn't read the weights itself
     differentiates: bool = False  # the derivative of its first argument by its second
+    bundles: bool = False  # only holds the parts of a bundle, while a spec is checked
     changes_dtype: bool = False  # and does nothing else
     inline: bool = False  # costs nothing, so it is written out wherever it is read
     opens_loop: bool = False  # whatever depends on it runs once for each round or step

@@ -24,7 +24,10 @@ from blueprint.kernels.regions import Region, find_regions, is_fused_aggregate
 
 @dataclass(frozen=True)
 class Target:
-    """Where kernels run. `compile` schedules a kernel and renders it, for the back end to call."""
+    """Where kernels run. `compile` schedules a kernel and renders it, for the back end to call.
+
+    It raises `Refusal` for one that is too large.
+    """
 
     limits: Limits
     compile: Callable[[Kernel], Hashable]
@@ -48,16 +51,14 @@ class Fused(ops.SeveralResults):
         return number in self.kernel.keeps
 
     def type_of_result(self, args: Sequence[Value], number: int) -> Type:
-        relation, is_reduced = args[0], self.kernel.outputs[number].rows == "node"
-        site = relation.relation.target if is_reduced else relation.pairs
+        is_reduced = self.kernel.outputs[number].rows == "node"
+        site = args[0].relation.target if is_reduced else args[0].pairs
         return self.twin.results[number].tensor.on(site)
 
 
 def _check_size(region: Region, limits: Limits) -> None:
     if not region.inputs:
         raise Refusal("it reads nothing but numbers")
-    if sum(x.width * x.rep.size for x in region.values) > limits.numbers:
-        raise Refusal(f"it holds more than {limits.numbers:,} numbers for each edge")
     if len(region.values) > limits.values or len(region.inputs) > limits.inputs:
         raise Refusal("it is too long for one loop")
 
@@ -111,6 +112,21 @@ def _left_out(program: Program, limits: Limits) -> Iterator[Fusion]:
             yield Fusion(x.origin, False, text)
 
 
+def _turned_round(region: Region) -> tuple[Region, dict[Value, Value]]:
+    """A sum at the senders is an ordinary one over the reversed edges. Also, what each value is
+    there."""
+    edges = ops.Reversed()(region.relation)
+    new = {region.relation: edges}
+    new |= {x: ops.OnReversed()(x, edges) for x in region.inputs if x.site is region.relation}
+    for x in region.values:
+        op = ops.Reduce("sum") if isinstance(x.op, ops.SumAtSender) else x.op
+        if isinstance(op, ops.Gather):
+            op = ops.Gather("i" if op.end == "j" else "j")
+        new[x] = x.changed(op=op, args=tuple(new.get(arg, arg) for arg in x.args))
+    results, values = (tuple(new[x] for x in own) for own in (region.results, region.values))
+    return Region(edges, results, values), new
+
+
 def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
     """The same program, with its work on edges and its pools done by generated kernels."""
     program = prepared(program, target.limits)
@@ -122,24 +138,33 @@ def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
         for x in walk(roots, stop=new.__contains__):
             new[x] = rebuilt(x, new)
 
-    for region in find_regions(program, target.limits):
-        first, given = region.results[0], (region.relation, *region.inputs)
+    for found in find_regions(program, target.limits):
+        first, region, turned = found.results[0], found, dict[Value, Value]()
+        if any(isinstance(x.op, ops.SumAtSender) for x in found.results):
+            with in_place_of(first):
+                region, turned = _turned_round(found)
+        given = (region.relation, *region.inputs)
         try:
             _check_size(region, target.limits)
             with in_place_of(first):
                 kernel = kernel_of(region, target.limits)
+            code = target.compile(kernel)
         except Refusal as refusal:
             text = f"the message stays in torch: {refusal.message}"
             fusions.append(Fusion(first.origin, False, text))
             continue
         rebuild(given)
-        title, labels = names(first), {**program.labels, **{x: names(x) for x in given}}
+        labels = {**program.labels, **{x: names(x) for x in (found.relation, *found.inputs)}}
+        labels |= {copy: labels[x] for x, copy in turned.items() if x in labels}
+        title = names(first)
         twin = outline(f"{title}_in_torch", region.results, given, labels)
         with in_place_of(first):
-            call = Fused(kernel, target.compile(kernel), twin, title)(*(new[x] for x in given))
-        for number, x in enumerate(region.results):
+            call = Fused(kernel, code, twin, title)(*(new[x] for x in given))
+        for number, x in enumerate(found.results):
             with in_place_of(x):
                 new[x] = ops.Pick(number)(call)
+                if turned and x.place == "edge":
+                    new[x] = ops.OnReversed()(new[x], new[found.relation])
         fusions.append(Fusion(first.origin, True, _account(region, target.limits)))
     rebuild(program.outputs.values())
     return remapped(program, new), fusions

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Limits:
     components: int  # of one value
-    numbers: int  # of all values, for one pair
     values: int
     inputs: int
     few_inputs: int  # a product of so few channels is a sum of scaled rows of its matrix

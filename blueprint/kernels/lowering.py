@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce, singledispatch
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce, singledispatch
 
+from blueprint.groups.coefficients import Coefficients
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Op, Value
@@ -127,18 +128,47 @@ def _dot_each_row(op: DotRows, args: Sequence[Term]) -> Term:
     return t.concat([t.reduce(t.apply(pw.MUL, x, row), x.width) for row in rows])
 
 
+def _signed_total(terms: Iterable[tuple[Term, float]]) -> Term:
+    """Negative terms come last, so that `a * b - b * a` is exactly 0."""
+    total = None
+    for x, sign in sorted(terms, key=lambda entry: entry[1] < 0):
+        if total is None:
+            total = x if sign > 0 else t.apply(pw.NEG, x)
+        else:
+            total = t.apply(pw.ADD if sign > 0 else pw.SUB, total, x)
+    return total or t.ZERO
+
+
+def _times(factors: Iterable[Term], number: float) -> tuple[Term, float]:
+    """The product with the number's size, and its sign."""
+    return reduce(partial(t.apply, pw.MUL), factors, t.number(abs(number))), number
+
+
+def _component(entries: Coefficients, args: Sequence[Components]) -> Term:
+    """Each costly factor is multiplied once, by the sum of all that it meets."""
+    widest = max(range(len(args)), key=lambda n: args[n][0].width)
+    if sum(arg[0].width > 1 for arg in args) == 1 < len(args):
+        shares: dict[int, list[tuple[Term, float]]] = {}
+        for index, number in entries:
+            others = (arg[index[n]] for n, arg in enumerate(args) if n != widest)
+            shares.setdefault(index[widest], []).append(_times(others, number))
+        return _signed_total(
+            (t.apply(pw.MUL, own[0][0], args[widest][n]), own[0][1])
+            if len(own) == 1
+            else (t.apply(pw.MUL, _signed_total(own), args[widest][n]), 1)
+            for n, own in shares.items()
+        )
+    by_size: dict[float, list[tuple[Term, float]]] = {}
+    for index, number in entries:
+        product, _ = _times((arg[n] for arg, n in zip(args, index, strict=False)), 1)
+        by_size.setdefault(round(abs(number), 14), []).append((product, number))
+    return _signed_total(_times([_signed_total(own)], abs(own[0][1])) for own in by_size.values())
+
+
 def _contract(op: ops.Contract, args: Sequence[Components], width: int) -> Components:
-    """Unrolled multiply-adds. Negative terms come last, so that `a * b - b * a` is exactly 0."""
-    results: dict[int, Term] = {}
-    for index, number in sorted(op.coefficients, key=lambda entry: entry[1] < 0):
-        factors = [arg[n] for arg, n in zip(args, index, strict=False)]
-        product = reduce(lambda a, b: t.apply(pw.MUL, a, b), factors, t.number(abs(number)))
-        if index[-1] in results:
-            product = t.apply(pw.ADD if number > 0 else pw.SUB, results[index[-1]], product)
-        elif number < 0:
-            product = t.apply(pw.NEG, product)
-        results[index[-1]] = product
-    return [t.widen(results.get(n, t.ZERO), width) for n in range(op.rep.size)]
+    """Unrolled multiply-adds."""
+    entries = [tuple(x for x in op.coefficients if x[0][-1] == n) for n in range(op.rep.size)]
+    return [t.widen(_component(own, args), width) for own in entries]
 
 
 def lower(x: Value, args: Sequence[Components], limits: Limits) -> Components:

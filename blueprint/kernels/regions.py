@@ -1,7 +1,8 @@
-"""Which values share a loop over the pairs of a relation: a set of edges, or a pool.
+"""Which values share a loop: over a set of edges, over a pool, or over the rows of a node set.
 
 A value's level is the number of loops that must run, one after another, before it can be computed.
-What one relation yields at one level is one region, so no region waits for itself.
+What one relation yields at one level, and at one of its ends, is one region. So no region waits
+for itself.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from blueprint.ir import loops, ops
 from blueprint.ir.graph import Value, users, walk
@@ -16,21 +18,27 @@ from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
 from blueprint.kernels.limits import Limits
-from blueprint.kernels.lowering import is_matrix_product, obstacle
+from blueprint.kernels.lowering import obstacle
 from blueprint.kernels.prepare import needed_whole, weighed_values
+from blueprint.kernels.storing import WORTH_A_LOOP, Storing, is_aggregate
 
 AGGREGATORS = ("sum", "mean", "max", "min", "std")
-# In operations on each pair: fewer gain nothing from a loop, and more aren't computed twice.
-_WORTH_A_LOOP = 3
-_WORTH_STORING = 24
+# Torch makes a pass over the nodes for each coefficient, or else a dense product.
+_COEFFICIENTS_WORTH_A_LOOP = 32
 
-# A level, and the `repeat` that it lies in.
-Turn = tuple[int, Value | None]
+
+class Turn(NamedTuple):
+    level: int
+    scope: Value | None  # the `repeat` that it lies in
+    sums_at_senders: bool
 
 
 @dataclass(frozen=True)
 class Region:
-    """`results` are aggregates, and values on the pairs that are read elsewhere."""
+    """`results` are aggregates, and values on the pairs that are read elsewhere.
+
+    In a loop over the rows of a node set, that set stands for the `relation`.
+    """
 
     relation: Value
     results: tuple[Value, ...]
@@ -44,7 +52,8 @@ class Region:
 
 
 def is_fused_aggregate(x: Value, limits: Limits) -> bool:
-    return aggregator(x) in AGGREGATORS and x.rep.size <= limits.components
+    is_known = aggregator(x) in AGGREGATORS or isinstance(x.op, ops.SumAtSender)
+    return is_known and x.rep.size <= limits.components
 
 
 def _is_irregular(membership: Value) -> bool:
@@ -72,17 +81,46 @@ def _pooling_work(
 
     def is_worth_it(x: Value) -> bool:
         steps = walk([x], stop=lambda y: y is not x and (y not in found or bool(aggregator(y))))
-        return len(steps) >= _WORTH_A_LOOP or aggregator(x) in ("max", "min", "std")
+        return len(steps) >= WORTH_A_LOOP or aggregator(x) in ("max", "min", "std")
 
     worthwhile = {found[x] for x in found if aggregator(x) and is_worth_it(x)}
     return {x: relation for x, relation in found.items() if relation in worthwhile}
+
+
+def _products_on_nodes(values: Sequence[Value], limits: Limits) -> dict[Value, Value]:
+    """Tensor products on nodes, with all the light work that they are joined to."""
+
+    def is_light(x: Value) -> bool:
+        is_own = x.op.rowwise and not isinstance(x.op, ops.Linear | ops.Broadcast)
+        return x.place == "node" and is_own and not obstacle(x, limits)
+
+    def coefficients(x: Value) -> int:
+        is_product = isinstance(x.op, ops.Contract) and len(x.args) > 1 and x.rep.has_components
+        return len(x.op.coefficients) if is_product and isinstance(x.op, ops.Contract) else 0
+
+    products = [x for x in values if coefficients(x) > 8 and is_light(x)]
+    if not products:
+        return {}
+    readers = users(filter(is_light, values))
+    seen: set[Value] = set()
+    found: dict[Value, Value] = {}
+    for product in products:
+        joined = walk(
+            [product],
+            stop=lambda x: x in seen or not is_light(x),
+            reads=lambda x: (*x.args, *readers[x]),
+        )
+        seen.update(joined)
+        if product.site and sum(map(coefficients, joined)) >= _COEFFICIENTS_WORTH_A_LOOP:
+            found |= dict.fromkeys(joined, product.site)
+    return found
 
 
 def _relations(
     values: Sequence[Value], readers: Mapping[Value, list[Value]], limits: Limits
 ) -> dict[Value, Value]:
     """Each value that a loop can compute, with the relation that the loop runs over."""
-    found = _pooling_work(values, readers, limits)
+    found = _products_on_nodes(values, limits) | _pooling_work(values, readers, limits)
     for x in values:
         if x.site and x.place == "edge" and not obstacle(x, limits):
             found[x] = x.site
@@ -95,7 +133,7 @@ def _levels(values: Sequence[Value], looped: Mapping[Value, Value]) -> dict[Valu
     levels: dict[Value, int] = {}
 
     def level_after(x: Value, arg: Value) -> int:
-        is_same_loop = looped.get(x) is looped.get(arg) and not aggregator(arg)
+        is_same_loop = looped.get(x) is looped.get(arg) and not is_aggregate(arg)
         return levels[arg] if is_same_loop or arg not in looped else levels[arg] + 1
 
     for x in values:
@@ -109,9 +147,15 @@ def find_regions(program: Program, limits: Limits) -> list[Region]:
     looped = _relations(values, readers, limits)
     levels, weighed = _levels(values, looped), weighed_values(x for x in values if x in looped)
 
-    def work(x: Value) -> int:
-        cone = walk([x], stop=lambda y: looped.get(y) is not looped[x] or bool(aggregator(y)))
-        return sum(_WORTH_STORING if is_matrix_product(y, limits) else 1 for y in cone)
+    storing = Storing(values, looped, limits)
+    at_senders = {
+        (levels[x], scopes[x], looped[x]) for x in looped if isinstance(x.op, ops.SumAtSender)
+    }
+
+    def own_turn(x: Value) -> Turn:
+        """The sums at the senders run first, and work out what else is stored at their level."""
+        is_first = (levels[x], scopes[x], looped[x]) in at_senders and not aggregator(x)
+        return Turn(levels[x], scopes[x], is_first)
 
     results: dict[Value, Turn] = {}
     computed_at: dict[Value, set[Turn]] = {}
@@ -119,18 +163,17 @@ def find_regions(program: Program, limits: Limits) -> list[Region]:
         inside = [y for y in readers[x] if looped.get(y) is looped[x]]
         needed_at = {turn for y in inside for turn in computed_at[y]}
         escapes = len(inside) < len(readers[x])
-        is_repeated = len(needed_at) > 1 or any(scope is not scopes[x] for _, scope in needed_at)
-        if aggregator(x) or (
-            x not in weighed
-            and (escapes or is_repeated)
-            and work(x) >= (_WORTH_A_LOOP if escapes else _WORTH_STORING)
-        ):
-            results[x] = levels[x], scopes[x]
+        is_repeated = len(needed_at) > 1 or any(turn.scope is not scopes[x] for turn in needed_at)
+        is_late = any(turn.level > levels[x] for turn in needed_at)
+        if is_aggregate(x) or (x not in weighed and storing.pays(x, escapes, is_repeated, is_late)):
+            results[x] = own_turn(x)
         computed_at[x] = {results[x]} if x in results else needed_at
 
+    def order(x: Value) -> tuple[int, int, bool]:
+        return levels[x], loops.depth_of(scopes[x]), not results[x].sums_at_senders
+
     groups: dict[tuple[Turn, Value], list[Value]] = {}
-    in_order = [x for x in values if x in results]
-    for x in sorted(in_order, key=lambda x: (levels[x], loops.depth_of(scopes[x]))):
+    for x in sorted((x for x in values if x in results), key=order):
         groups.setdefault((results[x], looped[x]), []).append(x)
 
     def region(turn: Turn, relation: Value, own: list[Value]) -> Region:

@@ -106,7 +106,26 @@ def _simpler(op: pw.Pointwise, args: Sequence[Term]) -> Term | None:
     return None
 
 
+def _is_total(x: Term) -> bool:
+    return x.op == "reduce" and x.width == 1
+
+
+def _added_before_totalling(a: Term, b: Term) -> Term | None:
+    """A total across a row is slow, so rows of one width are added first."""
+    if _is_total(a) and _is_total(b) and a.detail == b.detail:
+        return reduce(apply(pw.ADD, a.args[0], b.args[0]), *a.detail)
+    for whole, one in ((a, b), (b, a)):
+        if whole.op is pw.ADD and _is_total(one) and _is_total(whole.args[1]):
+            if joined := _added_before_totalling(whole.args[1], one):
+                return term(pw.ADD, [whole.args[0], joined], 1)
+            if joined := _added_before_totalling(whole.args[0], one):
+                return term(pw.ADD, [joined, whole.args[1]], 1)
+    return None
+
+
 def apply(op: pw.Pointwise, *args: Term) -> Term:
+    if op is pw.ADD and (joined := _added_before_totalling(*args)):
+        return joined
     width = max(x.width for x in args)
     return widen(_simpler(op, args) or term(op, args, width), width)
 

@@ -8,7 +8,9 @@ from blueprint.library import (
     geometry,
     learned,
     norms,
+    parts,
     pointwise,
+    products,
     sets,
 )
 from blueprint.library.table import FUNCTIONS
@@ -22,6 +24,8 @@ __all__ = [
     "geometry",
     "learned",
     "norms",
+    "parts",
     "pointwise",
+    "products",
     "sets",
 ]

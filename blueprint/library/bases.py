@@ -9,6 +9,7 @@ from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
+from blueprint.ir.patterns import is_nonnegative
 from blueprint.library.channels import require_divisible
 from blueprint.library.table import FUNCTIONS, Call, Count, Number
 
@@ -29,11 +30,41 @@ def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
 
 
 @FUNCTIONS.add("bases")
-def envelope(call: Call, d: Value, cutoff: Number) -> Value:
-    """`(cos(pi d / cutoff) + 1) / 2`, and 0 beyond the cutoff."""
+def bessel(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
+    """`sqrt(2 / cutoff) sin(k pi d / cutoff) / d`, for k from 1 to n. A length of 0 gets
+    its limit."""
     _require_positive(cutoff)
-    # The cosine is flat where it is cut off, so this minimum leaves no corner.
+    if d.width != 1:
+        raise Refusal(f"bessel takes one distance, not {d.tensor}", "pick a channel: d[0:1]")
+    if is_nonnegative(d):
+        # The quotient is flat at 0, so a floor under d changes no digit, and leaves no corner.
+        d = build.formula("-cut_off(-d, -floor)", d=d, floor=build.literal(1e-8 * cutoff))
+    waves = build.mul(build.add(call.invoke("range", n), 1), math.pi / cutoff)
+    sines = build.pointwise(pw.SIN, build.mul(d, waves))
+    return build.mul(sines, build.div(math.sqrt(2 / cutoff), d))
+
+
+def _power(x: Value, exponent: int) -> Value:
+    """By squaring, which is far quicker than a general power."""
+    if exponent == 1:
+        return x
+    half = _power(x, exponent // 2)
+    return build.mul(build.mul(half, half), x) if exponent % 2 else build.mul(half, half)
+
+
+@FUNCTIONS.add("bases")
+def envelope(call: Call, d: Value, cutoff: Number, *, p: Count | None = None) -> Value:
+    """`(cos(pi d / cutoff) + 1) / 2`, and 0 beyond the cutoff. With `p`, DimeNet's polynomial of
+    that order, whose second derivative is 0 there too."""
+    _require_positive(cutoff)
+    # Both are flat where they are cut off, so this minimum leaves no corner.
     clipped = build.pointwise(pw.CUT_OFF, d, cutoff)
+    if p is not None:
+        x = build.div(clipped, cutoff)
+        rest = build.sub(1, x)
+        # Written in powers of 1 - x, it has no large terms that cancel.
+        series = build.add(1, build.mul(rest, build.add(p, build.mul(rest, p * (p + 1) // 2))))
+        return build.sub(1, build.mul(_power(x, p), series))
     angle = build.mul(clipped, math.pi / cutoff)
     return build.mul(0.5, build.add(build.pointwise(pw.COS, angle), 1))
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr
-from blueprint.ir import build, ops
+from blueprint.ir import build, bundles, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
+from blueprint.library.geometry import invariant_product, matrix_times_vector, outer_of_vectors
 from blueprint.library.table import FUNCTIONS, Call, Count
 
 
@@ -22,7 +23,7 @@ def require_divisible(width: int, parts: int, what: str) -> None:
 @FUNCTIONS.add("channels")
 def concat(call: Call, *parts: Value) -> Value:
     """The channels of each, side by side."""
-    return build.concat(parts)
+    return bundles.concat(parts)
 
 
 @FUNCTIONS.add("channels")
@@ -39,20 +40,32 @@ def log_softmax(call: Call, x: Value) -> Value:
     return ops.LogSoftmax()(x)
 
 
+def _dot_of_parts(call: Call, a: Value, b: Value) -> Value:
+    left, right = (call.domain.bundle.by_type([x]) for x in (a, b))
+    if left.keys() != right.keys():
+        raise Refusal(f"dot of {a.tensor} and {b.tensor}", "give both the same parts")
+    return build.concat([invariant_product(x, right[rep]) for rep, x in left.items()])
+
+
 @FUNCTIONS.add("channels")
 def dot(call: Call, a: Value, b: Value, heads: Count | None = None) -> Value:
-    """The unscaled sum of a * b in each head. On vectors, one for each channel or head."""
-    if a.rep.turns != b.rep.turns:
+    """The unscaled sum of a * b in each head. On vectors, one for each channel or head, and
+    so on each part of a bundle."""
+    is_bundle = a.op.bundles or b.op.bundles
+    if a.rep.turns != b.rep.turns and not is_bundle:
         raise Refusal(f"dot of {a.tensor} and {b.tensor}", "to scale a vector, use *")
-    product = build.inner(a, b) if a.rep.turns else build.mul(a, b)
-    heads = heads or (product.width if a.rep.turns else 1)
+    product = _dot_of_parts(call, a, b) if is_bundle else invariant_product(a, b)
+    heads = heads or (product.width if a.rep.turns or is_bundle else 1)
     require_divisible(product.width, heads, "heads")
     return build.sum_blocks(product, heads)
 
 
 @FUNCTIONS.add("channels")
 def norm(call: Call, x: Value) -> Value:
-    """The length across channels; of vectors, each channel's length. Its derivative is 0 at 0."""
+    """The length across channels; of vectors or a bundle, each channel's length. Its derivative is
+    0 at 0."""
+    if x.op.bundles:
+        return build.pointwise(pw.ROOT, build.concat([build.squared_length(y) for y in x.args]))
     squares = build.squared_length(x)
     return build.pointwise(pw.ROOT, squares if x.rep.turns else build.sum_blocks(squares, 1))
 
@@ -73,22 +86,25 @@ def scale_heads(call: Call, x: Value, w: Value) -> Value:
 
 @FUNCTIONS.add("channels")
 def outer(call: Call, a: Value, b: Value) -> Value:
-    """Each channel of a times each of b, b fastest. Summed over nodes it is a matrix product."""
+    """Each channel of a times each of b, b fastest. Summed over nodes it is a matrix product. Two
+    vectors give a `matrix` in each channel."""
     if numeric(a).rep.turns and numeric(b).rep.turns:
-        raise Refusal(f"outer takes scalars, not {a.tensor} and {b.tensor}", "use dot or cross")
+        return outer_of_vectors(call, a, b)
     a, b = build.align([a, b])
     return build.mul(build.repeat(a, b.width), build.tile(b, a.width))
 
 
 @FUNCTIONS.add("channels")
 def channels(call: Call, x: Value) -> Value:
-    """A constant: how many channels x has."""
+    """A constant: how many channels x has, in all its parts."""
     return build.literal(x.width)
 
 
 @FUNCTIONS.add("channels")
 def matvec(call: Call, matrix: Value, x: Value) -> Value:
-    """A matrix, held row after row in the channels, times x."""
+    """A matrix, held row after row in the channels, times x. A `matrix` takes a vector."""
+    if matrix.rep.plain_name == "matrix":
+        return matrix_times_vector(call, matrix, x)
     if matrix.width % x.width:
         raise Refusal(
             f"a matrix of {matrix.width} entries can't have {x.width} columns",
@@ -118,4 +134,5 @@ def zeros(call: Call, type: Expr) -> Value:
     wanted = call.type(type)
     if wanted.affine or wanted.categories:
         raise Refusal(f"a {wanted.kind} has no zero", "use a scalar or a vector")
-    return ops.Zeros(wanted.width, wanted.rep)()
+    parts = [ops.Zeros(part.width, part.rep)() for part in wanted.parts]
+    return call.domain.bundle.of(parts) if wanted.rep.parts else parts[0]

@@ -13,6 +13,7 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.groups.coefficients import componentwise
 from blueprint.groups.intertwiners import intertwiners
 from blueprint.ir import build, ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call
 
@@ -29,21 +30,34 @@ def side_by_side(parts: Sequence[Value], groups: int) -> Value:
     return features if groups == 1 else ops.TransposeBlocks(len(parts), groups)(features)
 
 
-def equivariant_features(call: Call, x: Value, wanted: Tensor, groups: int) -> Value:
-    if wanted.affine or wanted.categories:
-        raise Refusal(f"no linear map gives a {wanted.kind}", "ask for a scalar or a vector")
+def _images(call: Call, x: Value, wanted: Tensor) -> list[Value]:
+    """x under each map of a basis."""
     if x.rep.size * wanted.rep.size > limits.COMPONENT_PAIRS:
         message = f"a map between types may join {limits.COMPONENT_PAIRS:,} pairs of components"
         raise Refusal(message, "give a count, which only mixes channels", "limit")
     basis = intertwiners((x.rep,), wanted.rep, call.generators([x.rep, wanted.rep]))
     if not basis:
-        raise Refusal(
-            f"no linear map from {x.tensor} to {wanted} keeps the symmetry",
-            "take an invariant with norm or dot, or scale a vector by one",
-        )
+        return []
     if x.rep == wanted.rep and basis == (componentwise([x.rep.size], x.rep.size),):
-        return x
+        return [x]
     weights = "1 weight" if len(basis) == 1 else f"{len(basis)} weights"
     call.note(f"maps {x.tensor.kind} to {wanted.kind}, with {weights} for a channel pair")
     rep = wanted.rep.with_flips(wanted.rep.flips ^ x.rep.flips)
-    return side_by_side([ops.Contract(coefficients, rep)(x) for coefficients in basis], groups)
+    return [ops.Contract(coefficients, rep)(x) for coefficients in basis]
+
+
+def equivariant_features(call: Call, x: Value, wanted: Tensor, groups: int) -> Value | None:
+    """What a matrix mixes into the wanted type, from all of x's parts. None if none reaches it."""
+    if wanted.affine or wanted.categories:
+        raise Refusal(f"no linear map gives a {wanted.kind}", "ask for a scalar or a vector")
+    found = [image for part in parts_of(x) for image in _images(call, part, wanted)]
+    if groups > 1 and len({image.width for image in found}) > 1:
+        raise Refusal(f"`groups` can't share out the parts of {x.tensor}", "map each part alone")
+    return side_by_side(found, groups) if found else None
+
+
+def unreachable(x: Value, wanted: Tensor) -> Refusal:
+    advice = "take an invariant with norm or dot, or scale a vector by one"
+    if any(part.rep.degree for part in wanted.parts):
+        advice = "only `product` and `harmonics` raise a degree"
+    return Refusal(f"no linear map from {x.tensor} to {wanted} keeps the symmetry", advice)

@@ -1,7 +1,7 @@
 """`grad`: one operation while claims are proved, and forward code from then on.
 
-The derivative of an invariant by a field transforms as that field does, since every group here
-acts by orthogonal maps and shifts. The energy is an argument, so its own proof comes with it.
+The derivative of an invariant by a field transforms as that field does, if the group acts by
+orthogonal maps and shifts. The energy is an argument, so its own proof comes with it.
 """
 
 from __future__ import annotations
@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Refusal
-from blueprint.ir import ops
+from blueprint.groups.orthogonal import matrix_of
+from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Op, Tensor, Type, Value
+from blueprint.ir.graph import Op, Tensor, Type, Value, walk
 from blueprint.ir.ops.base import numeric
 from blueprint.ir.ops.constants import is_zero, number_of
 from blueprint.ir.patterns import aggregator, end_of, is_inner_product
 from blueprint.ir.pullbacks import derivative
 from blueprint.ir.reverse import between
 from blueprint.ir.traits import Reads
+from blueprint.library.cutoffs import jump_at_the_cutoff
+from blueprint.library.images import FindsImages, cells_of
 from blueprint.library.table import Call, Table, where_it_lies
 
 DERIVATIVES = Table()
@@ -34,7 +37,7 @@ class Grad(Op):
     order: int
     has_corners: bool
     reads = Reads.SAMPLE
-    equivariant = relative = differentiates = True
+    equivariant = relative = differentiates = needs_lengths = True
 
     @property
     def ties(self) -> str:  # type: ignore[override]
@@ -45,6 +48,15 @@ class Grad(Op):
     def result_type(self, args: Sequence[Value]) -> Type:
         energy, x = args
         return Tensor(x.site, x.width, x.rep.with_flips(x.rep.flips ^ energy.rep.flips))
+
+
+@dataclass(frozen=True)
+class Stress(Grad):
+    """(energy, positions, cells)"""
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        energy, x = args[:2]
+        return Tensor(energy.site, 1, matrix_of(x.rep).with_flips(energy.rep.flips))
 
 
 def _is_offset_of_inputs(x: Value) -> bool:
@@ -95,10 +107,27 @@ def _check_operands(energy: Value, x: Value, names: list[str]) -> None:
         )
 
 
+def _derivative(call: Call, kind: type[Grad], path: Sequence[Value]) -> Grad:
+    """The operation that differentiates along this path, from a field to an energy."""
+    _check_path(path)
+    order = 1 + max((y.op.order for y in path[1:] if isinstance(y.op, Grad)), default=0)
+    if order > _HIGHEST_ORDER:
+        raise Refusal(f"grad can be nested {_HIGHEST_ORDER} deep", kind="limit")
+    if jump := path and jump_at_the_cutoff(path[0], path[-1]):
+        call.warn(*jump)
+    return kind(order, any(map(_has_corner, path[1:])))
+
+
 @DERIVATIVES.add("geometry")
 def grad(call: Call, energy: Value, x: Value) -> Value:
     """The derivative of each sample's energy by a field. Works under `no_grad`, and trains."""
     names = [*call.operands, *["energy", "x"][len(call.operands) :]]
+    if x.op.bundles:
+        read = [part for part in x.args if between(part, energy)] or x.args
+        return call.domain.bundle.of(
+            grad(call, energy, part) if part in read else build.to_site(build.zeros(part), x.site)
+            for part in x.args
+        )
     _check_operands(energy, x, names)
     path = between(x, energy)
     if not path and not isinstance(x.op, ops.Input):
@@ -111,8 +140,20 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
         call.warn(f"`{names[0]}` does not depend on `{names[1]}`", "so this gradient is 0")
     elif x.affine and not isinstance(x.op, ops.Input):
         call.note(f"is by `{names[1]}` as it was last assigned, not by the input")
-    _check_path(path)
-    order = 1 + max((y.op.order for y in path[1:] if isinstance(y.op, Grad)), default=0)
-    if order > _HIGHEST_ORDER:
-        raise Refusal(f"grad can be nested {_HIGHEST_ORDER} deep", kind="limit")
-    return Grad(order, any(map(_has_corner, path[1:])))(energy, x)
+    return _derivative(call, Grad, path)(energy, x)
+
+
+@DERIVATIVES.add("geometry")
+def stress(call: Call, energy: Value) -> Value:
+    """The derivative of each sample's energy by strain, over its cell's volume. It is 0 for a
+    sample with no periodic axis."""
+    if not call.claimed("lattice"):
+        raise Refusal("stress needs a cell", "add `lattice` to the symmetries")
+    values = walk([energy])
+    positions = [x for x in values if isinstance(x.op, ops.Input) and x.affine]
+    searched = {x.args[0] for x in values if isinstance(x.op, FindsImages)}
+    if len(positions) != 1 or positions[0].width > 1 or searched - {positions[0].site}:
+        raise Refusal("stress needs an energy of one input of positions, on one node set")
+    _check_operands(energy, positions[0], [*call.operands, "energy", "pos"])
+    path = between(positions[0], energy)
+    return _derivative(call, Stress, path)(energy, positions[0], cells_of(call))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import reduce
 
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Apply, Expr, Name
+from blueprint.groups.representations import Rep
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Init, Keywords, Module
 from blueprint.ir.graph import Tensor, Value
 from blueprint.ir.ops.base import numeric, one_column
 from blueprint.library.channels import require_divisible
-from blueprint.library.equivariant import equivariant_features
+from blueprint.library.equivariant import equivariant_features, unreachable
+from blueprint.library.parts import part_by_part
 from blueprint.library.table import FUNCTIONS, Call, Count, Flag, Number, Size
 
 
@@ -85,13 +88,50 @@ def linear(
     by: Value | None = None,
     init: Expr | None = None,
 ) -> Value:
-    """`nn.Linear`. On vectors, tangents and pseudoscalars it mixes channels, with no bias. With a
-    type for n, it is the general equivariant map to that type. With `by`, a category, each label
-    has weights of its own."""
-    require_divisible(numeric(x).width, groups, "groups")
-    warn_of_split_groups(call, x, groups)
+    """`nn.Linear`. On vectors, tangents and pseudoscalars it mixes channels, with no bias, and
+    so on each part of a bundle. With a type for n, it is the general equivariant map to it.
+    With `by`, a category, each label has weights of its own."""
+    warn_of_split_groups(call, numeric(x), groups)
+
+    def mixed(call: Call, x: Value, n: int, bias: bool | None = bias) -> Value:
+        return _mixed(call, x, n, bias, groups, by, init)
+
+    if isinstance(n, Tensor) and not n.rep.parts:
+        if features := equivariant_features(call, x, n, groups):
+            return mixed(call, features, n.width)
+        raise unreachable(x, n)
     if isinstance(n, Tensor):
-        x, n = equivariant_features(call, x, n, groups), n.width
+        widths: Counter[Rep] = Counter()
+        for part in n.parts:
+            widths[call.domain.bundle.key(part.rep)] += part.width
+        wanted = [Tensor(None, width, rep) for rep, width in widths.items()]
+        targets = [(equivariant_features(call, x, part, groups), part.width) for part in wanted]
+    elif x.op.bundles:
+        targets = [(part, n) for part in x.args]
+    else:
+        return mixed(call, x, n)
+    # Even where a bias is asked for, only the invariant parts get one.
+    results = [
+        mixed(call.part(own.rep.name), own, width, None if bias else bias)
+        for own, width in targets
+        if own
+    ]
+    if isinstance(n, Tensor) and not results:
+        raise unreachable(x, n)
+    return call.domain.bundle.of(results)
+
+
+def _mixed(
+    call: Call,
+    x: Value,
+    n: int,
+    bias: bool | None,
+    groups: int,
+    by: Value | None,
+    init: Expr | None,
+) -> Value:
+    """A matrix across the channels of a value of one type."""
+    require_divisible(x.width, groups, "groups")
     require_divisible(n, groups, "groups")
     if bias is None:
         bias = x.rep.permutes
@@ -160,7 +200,9 @@ def embed(
 
 @FUNCTIONS.add("learned")
 def bias(call: Call, x: Value) -> Value:
-    """x plus a learned constant for each channel, at first 0."""
+    """x plus a learned constant for each channel, at first 0. Of a bundle, only the scalars."""
+    if x.op.bundles:
+        return part_by_part(call, x, lambda call, y: bias(call, y) if y.rep.permutes else y)
     module = call.module(Module("Bias", (x.width,), x.width, role="bias"))
     return _as_written(build.add(x, ops.Weight("bias", x.width)(module)))
 

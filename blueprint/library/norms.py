@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.groups.representations import SCALAR
 from blueprint.ir import build, ops
@@ -11,6 +13,7 @@ from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
 from blueprint.library.channels import require_divisible
 from blueprint.library.learned import constants
+from blueprint.library.parts import part_by_part
 from blueprint.library.table import FUNCTIONS, Call, Count, Number
 
 EPSILON = 1e-5
@@ -30,6 +33,8 @@ def scalar_norm(call: Call, name: str, width: int, eps: float) -> Value:
 @FUNCTIONS.add("learned")
 def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
     """`nn.LayerNorm`. On vectors, divides by the root mean square length, with no shift."""
+    if x.op.bundles:
+        return part_by_part(call, x, partial(layer_norm, eps=eps))
     if numeric(x).rep.permutes:
         if x.width == 1:
             call.warn("layer_norm of one channel is a constant", "it normalises across channels")
@@ -43,6 +48,8 @@ def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
 @FUNCTIONS.add("learned")
 def batch_norm(call: Call, x: Value) -> Value:
     """`nn.BatchNorm1d` over real rows. On vectors, divides by each channel's typical length."""
+    if x.op.bundles:
+        return part_by_part(call, x, batch_norm)
     x = build.to_site(numeric(x), x.site or call.nodes)
     is_causal = call.claimed("causal") is not None
     if is_causal and x.place != "sample":
@@ -62,6 +69,8 @@ def batch_norm(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("learned")
 def rms_norm(call: Call, x: Value, *, eps: Number | None = None) -> Value:
     """`nn.RMSNorm`. On vectors it is `layer_norm`."""
+    if x.op.bundles:
+        return part_by_part(call, x, partial(rms_norm, eps=eps))
     if not numeric(x).rep.permutes:
         return layer_norm(call, x, eps=EPSILON if eps is None else eps)
     keywords = () if eps is None else (("eps", _positive(eps)),)
@@ -81,6 +90,8 @@ def _sample_mean(call: Call, x: Value) -> Value:
 @FUNCTIONS.add("learned")
 def group_norm(call: Call, x: Value, groups: Count, *, eps: Number = EPSILON) -> Value:
     """`nn.GroupNorm`, with its statistics over each sample. On vectors it only scales."""
+    if x.op.bundles:
+        return part_by_part(call, x, partial(group_norm, groups=groups, eps=eps))
     require_divisible(numeric(x).width, groups, "groups")
     if x.place == "edge":
         raise Refusal(

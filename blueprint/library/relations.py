@@ -7,6 +7,7 @@ from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
+from blueprint.library.images import has_images, lineage
 from blueprint.library.sampling import OnSampled, Sampled
 from blueprint.library.table import Call, EdgeSet, Nodes, Table
 
@@ -32,6 +33,13 @@ def require_one_set(edges: Value, what: str) -> None:
         )
 
 
+def require_no_loops(edges: Value) -> Value:
+    """Among images, nothing but its place in the list tells an added loop from another edge."""
+    if any(isinstance(x.op, ops.WithLoops) for x in lineage(edges)):
+        raise Refusal("in a crystal, loops are added once", "write `+ self` last")
+    return edges
+
+
 @RELATIONS.add("neighbors")
 def others(call: Call, edges: EdgeSet | None = None) -> Value:
     """Every node of the sample but i. `others(X)` is X without its loops."""
@@ -39,6 +47,8 @@ def others(call: Call, edges: EdgeSet | None = None) -> Value:
         return ops.AllPairs(with_self=False)(call.nodes)
     if edges.relation.source is not edges.relation.target:
         return edges
+    if has_images(edges):
+        return edges.args[0] if isinstance(edges.op, ops.WithLoops) else require_no_loops(edges)
     return ops.WithoutLoops()(edges)
 
 

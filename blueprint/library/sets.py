@@ -6,11 +6,12 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Expr
 from blueprint.ir import build, ops
 from blueprint.ir.declarations import Module
-from blueprint.ir.graph import Value
+from blueprint.ir.graph import Tensor, Value
 from blueprint.ir.ops.base import common_width
 from blueprint.ir.ops.constants import merged_rep
 from blueprint.library.learned import initialisation
-from blueprint.library.table import FUNCTIONS, Call, Count, Nodes, where_it_lies
+from blueprint.library.parts import part_of_type
+from blueprint.library.table import FUNCTIONS, Call, Count, Nodes, Part, where_it_lies
 
 
 @FUNCTIONS.add("learned")
@@ -53,7 +54,7 @@ def join(call: Call, *parts: Value) -> Value:
     """A value on a union, from one on each of its parts."""
     union, ordered = _union_for(call, parts)
     values = [build.to_site(x, nodes) for x, nodes in zip(ordered, union.args, strict=True)]
-    if len({x.tensor.on(None) for x in values}) == 1:
+    if len({x.tensor.on(None) for x in values}) == 1 or any(x.op.bundles for x in values):
         return ops.Join()(*values, union)
     width, rep = common_width(values), merged_rep(values)
     values = [build.with_components(build.tile(x, width // x.width), rep) for x in values]
@@ -61,8 +62,11 @@ def join(call: Call, *parts: Value) -> Value:
 
 
 @FUNCTIONS.add("sets")
-def only(call: Call, x: Value, part: Nodes) -> Value:
-    """The rows of a value on a union that belong to one of its parts."""
+def only(call: Call, x: Value, part: Part) -> Value:
+    """The rows of a value on a union that belong to one of its sets, or a bundle's part
+    of a type."""
+    if isinstance(part, Tensor):
+        return part_of_type(call, x, part)
     if x.site is None or not isinstance(x.site.op, ops.Union):
         raise Refusal(f"only takes a value on a union, and this one is {where_it_lies(x)}")
     if part not in x.site.args:

@@ -18,6 +18,8 @@ from blueprint.ir.graph import Tensor, Value
 Count = int  # a constant, 1 or more
 Number = float  # any constant
 Size = int | Tensor  # a count, or a type such as `vector(8)`
+Degree = int  # a constant, from 0 to the highest degree
+Part = Value | Tensor  # a node set or a type
 Flag = bool
 Word = str  # a bare name, such as `periodic`
 EdgeSet = Value  # a neighbourhood, such as `edges + self`
@@ -67,8 +69,8 @@ class Call(Protocol):
     def module(self, module: Module) -> Value:
         """The call's weights."""
 
-    def part(self, number: int) -> Call:
-        """The same call, with weights of its own under `name.number`."""
+    def part(self, key: int | str) -> Call:
+        """The same call, with weights of its own under `name.key`."""
 
     def invoke(self, name: str, *args: Any, **keywords: Any) -> Value:
         """Another function of the table, in this domain's form."""
@@ -94,7 +96,7 @@ class Call(Protocol):
 @dataclass(frozen=True, eq=False)
 class Parameter:
     name: str
-    kind: str  # the annotation: Value, Count, Size, Number, Flag, Word, EdgeSet, Nodes or Expr
+    kind: str  # the annotation: Value, Expr, or one of the names at the top of this file
     required: bool
     default: Any
     variadic: bool

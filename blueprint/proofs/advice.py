@@ -18,6 +18,10 @@ from blueprint.ir.patterns import aggregator
 from blueprint.proofs.findings import Fault, operand
 
 UNDECLARED = Fault("is not known to keep any symmetry", "leave it out, or drop the claim")
+ON_BOOST = Fault(
+    "needs a positive length, and a boost changes the sum of a vector's squares",
+    "use dot, which has the metric (+, -, -, -)",
+)
 UNORDERED = "use an aggregator that ignores order: sum, mean, max, min or std"
 _MOTIONS = {"space": "rotation", "gauge": "a turn of the frames", "point": "the point group"}
 

@@ -80,6 +80,8 @@ def keeps(value: Value, generators: Generators) -> bool:
         return True
     reps = tuple(x.rep for x in args)
     acting = generators & generators_of([*reps, value.rep])
+    if op.needs_lengths and not all(generator.keeps_lengths for generator in acting):
+        return False
     if op.equivariant or not acting:
         return True
     if isinstance(op, ops.Contract):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from blueprint.groups.orthogonal import MIRRORS, ROTATIONS
+from blueprint.groups.orthogonal import BOOSTS, MIRRORS, ROTATIONS
 from blueprint.groups.representations import SCALAR, Generator
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
@@ -18,14 +18,14 @@ from blueprint.proofs.equivariance import breaking
 from blueprint.proofs.findings import Break, Condition, Fault
 
 TRANSLATING = ("E", "SE", "T")
-ROTATING = ("E", "SE", "O", "SO")
-MIRRORING = ("E", "O")
+LORENTZ = ("O(1,3)", "SO(1,3)")
+ROTATING = ("E", "SE", "O", "SO", *LORENTZ)
+MIRRORING = ("E", "O", "O(1,3)")
 
 
 def space_generators(claim: Claim) -> frozenset[Generator]:
-    if claim.name in MIRRORING:
-        return ROTATIONS | MIRRORS
-    return ROTATIONS if claim.name in ROTATING else frozenset()
+    kinds = ((ROTATING, ROTATIONS), (MIRRORING, MIRRORS), (LORENTZ, BOOSTS))
+    return frozenset(x for names, generators in kinds if claim.name in names for x in generators)
 
 
 def keeps_translation(value: Value) -> bool:
@@ -67,6 +67,8 @@ def _term_break(steps: list[Value], claim: Claim, anchor: str) -> Break | None:
         moved = next((x for x in steps if not keeps_translation(x)), None)
     if claim.name in ROTATING and (turned := breaking(steps, ROTATIONS)):
         return Break(claim, turned[0], *advice.on_rotation(turned[0], moved, anchor))
+    if claim.name in LORENTZ and (boosted := breaking(steps, BOOSTS)):
+        return Break(claim, boosted[0], *advice.ON_BOOST)
     if moved:
         return Break(claim, moved, *advice.on_translation(moved, anchor))
     if claim.name in MIRRORING and (flipped := breaking(steps, MIRRORS)):

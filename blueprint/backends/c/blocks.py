@@ -6,7 +6,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from blueprint.backends.c.schedule import Pass, is_lanewise, passes, reads_whole
+from blueprint.backends.c.schedule import (
+    PRODUCTS,
+    Pass,
+    independent,
+    is_lanewise,
+    passes,
+    reads_whole,
+)
 from blueprint.ir import pointwise as pw
 from blueprint.kernels.terms import Store, Term
 
@@ -78,6 +85,7 @@ class _BlockWriter:
         self, stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool
     ) -> None:
         self.passes, self.guard, self.is_hot = passes(stores), guard, is_hot
+        self.independent = independent(stores)
         self.home = {x: one for one in self.passes for x in one.terms}
         self.names = {x: f"t{n}" for n, x in enumerate(self.home)}
         self.readings: Counter[Term] = Counter()
@@ -101,7 +109,9 @@ class _BlockWriter:
 
     def room(self, x: Term) -> str:
         """The width that may be read or written. Local rows are padded to whole vectors."""
-        is_padded = x.storage.rows in ("state", "tile") if x.op == "read" else x.op != "slice"
+        is_padded = x.op != "slice"
+        if x.op == "read":
+            is_padded = x.storage.rows in ("state", "tile") and x.width == x.storage.width
         return f"PAD({x.width})" if is_padded and x.width % 16 else str(x.width)
 
     def scalar(self, x: Term, within: Pass | None) -> str:
@@ -147,30 +157,39 @@ class _BlockWriter:
             sizes = f"{min(x.width, x.args[0].width) // inner}, {times}, {inner}"
             yield f"{x.op}({self.address(x)}, {self.address(x.args[0])}, {sizes});"
 
+    def computed(self, x: Term, one: Pass, is_stored: bool) -> Iterator[str]:
+        text = self.lanewise(x, one)
+        is_needed = self.readings[x] > 1 or x in self.kept
+        if is_needed or is_stored or len(text) > _LONGEST_INLINED:
+            kind = "mask" if x.op in pw.COMPARISONS else "vec"
+            yield f"{kind} {self.names[x]} = {_bare(text)};"
+            text = self.names[x]
+        self.shown[x] = text
+        if x in self.kept and x.width > 1:
+            yield f"put({self.address(x)}, c, {self.room(x)}, {self.operand(x, one)});"
+
+    def stored(self, store: Store, one: Pass) -> str:
+        target = store.target
+        if target.storage.rows == "fault":
+            return f"if ({self.scalar(store.value, one)} != 0) w->fault = 1;"
+        if one.width == 1:
+            sign, value = "+=" if store.adds else "=", self.scalar(store.value, one)
+            return f"{self.guard(store)}{_element(target)} {sign} {value};"
+        place, value = f"{pointer(target)}, c, {self.room(target)}", self.operand(store.value, one)
+        return f"{self.guard(store)}{'add' if store.adds else 'put'}({place}, {value});"
+
     def channels(self, one: Pass) -> Iterator[str]:
+        """A store may change what another's value reads, so it waits for all values. One that
+        can't follows its value at once, which frees a register."""
+        waiting: dict[Term | None, list[Store]] = {}
+        for store in one.stores:
+            is_prompt = store in self.independent and self.home.get(store.value) is one
+            waiting.setdefault(store.value if is_prompt else None, []).append(store)
         stored = {store.value for store in one.stores}
         for x in one.terms:
-            text = self.lanewise(x, one)
-            is_needed = self.readings[x] > 1 or x in self.kept
-            # A store may change what a later one's value reads, so values are computed first.
-            if is_needed or x in stored or len(text) > _LONGEST_INLINED:
-                kind = "mask" if x.op in pw.COMPARISONS else "vec"
-                yield f"{kind} {self.names[x]} = {_bare(text)};"
-                text = self.names[x]
-            self.shown[x] = text
-            if x in self.kept and x.width > 1:
-                yield f"put({self.address(x)}, c, {self.room(x)}, {self.operand(x, one)});"
-        for store in one.stores:
-            target = store.target
-            if target.storage.rows == "fault":
-                yield f"if ({self.scalar(store.value, one)} != 0) w->fault = 1;"
-            elif one.width == 1:
-                sign, value = "+=" if store.adds else "=", self.scalar(store.value, one)
-                yield f"{self.guard(store)}{_element(target)} {sign} {value};"
-            else:
-                place = f"{pointer(target)}, c, {self.room(target)}"
-                value = self.operand(store.value, one)
-                yield f"{self.guard(store)}{'add' if store.adds else 'put'}({place}, {value});"
+            yield from self.computed(x, one, x in stored)
+            yield from (self.stored(store, one) for store in waiting.get(x, ()))
+        yield from (self.stored(store, one) for store in waiting.get(None, ()))
 
     def lines(self) -> Iterator[str]:
         for one in self.passes:
@@ -186,6 +205,12 @@ class _BlockWriter:
                     "EVERY_CHANNEL" if self.is_hot and len(one.terms) <= _FEW_TERMS else "CHANNELS"
                 )
                 yield from braced(f"{loop}({one.width})", list(self.channels(one)))
+
+
+def numbers_kept(stores: Sequence[Store]) -> int:
+    """How many numbers a block holds in arrays of its own."""
+    writer = _BlockWriter([x for x in stores if x.value.op not in PRODUCTS], lambda _: "", False)
+    return sum(x.width for x in writer.kept if x.args and x.op != "slice")
 
 
 def block_lines(stores: Sequence[Store], guard: Callable[[Store], str], is_hot: bool) -> list[str]:

@@ -8,16 +8,22 @@ from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from blueprint.backends.c.blocks import block_lines, braced, pointer
+from blueprint.backends.c.blocks import block_lines, braced, numbers_kept, pointer
 from blueprint.backends.c.schedule import Stage, demand, staged
 from blueprint.backends.c.sweeps import Procedure, Sweep
+from blueprint.frontend.diagnostics import Refusal
+from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
+from blueprint.kernels.pieces import in_pieces
 from blueprint.kernels.reductions import earlier
 from blueprint.kernels.terms import Storage, Store, Term
 
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
 _WIDE_ROWS = 200
+_STACK_NUMBERS = 262144
+_MOST_TERMS = 40000  # more take the C compiler too long
+_CHUNK_WORK = 2**20  # numbers that are worth waking a thread for
 _ROW_COUNTS = {"node": "g->nodes", "sender": "g->senders", "edge": "g->edges"}
 _TITLES = {
     "nodes": "Each node",
@@ -49,11 +55,15 @@ class _ProcedureWriter:
         self.stages: dict[int, list[Stage]] = {}
         self.sweeps = [*procedure.sweeps, *procedure.in_blocks]
         for number, sweep in enumerate(self.sweeps):
-            self.stages[number] = stages = staged(t.with_formulas(sweep.step))
+            self.stages[number] = stages = staged(in_pieces(t.with_formulas(sweep.step)))
             step = [x for stage in stages for x in (*stage.stores, *stage.products)]
             merge, finish = t.with_formulas(sweep.merge), t.with_formulas(sweep.finish)
             self.sweeps[number] = replace(sweep, step=step, merge=merge, finish=finish)
         stores = [x for sweep in self.sweeps for x in sweep.stores] + procedure.totals
+        terms = walk(x.value for x in stores)
+        if len(terms) > _MOST_TERMS:
+            raise Refusal("it is too long for one loop")
+        self.grain = min(512, 1 + _CHUNK_WORK // (sum(x.width for x in terms) + 1))
         copies = [Store(earlier(x.target), x.target) for sweep in self.sweeps for x in sweep.start]
         self.demand = demand([*stores, *copies], gradients) if gradients else None
         self.enclosing = 0
@@ -103,7 +113,10 @@ class _ProcedureWriter:
 
     def at_edge(self, sweep: Sweep, stores: Sequence[Store], position: str) -> list[str]:
         if sweep.order == "listed":
-            head = f"long e = {position}, i = w->g.i[e], j = w->g.j[e];"
+            ends = {x.detail[1] for x in t.reads_in(store.value for store in stores)}
+            head = (
+                f"long e = {position}{''.join(f', {x} = w->g.{x}[e]' for x in 'ij' if x in ends)};"
+            )
             soon = "[least(e + AHEAD, last - 1)]"
             rows = {"i": f"w->g.i{soon}", "j": f"w->g.j{soon}"}
         else:
@@ -121,17 +134,20 @@ class _ProcedureWriter:
     def tile(self, sweep: Sweep, stages: Sequence[Stage]) -> Iterator[str]:
         for stage in stages:
             head, body = "long t = 0", self.at_edge(sweep, stage.stores, "tile + t")
-            if sweep.order == "i":
-                head += ", i = node"
-                body.insert(0, "while (start[i + 1] <= tile + t) i++;")
+            if (near := sweep.order) != "listed":
+                head += f", {near} = node"
+                body.insert(0, f"while (start[{near} + 1] <= tile + t) {near}++;")
             if stage.stores:
                 yield from braced(f"for ({head}; t < size; t++)", body)
             for store in stage.products:
                 yield from self.product(store, "size").split("\n")
 
     def by_node(self, sweep: Sweep, stages: list[Stage], tile: int, in_block: bool) -> list[str]:
-        near = sweep.order
-        step = self.at_edge(sweep, stages[-1].stores, "p")
+        """The stage with the states follows the nodes. The others run before or after it, for a
+        tile of edges that may belong to several nodes."""
+        near, main = sweep.order, next((n for n, x in enumerate(stages) if x.has_states), 0)
+        step = self.at_edge(sweep, stages[main].stores, "p")
+        after = list(self.tile(sweep, [Stage([], stages[main].products), *stages[main + 1 :]]))
         lines = [
             f"long nodes = w->g.{'nodes' if near == 'i' else 'senders'};",
             f"const int *start = w->g.by_{near}, *far = start + nodes + 2;",
@@ -139,11 +155,12 @@ class _ProcedureWriter:
             "long first = first_node(w, start, nodes, chunk);",
             "long last = first_node(w, start, nodes, chunk + 1);",
         ]
-        if len(stages) > 1:
-            lines.append("long tile = start[first], size = 0;")
-            refill = ["long node = i;", f"tile = p, size = least({tile}, start[last] - p);"]
-            refill += self.tile(sweep, stages[:-1])
+        if main or after:
+            lines.append("long tile = start[first], size = 0, node = first;")
+            refill = [f"node = {near}, tile = p, size = least({tile}, start[last] - p);"]
+            refill += self.tile(sweep, stages[:main])
             step = [*braced("if (p == tile + size)", refill), "long t = p - tile;", *step]
+            step += braced("if (t == size - 1)", after)
         node = [f"long p = start[{near}], end = start[{near} + 1];"]
         if in_block:
             node.append("p = first_edge(number, p, end, w->from);")
@@ -158,6 +175,11 @@ class _ProcedureWriter:
         node += self.block(sweep.finish)
         return lines + braced(f"for (long {near} = first; {near} < last; {near}++)", node)
 
+    def require_room(self, sweep: Sweep, numbers: int) -> None:
+        """Tiles, states and whatever one pass leaves for another lie on a thread's stack."""
+        if numbers + numbers_kept(sweep.step) > _STACK_NUMBERS:
+            raise Refusal(f"it holds more than {_STACK_NUMBERS:,} numbers at a time")
+
     def function(self, number: int) -> list[str]:
         sweep, stages = self.sweeps[number], self.stages[number]
         touched = _touched(
@@ -166,7 +188,11 @@ class _ProcedureWriter:
         targets = [x.target.storage for x in sweep.stores]
         self.enclosing = reduce(or_, ((self.demand or {}).get(x, 0) for x in targets))
         tiles = [x for x in touched if x.rows == "tile"]
-        tile = 6 * max(1, min(16, _TILE_NUMBERS // (6 * sum(x.width for x in tiles) + 1)))
+        row = sum(max(x.width, 16) for x in tiles)
+        tile = 6 * max(1, min(16, _TILE_NUMBERS // (6 * row + 1)))
+        self.require_room(
+            sweep, (tile + 1) * row + sum(x.width for x in touched if x.rows == "state")
+        )
         lines = _declared(
             "rows", (f"{x.name} = w->{self.slot(x)}" for x in touched if x in self.slots)
         )
@@ -231,7 +257,7 @@ class _ProcedureWriter:
         entry = [
             f"rows slot[{slots}] = {{0}};",
             f"memcpy(slot, given, {given} * sizeof(rows));",
-            f"job w = plan(g, slot, {int(bool(self.procedure.in_blocks))}, {sums});",
+            f"job w = plan(g, slot, {int(bool(self.procedure.in_blocks))}, {sums}, {self.grain});",
         ]
         if slots > given:
             entry += ["int ok = 1;", *self.reservations(), *braced("if (ok)", list(self.work()))]

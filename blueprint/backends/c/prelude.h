@@ -24,11 +24,13 @@
 #define CHANNELS(n) _Pragma("GCC unroll 2") for (long c = 0; c < (n); c += LANES)
 #define EVERY_CHANNEL(n) _Pragma("GCC unroll 16") for (long c = 0; c < (n); c += LANES)
 #define EACH_LANE _Pragma("GCC unroll 16") for (long l = 0; l < LANES; l++)
+#define LAST_FLOATS(n) ((1 << (n) % LANES * sizeof(real) / 4) - 1)
 #define AHEAD 8 /* how many edges early a row is fetched, at most */
 
 typedef real vec __attribute__((vector_size(BYTES), aligned(sizeof(real))));
 typedef __typeof__(_Generic((real)0, float: 0, double: 0L)) bits_of_real;
 typedef bits_of_real mask __attribute__((vector_size(BYTES)));
+typedef float floats __attribute__((vector_size(BYTES)));
 
 /* Vectors. `c` is a channel in a row of `n`, whose last vector may be partly filled. */
 
@@ -38,8 +40,7 @@ INLINE vec truth(mask m) { return (vec)(m & (mask)splat(1)); }
 
 INLINE vec pick(mask m, vec a, vec b) {
 #if BYTES == 32
-    typedef float eight __attribute__((vector_size(32)));
-    return (vec)__builtin_ia32_blendvps256((eight)b, (eight)a, (eight)m);
+    return (vec)__builtin_ia32_blendvps256((floats)b, (floats)a, (floats)m);
 #else
     return (vec)(((mask)a & m) | ((mask)b & ~m));
 #endif
@@ -47,14 +48,22 @@ INLINE vec pick(mask m, vec a, vec b) {
 
 INLINE vec get(const real *row, long c, long n) {
     if (n % LANES == 0 || c + LANES <= n) return *(const vec *)(row + c);
+#if BYTES == 64
+    return (vec)__builtin_ia32_loadups512_mask((const float *)(row + c), (floats){0}, LAST_FLOATS(n));
+#else
     vec x = {0};
     EACH_LANE if (l < n % LANES) x[l] = row[c + l];
     return x;
+#endif
 }
 
 INLINE void put(real *row, long c, long n, vec x) {
     if (n % LANES == 0 || c + LANES <= n) *(vec *)(row + c) = x;
+#if BYTES == 64
+    else __builtin_ia32_storeups512_mask((float *)(row + c), (floats)x, LAST_FLOATS(n));
+#else
     else EACH_LANE if (l < n % LANES) row[c + l] = x[l];
+#endif
 }
 
 INLINE void add(real *row, long c, long n, vec x) { put(row, c, n, get(row, c, n) + x); }
@@ -234,11 +243,13 @@ static long first_edge(const int *number, long low, long high, long e) {
     return low;
 }
 
-/* `sums` is the width of all that each chunk adds up for itself. */
-static job plan(const graph *g, rows *slot, int in_blocks, long sums) {
+/* `sums` is the width of all that each chunk adds up for itself. Where rows are costly, even a few
+   are shared out, `grain` to a chunk. */
+static job plan(const graph *g, rows *slot, int in_blocks, long sums, long grain) {
     long block = in_blocks && g->edges > 32768 ? 32768 + g->edges / 16 : g->edges;
     long most = least(1024, 16 + (1 << 19) / (sums + 1));
-    return (job){*g, slot, block, least(1 + block / 512, most), 0, g->edges};
+    long chunks = block < 8 * 512 ? least(8, 1 + block / grain) : 1 + block / 512;
+    return (job){*g, slot, block, least(chunks, most), 0, g->edges};
 }
 
 static void run(job *w, void sweep(job *, long)) {
@@ -257,9 +268,11 @@ static int reserve(rows *to, long n, long width, int zeroed) {
 
 static void add_chunks(const job *w, real *to, rows from, long m, long n, long down) {
     for (long r = 0; r < m; r++)
-        for (long c = 0; c < n; c++) {
-            double sum = 0;
-            for (long k = 0; k < w->chunks; k++) sum += from.data[k * from.step + r * down + c];
-            to[r * n + c] += sum;
+        for (long c = 0; c < n; c += LANES) {
+            typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
+            wide sum = __builtin_convertvector(get(to + r * n, c, n), wide);
+            for (long k = 0; k < w->chunks; k++)
+                sum += __builtin_convertvector(get(from.data + k * from.step + r * down, c, n), wide);
+            put(to + r * n, c, n, __builtin_convertvector(sum, vec));
         }
 }

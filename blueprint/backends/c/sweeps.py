@@ -15,6 +15,7 @@ from blueprint.kernels.terms import Storage, Store, Term
 Order = Literal["nodes", "listed", "i", "j"]
 
 _NARROW = 16
+_WIDEST_SPILL = 256  # saving the components of a tensor product costs more than a second pass
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,10 @@ def _add_gradients(
 
     cleared = {x for x in inputs if not is_covered(x)}
     everything = walk(g for terms in parts.values() for g in terms)
-    if any(x.op in ("product", "outer") for x in everything):
+    shares = list(dict.fromkeys(on_nodes.values()))
+    is_light = sum(g.width for g in shares) <= _WIDEST_SPILL or len(shares) <= 2
+    if is_light and any(x.op in ("product", "outer") for x in everything):
         # Matrix products are too costly to repeat for each end, so each edge's share is saved.
-        shares = list(dict.fromkeys(on_nodes.values()))
         spill = Storage("spill", "block", sum(g.width for g in shares))
         places = {
             g: t.read(spill, "", sum(x.width for x in shares[:n]), g.width)

@@ -37,9 +37,9 @@ def _compile(kernel: Kernel) -> CKernel:
     return CKernel(c_source(forward, backward, len(kernel.inputs)), ends)
 
 
-# A loop's values lie on a thread's stack, and the inputs that need a gradient are bits of a word.
+# The inputs that need a gradient are bits of a word.
 _LIMITS = Limits(
-    components=8, numbers=32768, values=500, inputs=62, few_inputs=8, few_outputs=4, small_matrix=64
+    components=17, values=3000, inputs=62, few_inputs=8, few_outputs=4, small_matrix=64
 )
 C_TARGET = Target(_LIMITS, _compile)
 

@@ -87,7 +87,8 @@ def _unpacking(program: Program, names: Mapping[str, Code]) -> Iterator[Code]:
     is_tensor = Code("isinstance")(data, rt.Tensor)
     is_data = Code("hasattr")(data, "edge_items" if is_split else "edge_index")
     yield Code("if not ", *bound(is_tensor), " and ", *bound(is_data), ":")
-    if reads_positions(program):
+    takes_cell = any(x.name == "cell" and x.field is None for x in program.arguments)
+    if reads_positions(program) and not takes_cell:
         yield Code("    ", *bound(rt.refuse_periodic(data)))
     others = [x for x in _used_arguments(program) if x.in_data and x is not first]
     for x in [*others, first]:

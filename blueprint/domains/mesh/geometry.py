@@ -33,12 +33,14 @@ class MeshLayout(Layout):
         super().__init__(m.Vertices()(pos, argument("batch"), argument("num_samples")), "pos")
         self.edges = self.edge_sets["edges"] = m.MeshEdges()(self.nodes, argument("face"))
         position = Tensor(None, 1, vector(3), affine=True)
-        self.pos = ops.Input("pos", position, has_channel_axis=False)(pos, self.nodes)
+        self.pos = ops.Input("pos", position, False, components=(3,))(pos, self.nodes)
 
-    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
+    def read(
+        self, field: Field, declared: Tensor, site: Value, within: tuple[int, int] | None = None
+    ) -> Value:
         if declared.rep.group == "gauge" and site is not self.nodes:
             raise Refusal("a tangent belongs to a vertex", f"leave out `per {field.per}`")
-        return super().read(field, declared, site)
+        return super().read(field, declared, site, within)
 
     def measure(self, op: m.Measure) -> Value:
         return op(self.edges, self.pos, self.nodes)

@@ -13,7 +13,7 @@ class Reverse(Op):
     """(value, nodes)"""
 
     reads = Reads.ORDER
-    linear = copies = True
+    linear = copies = channelwise = True
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Delay(Op):
 
     steps: int
     reads = Reads.EARLIER
-    linear = True
+    linear = channelwise = True
 
 
 @dataclass(frozen=True)

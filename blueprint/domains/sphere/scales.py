@@ -31,9 +31,11 @@ class SphereLayout(Layout):
     def _projected(self, x: Value, nodes: Value) -> Value:
         return sh.synthesise(sh.analyse(x, self.samples, sh.bandwidth_of(self.given)), nodes)
 
-    def read(self, field: Field, declared: Tensor, site: Value) -> Value:
+    def read(
+        self, field: Field, declared: Tensor, site: Value, within: tuple[int, int] | None = None
+    ) -> Value:
         if site is not self.nodes:
-            return super().read(field, declared, site)
+            return super().read(field, declared, site, within)
         if declared.categories:
             raise Refusal(
                 "labels at the sample points can't be rotated",

@@ -1,6 +1,6 @@
 """The operations that all domains share, apart from the pointwise ones."""
 
-from blueprint.ir.ops.boundary import Argument, Axes, Input, Output
+from blueprint.ir.ops.boundary import Argument, Axes, Flat, Input, Output
 from blueprint.ir.ops.channels import (
     AsCategory,
     AsNumber,
@@ -134,6 +134,7 @@ __all__ = [
     "End",
     "Extend",
     "FixedNodes",
+    "Flat",
     "Flatten",
     "FromComponents",
     "Gather",

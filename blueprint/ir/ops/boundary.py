@@ -34,17 +34,33 @@ class Argument(Op):
 
 @dataclass(frozen=True)
 class Input(Op):
-    """(argument, site): the argument, checked and laid out as rows of this type."""
+    """(argument, site): the argument, checked and laid out as rows of this type.
+
+    `components` are the caller's axes for them. A bundle is read part by part, and `within` is
+    where this one starts and how many numbers all have.
+    """
 
     parameter: str
     type: Tensor
     has_channel_axis: bool
     axes: Axes = Axes.ROWS
+    components: tuple[int, ...] = ()
+    within: tuple[int, int] | None = None
     reads = Reads.LINKED_ROW
     equivariant = relative = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return self.type.on(args[1])
+
+
+class Flat(Op):
+    """(the parts of an output, as declared): their numbers in one row, channel after channel."""
+
+    reads = Reads.ROW
+    total = affine = equivariant = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, sum(x.width * x.rep.size for x in args))
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,8 @@ class Weight(RowOp):
 class Broadcast(CopyRowOp):
     """(constant, site): the constant on every row."""
 
+    channelwise = True
+
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[1])
 

@@ -138,7 +138,7 @@ class Dropout(LinearRowOp):
     """It keeps or drops all components of a channel together."""
 
     probability: float
-    stochastic = repeatable = True
+    stochastic = repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return linear_in(args[0], args[0].width)

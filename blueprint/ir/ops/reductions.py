@@ -22,7 +22,7 @@ class Gather(Op):
 
     end: End
     reads = Reads.LINKED_ROW
-    linear = copies = repeatable = True
+    linear = copies = repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[1].pairs)
@@ -49,6 +49,7 @@ class Reduce(OverPairs):
     """For each receiver, one aggregate of its pairs' values, or 0 if it has none."""
 
     how: str  # sum, mean, max, min, std, median, first or last
+    channelwise = True
 
     @property
     def reads(self) -> Reads:  # type: ignore[override]

@@ -66,7 +66,7 @@ class Only(Op):
 
     number: int
     reads = Reads.LINKED_ROW
-    linear = copies = repeatable = True
+    linear = copies = repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[2])
@@ -125,7 +125,7 @@ class OnEdges(Op):
     """(a value on edges, another edge set whose rows are among theirs)"""
 
     reads = Reads.LINKED_ROW
-    linear = copies = repeatable = True
+    linear = copies = repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[1])

@@ -103,7 +103,7 @@ class Extend(Op):
     """(value, its edges with loops, fill): the value, with the fill on the added loops."""
 
     reads = Reads.LINKED_ROW
-    repeatable = True
+    repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         x, edges, fill = args
@@ -122,7 +122,7 @@ class DropLoops(Op):
     """(value on edges with loops, the edges without them)"""
 
     reads = Reads.LINKED_ROW
-    linear = copies = repeatable = True
+    linear = copies = repeatable = channelwise = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[1])

@@ -9,6 +9,21 @@ import torch
 from torch import Tensor
 
 
+def dense_contract(table: Sequence[Sequence[Sequence[Any]]], a: Tensor, b: Tensor) -> Tensor:
+    """`contract` by matrix products, which beat a pass over the rows for each of many terms."""
+    numbers = [[[0.0] * b.shape[-2] for _ in range(a.shape[-2])] for _ in table]
+    for n, terms in enumerate(table):
+        for number, i, j in terms:
+            numbers[n][i][j] = number
+    dense = a.new_tensor(numbers)
+    if a.shape[-1] == 1 and b.shape[-1] != 1:
+        a, b, dense = b, a, dense.mT
+    if b.shape[-1] == 1:
+        return (b[..., 0] @ dense.flatten(0, 1).T).unflatten(-1, dense.shape[:2]) @ a
+    pairs = (a.unsqueeze(-2) * b.unsqueeze(-3)).flatten(-3, -2)
+    return dense.flatten(1) @ pairs
+
+
 def contract(table: Sequence[Sequence[Sequence[Any]]], *operands: Tensor) -> Tensor:
     """`table[n]` has the terms of component n: a number, and a component of each operand."""
     components = [x.unbind(-2) for x in operands]

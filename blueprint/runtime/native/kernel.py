@@ -175,6 +175,16 @@ class PoolKernel(EdgeKernel):
         return super().computed(twin, site, inputs)
 
 
+class RowKernel(FusedKernel):
+    """A function of each row alone. Its site is their number, and C takes each for an edge."""
+
+    def suits(self, site: int, inputs: Sequence[Tensor]) -> bool:
+        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
+
+    def sizes(self, site: int) -> dict[str, int]:
+        return {"node": 0, "sender": 0, "edge": site}
+
+
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
     """Gradients by autograd, which can be batched and differentiated again."""
     again = torch.is_grad_enabled()

@@ -2,6 +2,7 @@
 
 from blueprint.backends.torch.spellings import (
     core,
+    crystals,
     domains,
     native,
     rewritten,
@@ -11,4 +12,14 @@ from blueprint.backends.torch.spellings import (
 )
 from blueprint.backends.torch.spellings.table import spell
 
-__all__ = ["core", "domains", "native", "rewritten", "sets", "spell", "stepping", "tensors"]
+__all__ = [
+    "core",
+    "crystals",
+    "domains",
+    "native",
+    "rewritten",
+    "sets",
+    "spell",
+    "stepping",
+    "tensors",
+]

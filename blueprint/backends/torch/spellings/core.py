@@ -25,6 +25,7 @@ from blueprint.backends.torch.spellings.table import (
     spells,
     unless_default,
 )
+from blueprint.domains.layout import component_shape
 from blueprint.ir import loops, ops
 from blueprint.ir.graph import Value
 
@@ -55,12 +56,11 @@ def _broadcast(op: ops.Broadcast, value: Value, x: Code, site: Code) -> Code:
 
 
 def _input_shape(op: ops.Input, site: Value) -> tuple[Any, ...]:
-    channels = [op.type.width] if op.has_channel_axis else []
-    components = [op.type.rep.size] if op.type.rep.has_components else []
+    channels = [op.within[1] if op.within else op.type.width] if op.has_channel_axis else []
     if op.axes is ops.Axes.CHANNELS_FIRST:
         return as_code(site).size, *channels, starred(as_code(site).shape[1:])
     rows = starred(as_code(site).shape) if op.axes is ops.Axes.PACKED else rows_of(site)
-    return rows, *channels, *components
+    return rows, *channels, *op.components
 
 
 @spelling.register
@@ -78,19 +78,37 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
         return rt.columns_below(x, op.parameter, op.type.columns)
     if value.categories:
         return rt.below(x, op.parameter, value.categories) if value.categories > 0 else x
+    if op.within:
+        start, size = op.within[0], value.rep.size
+        x = x[:, start : start + value.width * size]
+        return x.unflatten(1, (-1, size)).mT if value.rep.has_components else x
+    if len(op.components) > value.rep.has_components:
+        x = x.flatten(-2) if op.has_channel_axis or value.rep.has_components else x[:, 0]
     if not op.has_channel_axis:
         return x.unsqueeze(-1)
     return x.mT if value.rep.has_components else x
 
 
 @spelling.register
+def _flat(op: ops.Flat, value: Value, *parts: Code) -> Code:
+    pairs = zip(value.args, parts, strict=True)
+    return torch.cat([code.mT.flatten(1) if x.rep.has_components else code for x, code in pairs], 1)
+
+
+@spelling.register
 def _output(op: ops.Output, value: Value, x: Code, site: Code, *ends: Code) -> Code:
     if op.is_copied:
         x = x.clone()
-    if op.field.count is None:
+    if op.field.count is None and not op.field.parts:
         x = x.squeeze(-1)
     elif value.rep.has_components:
         x = x.mT.contiguous()
+    if op.field.component_axes > value.rep.has_components:
+        x = (
+            x.unflatten(-1, component_shape(op.field, value.tensor))
+            if value.rep.has_components
+            else x[..., None]
+        )
     if op.axes is ops.Axes.SPARSE_PAIRS:
         return rt.sparse_pairs(x, site)
     if op.axes is ops.Axes.DENSE_PAIRS:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.c import products
-from blueprint.backends.c.searches import NearbyInTree
+from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
 from blueprint.backends.torch.code import Code, Definition, member, operation, rt
+from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
-from blueprint.backends.torch.spellings.table import spelling, spells
-from blueprint.ir.graph import Value
+from blueprint.backends.torch.spellings.table import rows_of, spelling, spells
+from blueprint.ir.graph import NodeSet, Value
 from blueprint.kernels.fusion import Fused
 from blueprint.kernels.operations import MixRows
 from blueprint.kernels.terms import Storage
@@ -48,7 +49,9 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
         "ends": code.ends,
     }
     source = Definition(f"{op.title}_source".upper(), _text(code.source))
-    kind = rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
+    site, kind = value.args[0], rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
+    if isinstance(site.type, NodeSet):
+        kind, args = rt.RowKernel, (rows_of(site), *args[1:])
     given = {name: item for name, item in description.items() if item}
     made = kind(**given, source=_after_prelude(Code(source)))
     return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
@@ -58,6 +61,12 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
 def _in_tree(op: NearbyInTree, value: Value, nodes: Code, field: Code) -> Code:
     tree = Definition("kd_tree", rt.KdTree(_file("kd_tree.c", "KD_TREE_SOURCE")))
     return search(op, nodes, field, search=Code(tree))
+
+
+@spelling.register
+def _in_bins(op: ImagesInBins | ImagesInBinsBetween, value: Value, *args: Code) -> Code:
+    bins = Definition("bin_search", rt.BinSearch(_file("image_bins.c", "IMAGE_BINS_SOURCE")))
+    return image_search(op, *args, search=Code(bins))
 
 
 @spelling.register

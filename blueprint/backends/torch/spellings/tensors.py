@@ -35,6 +35,7 @@ _FUNCTIONS = {
     pw.ELU: F.elu, pw.GELU: F.gelu, pw.SILU: F.silu, pw.CUT_OFF: torch.minimum,
     pw.ROOT: rt.root, pw.INV_SQRT: rt.inv_sqrt, pw.INV_LENGTH: rt.inv_length,
 }  # fmt: skip
+_FEW_TERMS = 8
 (_CROSS,) = intertwiners((vector(3), vector(3)), pseudovector(3))
 
 
@@ -120,7 +121,8 @@ def _contract(op: ops.Contract, value: Value, *args: Code) -> Code:
     pairs = zip(value.args, args, strict=True)
     operands = [code if x.rep.has_components else code.unsqueeze(-2) for x, code in pairs]
     what = value.origin.what if value.origin and value.origin.what.isidentifier() else "contract"
-    result = rt.contract(Code(Definition(f"{what}_terms".upper(), as_code(table))), *operands)
+    contract = rt.dense_contract if len(args) == 2 and len(entries) > _FEW_TERMS else rt.contract
+    result = contract(Code(Definition(f"{what}_terms".upper(), as_code(table))), *operands)
     return result if op.rep.has_components else result.squeeze(-2)
 
 

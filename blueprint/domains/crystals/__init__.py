@@ -1,0 +1,1 @@
+"""The claim `lattice`, which makes a set or a graph periodic."""
