@@ -1,0 +1,145 @@
+"""NequIP against e3nn, and MACE against mace-torch if that is installed.
+
+Run as `python -m benchmarks.potentials`. Blueprint's time includes its search for neighbours.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import time
+from pathlib import Path
+
+import ase.build
+import e3nn
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import blueprint
+from benchmarks import potential_peers as peers
+from benchmarks.measure import measure, print_table
+
+SPECS = Path(__file__).parent.parent / "specs"
+MODELS = {
+    "nequip": (peers.Nequip, {"width": 32, "degree": 2, "depth": 3}),
+    "mace": (peers.Mace, {"width": 128, "degree": 1, "angular": 3, "order": 3}),
+}
+
+
+def shaken(atoms, seed=0):
+    atoms.rattle(0.05, seed=seed)
+    return atoms
+
+
+def silicon(cells=3):
+    return [shaken(ase.build.bulk("Si", cubic=True).repeat(cells))]
+
+
+def ethanols():
+    return [shaken(ase.build.molecule("CH3CH2OH"), seed) for seed in range(32)]
+
+
+def as_arguments(structures):
+    """z numbers the elements that occur."""
+    numbers = torch.tensor(np.concatenate([x.numbers for x in structures]))
+    return {
+        "z": numbers.unique(return_inverse=True)[1],
+        "pos": torch.tensor(np.concatenate([x.positions for x in structures])).float(),
+        "batch": torch.repeat_interleave(torch.tensor([len(x) for x in structures])),
+        "cell": torch.tensor(np.stack([x.cell.array for x in structures])).float(),
+    }
+
+
+def without_stress(name):
+    spec = blueprint.Spec.from_file(SPECS / f"{name}.yaml")
+    del spec.outputs["stress"], spec.layers[-1].update["stress"]
+    return spec
+
+
+def our_steps(model, given):
+    def train():
+        model.zero_grad()
+        sum(x.square().mean() for x in model(**given)).backward()
+
+    return torch.no_grad()(lambda: model(**given)), train
+
+
+def peer_steps(peer, given, lists):
+    element = F.one_hot(given["z"]).float()
+
+    def energy_and_forces(is_training):
+        pos = given["pos"].clone().requires_grad_()
+        energies = peer(element, pos, *lists)
+        energy = energies.new_zeros(len(given["cell"])).index_add(0, given["batch"], energies)
+        return energy, -torch.autograd.grad(energy.sum(), pos, create_graph=is_training)[0]
+
+    def train():
+        peer.zero_grad()
+        sum(x.square().mean() for x in energy_and_forces(True)).backward()
+
+    return lambda: energy_and_forces(False), train
+
+
+@contextlib.contextmanager
+def compilable():
+    """e3nn's layers are TorchScript by default, which `torch.compile` can't look into."""
+    before = e3nn.get_optimization_defaults()
+    e3nn.set_optimization_defaults(jit_mode="eager")
+    yield
+    e3nn.set_optimization_defaults(**before)
+
+
+def compare(name, structures, options):
+    """`torch.compile` has no second derivative, so the peers train in eager mode."""
+    (kind, params), given = MODELS[name], as_arguments(structures)
+    params, lists = {"elements": int(given["z"].max()) + 1, **params}, peers.neighbour_lists(structures)
+    start = time.perf_counter()
+    ours = our_steps(blueprint.build(without_stress(name), params), given)
+    ours[0]()
+    print(f"{name}: the build and the first call took {time.perf_counter() - start:.1f} s")
+    inference = {"eager": peer_steps(kind(**params).requires_grad_(False), given, lists)[0]}
+    if not options.eager:
+        with compilable():
+            compiled = torch.compile(kind(**params).requires_grad_(False), dynamic=False)
+        inference["compiled"] = peer_steps(compiled, given, lists)[0]
+    training = {"eager": peer_steps(kind(**params), given, lists)[1]}
+    for task, own, others in ("energy and forces", ours[0], inference), ("training", ours[1], training):
+        results = measure({**others, "ours": own}, options.seconds)
+        cells = {key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in results.items()}
+        speed = min(results[mode].seconds for mode in others) / results["ours"].seconds
+        yield [task, cells["eager"], cells.get("compiled", ""), cells["ours"], f"{speed:.1f}x"]
+
+
+def growth(name, seconds):
+    model = blueprint.build(without_stress(name), {"elements": 1, **MODELS[name][1]})
+    for cells in (3, 6, 14):
+        given = as_arguments(silicon(cells))
+        (result,) = measure({name: our_steps(model, given)[0]}, seconds).values()
+        atoms = len(given["z"])
+        yield [name, f"{atoms:,}", f"{1e6 * result.seconds / atoms:.0f}", f"{result.megabytes:.0f}"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=3, help="for each row")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--only", default="", help="the rows whose title holds this")
+    parser.add_argument("--eager", action="store_true", help="leave out the compiled peers")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    torch.set_num_threads(options.threads)
+    names = [name for name in MODELS if name != "mace" or importlib.util.find_spec("mace")]
+    rows = [
+        [title, *row]
+        for name in names
+        for system, structures in (("216 Si", silicon), ("32 ethanols", ethanols))
+        if options.only in (title := f"{name}, {system}")
+        for row in compare(name, structures(), options)
+    ]
+    print_table(["model", "task", "peer, eager", "peer, compiled", "Blueprint", "speed"], rows)
+    rows = [row for x in names if options.only in f"{x}, growth" for row in growth(x, 1)]
+    print_table(["model", "silicon atoms", "µs an atom", "MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
