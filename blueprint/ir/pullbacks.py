@@ -15,7 +15,7 @@ from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.formulas import by_letter
 from blueprint.ir.graph import Function, Op, Tensor, Type, Value, called, current_origin, walk
-from blueprint.ir.ops.base import linear_in
+from blueprint.ir.ops.base import LinearRowOp, linear_in
 from blueprint.ir.ops.constants import number_of
 from blueprint.ir.rewrite import outline
 from blueprint.ir.traits import Reads
@@ -31,6 +31,16 @@ class Outer(Op):
     def result_type(self, args: Sequence[Value]) -> Type:
         g, x, _ = args
         return Tensor(g.site, g.width * x.width // self.groups)
+
+
+@dataclass(frozen=True)
+class ThroughLinearBy(LinearRowOp):
+    """(g, the matrices, category): the gradient by the input of a `LinearBy`."""
+
+    inputs: int
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], self.inputs)
 
 
 class ThroughNorm(Op):
@@ -133,6 +143,12 @@ def _linear(op: ops.Linear, value: Value, g: Value, number: int) -> Value:
     if number:
         return Outer(op.groups)(g, x, matrix)
     return ops.Linear(x.width, op.groups)(g, ops.Transpose(op.outputs, op.groups)(matrix))
+
+
+@pullback.register
+def _linear_by(op: ops.LinearBy, value: Value, g: Value, number: int) -> Value:
+    x, layer, label = value.args
+    return ThroughLinearBy(x.width)(g, ops.Weight("weight", x.width)(layer), label)
 
 
 @pullback.register

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Literal
 
 from blueprint.ir.graph import walk
@@ -15,7 +16,7 @@ from blueprint.kernels.terms import Storage, Store, Term
 Order = Literal["nodes", "listed", "i", "j"]
 
 _NARROW = 16
-_WIDEST_SPILL = 256  # saving the components of a tensor product costs more than a second pass
+_FEW_SHARES = 4  # more are the components of a tensor product, which are too many to save
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ def _sweep(order: Order, loop: Reduction | Kernel) -> Sweep:
     return Sweep(order, loop.step, loop.start, loop.merge, loop.finish, empty)
 
 
-def _summed_by_end(found: dict[Term, Term], written: set[Storage]) -> dict[Order, Reduction]:
+def _summed_by_end(
+    found: dict[Term, Term], written: set[Storage], ends: Sequence[Order] = ("j", "i")
+) -> dict[Order, Reduction]:
     """Each node's gradient is summed over its own edges, so no two threads write to it."""
     loops: dict[Order, Reduction] = {}
-    for end in ("j", "i"):
+    for end in ends:
         own = {x: g for x, g in found.items() if x.detail[1] == end}
         for x, g in own.items():
             loop = loops.setdefault(end, Reduction())
@@ -86,6 +89,31 @@ def _with_narrow_terms_kept(found: dict[Term, Term]) -> tuple[dict[Term, Term], 
     return found | shorter, [Store(place, x) for x, place in kept.items()]
 
 
+def _side_by_side(shares: Sequence[Term], name: str, rows: str) -> dict[Term, Term]:
+    """A place for each, in one row."""
+    storage = Storage(name, rows, sum(g.width for g in shares))
+    starts = accumulate((g.width for g in shares), initial=0)
+    return {g: t.read(storage, "", start, g.width) for g, start in zip(shares, starts, strict=False)}
+
+
+def _from_the_wider_end(
+    found: dict[Term, Term], stores: list[Store], cleared: set[Storage]
+) -> list[Sweep]:
+    """One sweep does all the work and sums the wider gradients. It saves each edge's share of the
+    narrower ones, for a second sweep to add up."""
+
+    def shares_at(end: str) -> list[Term]:
+        return list(dict.fromkeys(g for x, g in found.items() if x.detail[1] == end))
+
+    ends: list[Order] = ["j", "i"]
+    ends.sort(key=lambda end: -sum(g.width for g in shares_at(end)))
+    places = _side_by_side(shares_at(ends[1]), "spill", "edge")
+    saved = {x: places[g] if x.detail[1] == ends[1] else g for x, g in found.items()}
+    loops = _summed_by_end(saved, cleared, ends)
+    loops[ends[0]].step += stores + [Store(place, g) for g, place in places.items()]
+    return [_sweep(end, loop) for end, loop in loops.items()]
+
+
 def _add_gradients(
     backward: Procedure, inputs: Sequence[Storage], parts: Mapping[Term, Sequence[Term]]
 ) -> None:
@@ -107,14 +135,12 @@ def _add_gradients(
     cleared = {x for x in inputs if not is_covered(x)}
     everything = walk(g for terms in parts.values() for g in terms)
     shares = list(dict.fromkeys(on_nodes.values()))
-    is_light = sum(g.width for g in shares) <= _WIDEST_SPILL or len(shares) <= 2
-    if is_light and any(x.op in ("product", "outer") for x in everything):
+    has_products = any(x.op in ("product", "outer") for x in everything)
+    if has_products and len(shares) > _FEW_SHARES:
+        backward.sweeps += _from_the_wider_end(on_nodes, stores, cleared)
+    elif has_products:
         # Matrix products are too costly to repeat for each end, so each edge's share is saved.
-        spill = Storage("spill", "block", sum(g.width for g in shares))
-        places = {
-            g: t.read(spill, "", sum(x.width for x in shares[:n]), g.width)
-            for n, g in enumerate(shares)
-        }
+        places = _side_by_side(shares, "spill", "block")
         cleared |= {x.storage for x in on_nodes}
         loops = _summed_by_end({x: places[g] for x, g in on_nodes.items()}, cleared)
         first = Sweep("listed", stores + [Store(place, g) for g, place in places.items()])

@@ -1,26 +1,50 @@
 """A `linear` whose weights each row's label chooses."""
 
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.checks import can_remember, tracing
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.modules import draw_as_linear
 
 
-def linear_by(x: Tensor, label: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Rows with one label are laid in tiles, and each tile is one product with its matrix."""
-    rows, (labels, outputs, inputs) = x.shape[0], weight.shape
-    tile = 32 if tracing() else min(max(rows // (4 * labels), 1), 256)
-    groups, tiles = Groups(label, labels), rows // tile + labels
-    needed = (groups.counts() + tile - 1) // tile
-    places = (needed.cumsum(0) - needed)[label] * tile + groups.rank()
-    owners = label.new_zeros(tiles).scatter(0, places // tile, label)
-    tiled = x.new_zeros(tiles * tile, *x.shape[1:]).index_copy(0, places, x)
-    products = tiled.view(tiles, -1, inputs) @ weight.index_select(0, owners).mT
+class LabelTiles:
+    """Rows are laid in tiles that each hold one label. Spare places repeat a row of that label."""
+
+    def __init__(self, label: Tensor, labels: int) -> None:
+        rows, groups = label.shape[0], Groups(label, labels)
+        is_eager = can_remember()
+        in_use = int(groups.counts().count_nonzero()) if is_eager else labels
+        self.only = int(label[0]) if is_eager and in_use == 1 else None
+        self.tile = 32 if tracing() else min(max(rows // (4 * max(in_use, 1)), 1), 256)
+        needed = (groups.counts() + self.tile - 1) // self.tile
+        tiles = int(needed.sum()) if is_eager else rows // self.tile + labels
+        self.places = (needed.cumsum(0) - needed)[label] * self.tile + groups.rank()
+        numbers = torch.arange(rows, device=label.device)
+        firsts = label.new_zeros(tiles).scatter_reduce(0, self.places // self.tile, numbers, "amax")
+        self.sources = firsts.repeat_interleave(self.tile).scatter(0, self.places, numbers)
+        self.owners = label.new_zeros(tiles).scatter(0, self.places // self.tile, label)
+
+
+def linear_by(x: Tensor, label: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Each tile of rows is one product with its label's matrix."""
+    labels, outputs, inputs = weight.shape
+    tiles = remembered("labels", lambda own: LabelTiles(own, labels), label, labels)
+    if tiles.only is not None:
+        return F.linear(x, weight[tiles.only], None if bias is None else bias[tiles.only])
+    if not can_remember():  # there may be no row to repeat
+        x = torch.cat([x, x.new_zeros(1, *x.shape[1:])])
+    rows = tiles.tile * math.prod(x.shape[1:-1])
+    tiled = x.index_select(0, tiles.sources).view(tiles.owners.shape[0], rows, inputs)
+    products = tiled @ weight.index_select(0, tiles.owners).mT
     if bias is not None:
-        products = products + bias.index_select(0, owners)[:, None].to(products.dtype)
-    return products.view(tiles * tile, *x.shape[1:-1], outputs).index_select(0, places)
+        products = products + bias.index_select(0, tiles.owners)[:, None].to(products.dtype)
+    products = products.view(tiles.sources.shape[0], *x.shape[1:-1], outputs)
+    return products.index_select(0, tiles.places)
 
 
 class LinearBy(nn.Module):

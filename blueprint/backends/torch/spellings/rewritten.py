@@ -8,7 +8,7 @@ from blueprint.backends.torch.code import CONDITIONAL, Code, F, bound, like, rt,
 from blueprint.backends.torch.shortcuts import is_count
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.ir.graph import Value
-from blueprint.ir.pullbacks import ByAutograd, ThroughNorm
+from blueprint.ir.pullbacks import ByAutograd, ThroughLinearBy, ThroughNorm
 from blueprint.passes import calls, labels, matrices, overflow, recognise, reorder, split, unfused
 from blueprint.passes.bands import Band
 from blueprint.passes.patterns import WhereRead
@@ -16,6 +16,7 @@ from blueprint.passes.patterns import WhereRead
 spells(overflow.Widen, lambda op, x: rt.widened(x))
 spells(overflow.Narrow, lambda op, x: x.to(like.dtype))
 spells(WhereRead, lambda op, x, edges: rt.where_read(x, edges, op.end))
+spells(ThroughLinearBy, lambda op, g, matrices, label: rt.linear_by(g, label, matrices.mT))
 spells(split.EndsCancel, lambda op, *args: rt.ends_cancel(*args))
 spells(split.Unless, lambda op, *args: rt.unless(*args))
 spells(split.ProductOnEdges, lambda op, *args: rt.product_on_edges(*args))
