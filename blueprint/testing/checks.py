@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
+from blueprint.ir.declarations import OWN
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY
-from blueprint.testing.worlds.base import Batch, Case, Element, Sample, World
+from blueprint.testing.worlds.base import Batch, Case, Element, World
+from blueprint.testing.worlds.sample import Sample
+
+PADDING = "padding"
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class Check:
     name: str
     draw: Callable[[Choices], Case]
     within: float | None = None  # the tolerance of an approximate claim
-    needs: str | None = None  # an argument without which a model can't be held to it
+    needs: tuple[str, ...] = ()  # arguments without which a model can't be held to it
     is_claim: bool = False
 
 
@@ -44,7 +48,7 @@ def _with_mates(world: World, choices: Choices) -> Case:
     place = choices.pick_or(range(count + 1), if_large=1)
     # Where samples may differ in size, one large one is enough.
     others = choices
-    if choices.style.nodes and world.batch_argument:
+    if choices.style.nodes and world.own_kind == "graph":
         others = replace(choices, source=Random(choices.reseed()).randint, style=ORDINARY)
     mates = [world.sample(others, same_size_as=sample) for _ in range(count)]
     together = world.disordered(choices, [*mates[:place], sample, *mates[place:]], place)
@@ -52,17 +56,20 @@ def _with_mates(world: World, choices: Choices) -> Case:
 
 
 def _with_padding(world: World, choices: Choices) -> Case:
-    drawn = [world.sample(choices) for _ in range(choices.pick_or((1, 2), if_large=1))]
-    if world.bounds.size and not world.bounds.strict:
+    count = choices.pick_or((1, 2), if_large=1)
+    drawn = [world.sample(choices)]
+    drawn += [world.mate_to_pad(choices, drawn[0]) for _ in range(count - 1)]
+    if world.bounds.size and not world.bounds.strict and OWN in world.padded_sets:
         # That size may be the most that the model takes.
         shorter = Sample((choices.integer(1, world.bounds.size[0] - 1),), {})
         drawn = [world.sample(choices, same_size_as=shorter)]
     together = world.padded(choices, drawn, 0)
     mates = drawn[1:]
     if not world.bounds.strict:
-        mates.append(
-            world.sample(choices, same_size_as=Sample(together.arguments["mask"].shape[1:], {}))
-        )
+        full = Sample(drawn[0].size, {})
+        for name in world.padded_sets:
+            full = full.resized(name, together.joined.masks[name].shape[1])
+        mates.append(world.sample(choices, same_size_as=full))
     change = "pad it, beside another sample" if len(drawn) > 1 else "pad it"
     return drawn[0], InBatch(mates, together, change)
 
@@ -70,6 +77,7 @@ def _with_padding(world: World, choices: Choices) -> Case:
 def checks_of(world: World) -> Iterator[Check]:
     for claim in world.signature.domain.claims:
         yield Check(str(claim), partial(world.case, claim=claim), claim.tolerance, is_claim=True)
-    yield Check("batch mates", partial(_with_mates, world), needs=world.batch_argument)
-    if world.pads:
-        yield Check("padding", partial(_with_padding, world), needs="mask")
+    batches = world.arguments_for("batch", world.sets_of("graph"))
+    yield Check("batch mates", partial(_with_mates, world), needs=batches)
+    if masks := world.arguments_for("mask", world.padded_sets):
+        yield Check(PADDING, partial(_with_padding, world), needs=masks)

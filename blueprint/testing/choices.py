@@ -71,7 +71,7 @@ class Choices:
         x = torch.rand(shape, generator=self._generator, dtype=torch.float64)
         return jittered(x, self.jitter)
 
-    def below(self, limit: int, *shape: int) -> Tensor:
+    def below(self, limit: int | Tensor, *shape: int) -> Tensor:
         fractions = torch.rand(shape, generator=self._generator, dtype=torch.float64)
         return (fractions * limit).long()
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from blueprint.ir.declarations import Field
+from blueprint.testing.checks import PADDING
 from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
 from blueprint.testing.search import Search
@@ -66,7 +67,7 @@ def outcome_of(searches: Sequence[Search]) -> Outcome:
     if not (tested or counts["rounding"]):
         failure = ordinary.skipped.get("not finite")
         # A model of one fixed size takes no shorter sample to pad.
-        if failure is None and bench.check.needs != "mask":
+        if failure is None and bench.check.name != PADDING:
             refused = ordinary.skipped["refused"]
             raise ValueError(
                 f"the model took none of the {counts.total()} inputs drawn for {bench.check.name}. "

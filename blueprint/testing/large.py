@@ -109,11 +109,11 @@ class LargeSearch:
 
     def _blocks(self, steps: int, nodes: int) -> Iterator[range]:
         """Batches of cuts, each given by the number of steps that it keeps."""
-        start, report = 1, self.search.bench.subject.report
+        start, world, report = 1, self.search.bench.world, self.search.bench.subject.report
         left = _WORK_OF_PROVED_CUTS if report and report.ok else _WORK_OF_ALL_CUTS
         while start < steps:
             size = min((n for n in self.work if n >= start), default=nodes)
-            each = self.work[size] * (1 if self.search.bench.world.fixed_count else start / size)
+            each = self.work[size] * (1 if world.fixed_count or world.sets else start / size)
             count = int(min(_MOST_CUTS_AT_ONCE, 1 + _WORK_OF_A_BATCH_OF_CUTS / each))
             if (left := left - count * each) < 0:
                 self.search.note = f"every cut was tried only in the first {start} steps"
@@ -134,12 +134,14 @@ class LargeSearch:
             end = steps if world.fixed_count else block.stop
             cuts = [OtherFuture(kept, steps_of(other, kept, end)) for kept in block]
             bench.subject.weights.set(trial.draw)
-            outputs = bench.subject(world.collate([x.act(trial.sample) for x in cuts]).arguments)
-            error, kept = max(
-                (relative_error(*cut.compare(field, whole[field], x[row].double())), cut.kept)
-                for field, x in zip(whole, outputs, strict=True)
-                for row, cut in enumerate(cuts)
-            )
+            batch = world.collate([x.act(trial.sample) for x in cuts])
+            errors = []
+            for field, x in zip(whole, bench.subject(batch.arguments), strict=True):
+                for row, cut in enumerate(cuts):
+                    found = replace(batch, focus=row).read(field, x).double()
+                    ends = world.compare((trial.sample, cut), field, whole[field], found)
+                    errors.append((relative_error(*ends), cut.kept))
+            error, kept = max(errors)
             if error > bench.tolerance:
                 yield kept, end
 

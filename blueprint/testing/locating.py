@@ -25,7 +25,7 @@ from blueprint.testing.worlds.values import IN_SPACE
 
 
 def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Tensor) -> bool:
-    error = relative_error(*trial.element.compare(field, before.double(), after.double()))
+    error = relative_error(*trial.compare(field, before.double(), after.double()))
     threshold = max(bench.tolerance, min(trial.error, 1) * 1e-4)
     return error <= threshold or trial.element.tolerates(field, after)
 
@@ -38,8 +38,9 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     }
     if x.site is None or x.categories or (x.place == "edge" and x.rep.group == "gauge"):
         return None
-    if (per := listed.get(x.site, x.place)) == "edge":
+    if x.place == "edge" and x.site not in listed:
         return None
+    per = listed.get(x.site, x.site_name)
     if x.rep.group == "point":
         # A point group only reorders a regular field's components, so their maximum is a scalar.
         x = ops.ComponentMax()(x)

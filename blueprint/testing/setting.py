@@ -14,10 +14,13 @@ from blueprint.checker.boundary import arguments
 from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.frontend.diagnostics import SpecError
 from blueprint.frontend.spec import SpecLike
+from blueprint.ir.declarations import OWN
 from blueprint.report import Report, judge
 from blueprint.testing.choices import Choices
+from blueprint.testing.limits import limits_of
 from blueprint.testing.worlds import WORLDS
-from blueprint.testing.worlds.base import Bounds, World, with_reals
+from blueprint.testing.worlds.base import World, with_reals
+from blueprint.testing.worlds.bounds import Bounds
 
 Size = int | Sequence[int] | None
 
@@ -45,6 +48,12 @@ def world_for(
     if report:
         sizes = report.sizes
         bounds = Bounds(None, sizes.nodes, sizes.most_nodes, sizes.multiple, sizes.radius, strict)
+    if report and signature.domain.sets:
+        bounds = replace(bounds, sets=limits_of(report))
+        # The own set's limit may be its share of a union's. A grid's are by axis and scale.
+        if world.own_kind != "raster":
+            own = bounds.limit(OWN)
+            bounds = replace(bounds, nodes=own.exactly, most_nodes=own.most)
     if radius is not None:
         bounds = replace(bounds, radius=radius)
     if size is not None:
@@ -60,7 +69,8 @@ def world_for(
 def real_inputs(signature: Signature, edges_only: bool = False) -> frozenset[str]:
     """The inputs that can be made positive, for formulas such as `log`."""
     scalars = (x for x in signature.inputs if x.kind == "scalar")
-    return frozenset(x.name for x in scalars if not edges_only or x.per not in ("node", "sample"))
+    others = (OWN, "sample", *signature.domain.sets)
+    return frozenset(x.name for x in scalars if not edges_only or x.per not in others)
 
 
 def accepted(
@@ -83,7 +93,7 @@ def example_inputs(
 ) -> dict[str, Any]:
     """Keyword arguments for the spec's module: a batch of `samples`, the same for one seed.
 
-    `size` is a sample's number of nodes, or a grid's sides. Edge fields are positive. `padded`
+    `size` is a sample's number of own nodes, or a grid's sides. Edge fields are positive. `padded`
     gives sets and sequences a mask.
     """
     signature, report = read_loosely(spec, params)

@@ -15,7 +15,8 @@ from torch.overrides import TorchFunctionMode
 
 from blueprint.checker.boundary import arguments
 from blueprint.checker.signature import Signature
-from blueprint.ir.declarations import Field
+from blueprint.domains.layout import argument_for
+from blueprint.ir.declarations import OWN, Field
 from blueprint.report import Report
 from blueprint.testing.weights import Weights
 from blueprint.testing.worlds.base import BadOutput, with_reals
@@ -161,7 +162,8 @@ def _plan(function: Any, signature: Signature) -> tuple[list[str], list[str]]:
     kinds = {x.kind for x in parameters}
     named = [x.name for x in parameters if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)]
     slots = [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD and x.name not in optional]
-    by_name = [name for name in (*optional, "num_nodes") if name in named]
+    counts = [argument_for(nodes, "num_nodes") for nodes in (OWN, *signature.domain.sets)]
+    by_name = [name for name in (*optional, *counts) if name in named]
     if inspect.Parameter.VAR_KEYWORD in kinds:
         by_name += [name for name in optional if name not in (*by_name, "num_samples")]
         if not slots:

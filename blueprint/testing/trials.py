@@ -17,7 +17,8 @@ from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY, Style
 from blueprint.testing.subjects import Subject
 from blueprint.testing.weights import Draw
-from blueprint.testing.worlds.base import Batch, Element, Sample, World
+from blueprint.testing.worlds.base import Batch, Element, World
+from blueprint.testing.worlds.sample import Sample
 
 Outputs = dict[Field, Tensor]
 Verdict = Literal["held", "broken", "raised", "rounding", "not finite", "refused"]
@@ -46,9 +47,12 @@ class Trial:
     def error(self) -> float:
         return max(self.errors.values(), default=math.inf)
 
+    def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        return self.first.world.compare((self.sample, self.element), field, before, after)
+
     def compared(self, output: Field) -> tuple[Tensor, Tensor]:
         """What the output should be after the change, and what it is."""
-        return self.element.compare(output, self.before[output], self.after[output])
+        return self.compare(output, self.before[output], self.after[output])
 
     def judged(self, verdict: Verdict, reason: str = "") -> Trial:
         self.verdict, self.reason = verdict, reason

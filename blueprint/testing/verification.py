@@ -171,11 +171,9 @@ def verify(
             for check in checks:
                 total = sum(examiner.plan(world, check).values())
                 bar.reset(task, description=check.name, total=total)
-                if check.needs and not subject.takes(check.needs):
+                if missing := next((x for x in check.needs if not subject.takes(x)), None):
                     outcomes.append(Outcome(check.name, "untested", 0.0, 0.0, 0, 0))
-                    warnings.append(
-                        f"{check.name}: untested, as the model takes no `{check.needs}`"
-                    )
+                    warnings.append(f"{check.name}: untested, as the model takes no `{missing}`")
                     continue
                 redraws = weights is None and not check.within if redraw is None else redraw
                 searches = examiner.examine(world, check, redraws)

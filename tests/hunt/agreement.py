@@ -177,7 +177,11 @@ def training(spec, backends, random):
             continue
         for field, *pair in zip(world.signature.outputs, *ends, strict=True):
             read = (x.read(field, y) for x, y in zip(batches, pair, strict=True))
-            if 1e-4 < relative_error(*element.compare(field, *read), typical=1e-3) < torch.inf:
+            if (
+                1e-4
+                < relative_error(*world.compare((sample, element), field, *read), 1e-3)
+                < torch.inf
+            ):
                 raise Fault("in training, an output moves when a later step changes")
     return _agree(spec, backends, outputs_of, drawn(spec, random), "in training", training=True)
 

@@ -15,8 +15,11 @@ from blueprint.checker.signature import Signature
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
-from blueprint.testing.worlds.base import Bounds, Case, Element, Sample, World
+from blueprint.testing.worlds.base import Case, Element, World
+from blueprint.testing.worlds.bounds import Bounds
 from blueprint.testing.worlds.raster import Rasters
+from blueprint.testing.worlds.renumbering import renumbering_case
+from blueprint.testing.worlds.sample import Sample
 
 _LONGEST = {1: 24, 2: 12, 3: 6}  # cells along an axis, by the number of axes
 _ASSUMED_RADIUS = {1: 32, 2: 8, 3: 3}
@@ -74,7 +77,7 @@ class Turn(Element):
         return -x if field.kind == "pseudoscalar" and self.mirrors else x
 
     def act(self, sample: Sample) -> Sample:
-        return Sample(tuple(sample.size[n] for n in self.order), super().act(sample).tensors)
+        return replace(super().act(sample), size=tuple(sample.size[n] for n in self.order))
 
     def __str__(self) -> str:
         steps = []
@@ -166,9 +169,11 @@ class Grids(Rasters):
 
     def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
         size = same_size_as.size if same_size_as else self._size(choices)
-        return Sample(size, self.features(choices, {"node": size}))
+        return self.filled(choices, size, same_size_as)
 
     def case(self, choices: Choices, claim: Claim) -> Case:
+        if claim.name == "permutation":
+            return renumbering_case(self, choices)
         if claim.name != "translation":
             return self.sample(choices), choices.pick(point_group(claim.name, self.axes))
         step, margin = claim.size or 1, 0 if self.periodic else 2 * self.radius
@@ -184,9 +189,9 @@ class Grids(Rasters):
         if not any(steps):
             steps[room.index(max(room))] = min(1, max(room))
         cells = tuple(n * step * choices.pick((1, -1)) for n in steps)
-        tensors = self.features(choices, {"node": size})
+        sample = self.filled(choices, size)
         if self.periodic:
-            return Sample(size, tensors), Shift(cells, size, None)
+            return sample, Shift(cells, size, None)
         # The content comes right up to the stated margin, before the shift or after it.
         content = torch.zeros(size, dtype=torch.bool)
         ends = (
@@ -194,7 +199,7 @@ class Grids(Rasters):
             for n, length in zip(cells, size, strict=True)
         )
         content[tuple(slice(low, max(low, high)) for low, high in ends)] = True
-        for field, x in tensors.items():
+        for field, x in sample.tensors.items():
             if field.per == "node":
                 x[~content] = 0
-        return Sample(size, tensors), Shift(cells, size, self.radius)
+        return sample, Shift(cells, size, self.radius)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 import torch
 from torch import Tensor
 
-from blueprint.checker.signature import Signature
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
-from blueprint.testing.worlds.base import Case, Element, Sample, brief
-from blueprint.testing.worlds.graph import Graphs
-from blueprint.testing.worlds.points import Motion, Renumbering, draw_motion, draw_orders
+from blueprint.testing.worlds.base import Case, Element, brief
+from blueprint.testing.worlds.graph import Listed
+from blueprint.testing.worlds.points import Motion, draw_motion
+from blueprint.testing.worlds.renumbering import Renumbering, draw_orders
+from blueprint.testing.worlds.sample import Sample
 from blueprint.testing.worlds.shapes import SPACING, Shape
 from blueprint.testing.worlds.surfaces import Surface, draw_surface
 from blueprint.testing.worlds.values import scaled
@@ -68,7 +69,7 @@ class MeshRenumbering(Renumbering):
     first_corner: int
 
     def move(self, field: Field, x: Tensor) -> Tensor:
-        if field.kind == "edges":
+        if field.name == "face":
             x = x.roll(-self.first_corner, 0)
         elif (field.kind, field.per) == ("tangent", "node"):
             x = _in_turned_frames(x, self.turns.nan_to_num())
@@ -127,11 +128,7 @@ def _frame_turns(order: Tensor, fans: list[Fan]) -> Tensor:
     return turns
 
 
-class Meshes(Graphs):
-    @classmethod
-    def sites(cls, signature: Signature) -> set[str]:
-        return {"node", "sample"}
-
+class Meshes(Listed):
     @property
     def has_geometry(self) -> bool:
         return True
@@ -139,7 +136,9 @@ class Meshes(Graphs):
     def draws(self, style: Style) -> bool:
         return True
 
-    def _drawn(self, choices: Choices) -> tuple[Sample, Surface]:
+    def _drawn(
+        self, choices: Choices, same_size_as: Sample | None = None
+    ) -> tuple[Sample, Surface]:
         wanted = self.fixed_count
         surface = draw_surface(choices, wanted, self.bounds.most_nodes)
         unused = max(0, (wanted or 0) - len(surface.pos))
@@ -149,7 +148,7 @@ class Meshes(Graphs):
         shape = None
         if choices.style.ties and choices.flag():
             shape = Shape(choices.normal(count, 3), torch.zeros(count, dtype=torch.long))
-        tensors = self.features(choices, {"node": (count,)}, shape)
+        sample = self.filled(choices, (count,), same_size_as, shape)
         order, lone = choices.shuffled(count), choices.normal(unused, 3)
         pos, bent = (torch.cat([x, lone])[order] for x in (surface.pos, surface.bent))
         if choices.style.ties:
@@ -157,12 +156,14 @@ class Meshes(Graphs):
         elif choices.style.scale != 1:
             pos, bent = scaled(choices, torch.stack([pos, bent]), (2, count))
         surface = Surface(pos, order.argsort()[surface.face], bent, surface.bending)
-        tensors[self.structure("pos", "position")] = pos
-        tensors[self.structure("face", "edges")] = surface.face
-        return Sample((count,), tensors), surface
+        structure = {
+            self.structure("pos", "position"): pos,
+            self.structure("face", "edges", "face"): surface.face,
+        }
+        return replace(sample, tensors={**sample.tensors, **structure}), surface
 
     def sample(self, choices: Choices, same_size_as: Sample | None = None) -> Sample:
-        return self._drawn(choices)[0]
+        return self._drawn(choices, same_size_as)[0]
 
     def case(self, choices: Choices, claim: Claim) -> Case:
         if claim.name not in ("permutation", "gauge", "isometry"):
@@ -177,8 +178,8 @@ class Meshes(Graphs):
                 if choices.flag()
                 else torch.zeros_like(start)
             }
-            return Sample(sample.size, {**sample.tensors, **frames}), Gauge(turns)
-        orders, fans = draw_orders(choices, sample), _fans(surface.pos, surface.face)
+            return replace(sample, tensors={**sample.tensors, **frames}), Gauge(turns)
+        orders, fans = draw_orders(self, choices, sample), _fans(surface.pos, surface.face)
         fields = (*self.signature.inputs, *self.signature.outputs)
         if any(field.kind == "tangent" for field in fields):
             orders["node"] = _keeping_boundary_frames(orders["node"], fans)

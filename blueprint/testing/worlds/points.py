@@ -1,8 +1,7 @@
-"""What acts on the nodes of sets, graphs and meshes alike: renumbering and rigid motion."""
+"""What acts on the nodes of sets, graphs and meshes alike: rigid motion."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
-from blueprint.testing.worlds.base import Case, Element, Sample, World, brief
+from blueprint.testing.worlds.base import Case, Element, World, brief
+from blueprint.testing.worlds.renumbering import renumbering_case
 from blueprint.testing.worlds.values import IN_SPACE
 
 _PARTS = {
@@ -21,48 +21,6 @@ _PARTS = {
     "SE": ("translation", "rotation"),
     "E": ("translation", "rotation", "mirror"),
 }
-
-
-def site_of(listing: Field) -> str:
-    """The site whose rows are the columns of an edge list."""
-    return "edges" if listing.name == "edge_index" else listing.name
-
-
-@dataclass(frozen=True)
-class Renumbering(Element):
-    """At each site, new row k is old row `orders[site][k]`."""
-
-    orders: Mapping[str, Tensor]
-    rounds = False
-
-    def move(self, field: Field, x: Tensor) -> Tensor:
-        if field.kind == "edges":
-            return self.orders["node"].argsort()[x[:, self.orders[site_of(field)]]]
-        return x[self.orders[field.per]] if field.per in self.orders else x
-
-    def __str__(self) -> str:
-        changed = [
-            f"{'nodes' if site == 'node' else site} in the order {brief(order)}"
-            for site, order in self.orders.items()
-            if not torch.equal(order, order.sort().values)
-        ]
-        return "list " + ", and ".join(changed or ["everything in the same order"])
-
-
-def draw_orders(choices: Choices, sample: Sample) -> dict[str, Tensor]:
-    counts = {"node": sample.size[0]}
-    counts |= {site_of(f): x.shape[1] for f, x in sample.tensors.items() if f.kind == "edges"}
-    ways = ("reverse", "keep", "shuffle", "shuffle")
-    nodes, edges = (choices.pick_or(ways, if_large="shuffle") for _ in range(2))
-    choices.reseed()
-
-    def order(count: int, how: str) -> Tensor:
-        kept = torch.arange(count)
-        return {"keep": kept, "reverse": kept.flip(0), "shuffle": choices.shuffled(count)}[how]
-
-    if nodes == "keep" and (edges == "keep" or len(counts) == 1):
-        nodes = "shuffle"
-    return {site: order(n, nodes if site == "node" else edges) for site, n in counts.items()}
 
 
 @dataclass(frozen=True)
@@ -118,11 +76,7 @@ class Points(World):
     def draws(self, style: Style) -> bool:
         return not style.elongated
 
-    def orders(self, choices: Choices, sample: Sample) -> dict[str, Tensor]:
-        return draw_orders(choices, sample)
-
     def case(self, choices: Choices, claim: Claim) -> Case:
-        sample = self.sample(choices)
         if claim.name == "permutation":
-            return sample, Renumbering(self.orders(choices, sample))
-        return sample, draw_motion(choices, claim.name, self.dimension)
+            return renumbering_case(self, choices)
+        return self.sample(choices), draw_motion(choices, claim.name, self.dimension)

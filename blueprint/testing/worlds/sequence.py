@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds.base import Case, Element, Sample, brief
+from blueprint.testing.worlds.base import Case, Element, brief
+from blueprint.testing.worlds.sample import Sample
 from blueprint.testing.worlds.set import Sets
 
 
@@ -23,7 +24,7 @@ class Warp(Element):
         return x.repeat_interleave(self.repeats, 0) if field.per == "node" else x
 
     def act(self, sample: Sample) -> Sample:
-        return Sample((int(self.repeats.sum()),), super().act(sample).tensors)
+        return replace(super().act(sample), size=(int(self.repeats.sum()),))
 
     def tolerates(self, field: Field, after: Tensor) -> bool:
         """A difference of steps does not repeat: it vanishes on the copies."""
@@ -49,14 +50,17 @@ class OtherFuture(Element):
             f: torch.cat([x[: self.kept], self.future.tensors[f]]) if f.per == "node" else x
             for f, x in sample.tensors.items()
         }
-        return Sample((self.kept + self.future.size[0],), tensors)
+        return Sample((self.kept + self.future.size[0],), tensors, sample.sets)
 
     def companions(self, sample: Sample) -> Sequence[Sample]:
         return [self.act(sample)]
 
+    def constrains(self, site: str) -> bool:
+        return site == "node"
+
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
-        if field.per == "sample":
-            return before.flatten()[:0], after.flatten()[:0]
+        if field.per != "node":
+            return before, after
         return before[: self.kept], after[: self.kept]
 
     def __str__(self) -> str:
@@ -65,19 +69,19 @@ class OtherFuture(Element):
 
 def steps_of(sample: Sample, start: int, end: int) -> Sample:
     tensors = {f: x[start:end] if f.per == "node" else x for f, x in sample.tensors.items()}
-    return Sample((end - start,), tensors)
+    return Sample((end - start,), tensors, sample.sets)
 
 
 def _unlike(choices: Choices, field: Field, x: Tensor, drawn: Tensor) -> Tensor:
     """The drawn values, with each of another sign or category than its counterpart in x."""
     if field.kind == "category":
         assert field.count
-        return torch.where(drawn == x, (x + 1) % field.count, drawn)
+        return torch.where(drawn == x, (x + 1) % torch.tensor(field.columns or field.count), drawn)
     return drawn if field.name in choices.positive else drawn.copysign(-x)
 
 
 class Sequences(Sets):
-    pads_anywhere = False
+    own_kind = "sequence"
 
     def _long_case(self, choices: Choices, claim: Claim) -> Case:
         """Every step is repeated, or every step after the cut is changed."""
@@ -87,11 +91,13 @@ class Sequences(Sets):
             half = max(1, steps // 2)
             return steps_of(sample, 0, half), Warp(torch.full((half,), min(2, steps)))
         drawn = self.features(choices, {"node": sample.size})
-        other = {f: _unlike(choices, f, x, drawn[f]) for f, x in sample.tensors.items()}
+        other = {f: _unlike(choices, f, sample.tensors[f], x) for f, x in drawn.items()}
         kept, end = choices.style.cut or (max(1, steps * 7 // 8), steps)
         return sample, OtherFuture(kept, steps_of(Sample(sample.size, other), kept, end))
 
     def case(self, choices: Choices, claim: Claim) -> Case:
+        if claim.name == "permutation":
+            return super().case(choices, claim)
         if choices.style.nodes and (claim.name == "causal" or not self.fixed_count):
             return self._long_case(choices, claim)
         sample = self.sample(choices)

@@ -13,9 +13,10 @@ from torch import Tensor
 from blueprint.checker.signature import Signature
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
-from blueprint.testing.worlds.base import Case, Element, Sample, brief
+from blueprint.testing.worlds.base import Case, Element, brief
 from blueprint.testing.worlds.points import draw_rotation
 from blueprint.testing.worlds.raster import Rasters
+from blueprint.testing.worlds.sample import Sample
 
 
 def _colatitudes(rings: str, rows: int) -> Tensor:
