@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from random import Random
 
 from blueprint.ir.declarations import OWN
@@ -72,6 +73,24 @@ def _with_padding(world: World, choices: Choices) -> Case:
         mates.append(world.sample(choices, same_size_as=full))
     change = "pad it, beside another sample" if len(drawn) > 1 else "pad it"
     return drawn[0], InBatch(mates, together, change)
+
+
+def _in_pieces(world: World, choices: Choices) -> Case:
+    sample, mates, where = world.sample(choices), [], ""
+    together = world.collate([sample])
+    if choices.flag():
+        mates, where = [world.mate_to_pad(choices, sample)], "pad it beside another sample, and "
+        together = world.padded(choices, [sample, *mates], 0)
+    steps = together.joined.masks[OWN].shape[1]
+    cuts = sorted(choices.integer(0, steps) for _ in range(choices.integer(1, 4)))
+    pieces = [end - start for start, end in pairwise([0, *cuts, steps])]
+    change = f"{where}give it to `step` in pieces of {pieces} steps"
+    return sample, InBatch(mates, replace(together, pieces=tuple(pieces)), change)
+
+
+def stepping_check(world: World) -> Check:
+    """The part of `causal` that only a spec's own model has."""
+    return Check("causal", partial(_in_pieces, world))
 
 
 def checks_of(world: World) -> Iterator[Check]:

@@ -41,7 +41,7 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
         return with_reals(taken, Tensor.float) if float32 else taken
 
     subject.weights.set(trial.draw)
-    state = subject.module.state_dict() if subject.module is not None else {}
+    state = subject.state_dict()
     return Counterexample(
         symmetry=bench.check.name,
         inputs=passed(trial.first),

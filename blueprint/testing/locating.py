@@ -10,7 +10,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from blueprint.api import build_report
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import ops
 from blueprint.ir.declarations import Field
@@ -67,7 +66,7 @@ def _probed(
         return
     probing = replace(program, outputs={f"probe{n}": x for n, (_, x) in enumerate(probes)})
     report = replace(subject.report, program=probing, residues=Residues(probing))
-    twin = Built(report, build_report(report, "reference"))
+    twin = Built(report, "reference", subject.supplied)
     twin.module.load_state_dict(subject.module.state_dict(), strict=False)
     runs = [twin(batch.arguments) for batch in batches]
     for number, (place, probe) in enumerate(probes):
@@ -154,7 +153,7 @@ def _in_module(bench: Bench, module: nn.Module, trial: Trial) -> str | None:
 
 def first_loss(bench: Bench, trial: Trial) -> str | None:
     subject = bench.subject
-    if not trial.errors or subject.module is None:
+    if not trial.errors or subject.module is None or trial.second.pieces:
         return None
     subject.weights.set(trial.draw)
     if isinstance(subject, Built):

@@ -7,19 +7,21 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from blueprint.api import build_report
 from blueprint.checker.boundary import arguments
 from blueprint.checker.signature import Signature
+from blueprint.compiler import Backend
 from blueprint.domains.layout import argument_for
 from blueprint.ir.declarations import OWN, Field
 from blueprint.report import Report
 from blueprint.testing.weights import Weights
-from blueprint.testing.worlds.base import BadOutput, with_reals
+from blueprint.testing.worlds.base import BadOutput
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -37,6 +39,9 @@ class Subject:
         """The outputs, as declared. It picks the arguments that it takes."""
         raise NotImplementedError
 
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.module.state_dict()) if self.module is not None else {}
+
     def _narrowed(self) -> Subject:
         """The same model, with a copy of its module in float32."""
         raise NotImplementedError
@@ -45,23 +50,42 @@ class Subject:
     def _in_float32(self) -> Subject:
         return self._narrowed()
 
-    def call_in_float32(self, given: Mapping[str, Any]) -> list[Tensor]:
+    def in_float32(self) -> Subject:
+        """The same model, with the weights that it has now."""
         narrow = self._in_float32
         if self.module is not None and narrow.module is not None:
             narrow.module.load_state_dict(self.module.state_dict())
-        return narrow(with_reals(given, Tensor.float))
+        return narrow
 
 
 class Built(Subject):
+    """Supplied modules stay outside `module`, so they keep their weights and their float64."""
+
     module: nn.Module
     report: Report
 
-    def __init__(self, report: Report, module: nn.Module) -> None:
-        self.report, self.module = report, module.double().eval()
+    def __init__(
+        self, report: Report, backend: Backend, supplied: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        functions = {name: _always_in_float64(x) for name, x in supplied.items()}
+        self.report, self.supplied = report, supplied
+        self.module = build_report(report, backend, functions).double().eval()
         self.names = [x.name for x in report.program.arguments]
+
+    @property
+    def steps(self) -> bool:
+        """Weights may have taken the name of the method."""
+        return inspect.ismethod(getattr(self.module, "step", None))
 
     def takes(self, name: str) -> bool:
         return name in self.names
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        for name, part in self.supplied.items():
+            if isinstance(part, nn.Module):
+                state |= part.state_dict(prefix=f"{name}.")
+        return state
 
     def _narrowed(self) -> Subject:
         narrow = copy.copy(self)
@@ -71,7 +95,27 @@ class Built(Subject):
     def __call__(self, given: Mapping[str, Any]) -> list[Tensor]:
         with torch.no_grad():
             outputs = self.module(**{name: given[name] for name in self.names if name in given})
-        return [outputs] if isinstance(outputs, Tensor) else list(outputs)
+        return _listed(outputs)
+
+    def stepped(self, given: Mapping[str, Any], pieces: Sequence[int]) -> dict[Field, Tensor]:
+        """The outputs per step, from a call of `step` on each piece of the sequence."""
+        signature, step = self.report.signature, cast(Any, self.module).step
+        *names, state_name = inspect.signature(step).parameters
+        along = {"mask", *(x.name for x in signature.inputs if x.per == OWN and x.kind != "edges")}
+        taken = {name: given[name] for name in names if name in given}
+        split = {name: x.split(pieces, 1) for name, x in taken.items() if name in along}
+        state, results = None, []
+        for number in range(len(pieces)):
+            piece = {name: parts[number] for name, parts in split.items()}
+            with torch.no_grad():
+                outputs, state = step(**taken | piece | {state_name: state})
+            results.append(_listed(outputs))
+        fields = [x for x in signature.outputs if x.per == OWN]
+        return {f: torch.cat(parts, 1) for f, *parts in zip(fields, *results, strict=True)}
+
+
+def _listed(outputs: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    return [outputs] if isinstance(outputs, Tensor) else list(outputs)
 
 
 def _is_rounded(x: Tensor) -> bool:
@@ -129,12 +173,23 @@ def _in_eval_mode() -> Iterator[None]:
             module.training = True
 
 
+def _always_in_float64(function: Callable[..., Any]) -> Callable[[Tensor], Any]:
+    """A closure, which a copy of the model that holds it shares."""
+
+    def call(x: Tensor) -> Any:
+        with _in_eval_mode(), _in_float64():
+            result = function(x.double())
+        return result.to(x.dtype) if isinstance(result, Tensor) else result
+
+    return call
+
+
 def _loose_tensors(module: nn.Module) -> Iterator[Tensor]:
     """The tensors that a module keeps as plain attributes."""
     return (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
 
 
-def _private_copy(module: nn.Module) -> nn.Module:
+def private_copy(module: nn.Module) -> nn.Module:
     # `deepcopy` refuses a tensor that was computed from weights, such as `weight_norm` keeps.
     memo = {id(x): x.detach().clone() for x in _loose_tensors(module) if not x.is_leaf}
     try:
@@ -205,7 +260,7 @@ class Foreign(Subject):
         owner = getattr(model, "__self__", model)
         if isinstance(owner, nn.Module):
             self.single_precision = _has_rounded_constants(owner)
-            self.module = _private_copy(owner).cpu().double().eval()
+            self.module = private_copy(owner).cpu().double().eval()
             self.function = self.module if owner is model else getattr(self.module, model.__name__)
         # A module from `torch.compile` takes what the one inside it takes.
         inner = getattr(self.function, "_orig_mod", self.function)
@@ -223,7 +278,7 @@ class Foreign(Subject):
         narrow = copy.copy(self)
         narrow._widens = False
         if self.module is not None:
-            narrow.module = _private_copy(self.module).float()
+            narrow.module = private_copy(self.module).float()
             is_method = inspect.ismethod(self.function)
             narrow.function = (
                 getattr(narrow.module, self.function.__name__) if is_method else narrow.module

@@ -15,9 +15,9 @@ from blueprint.ir.declarations import Field
 from blueprint.testing.checks import Check
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY, Style
-from blueprint.testing.subjects import Subject
+from blueprint.testing.subjects import Built, Subject
 from blueprint.testing.weights import Draw
-from blueprint.testing.worlds.base import Batch, Element, World
+from blueprint.testing.worlds.base import Batch, Element, World, with_reals
 from blueprint.testing.worlds.sample import Sample
 
 Outputs = dict[Field, Tensor]
@@ -135,9 +135,15 @@ class Bench:
         }
 
     def run(self, batch: Batch) -> Outputs:
-        call = self.subject.call_in_float32 if self.style.float32 else self.subject
-        outputs = zip(self.world.signature.outputs, call(batch.arguments), strict=True)
-        return {f: batch.read(f, x).double() for f, x in outputs}
+        subject, arguments = self.subject, batch.arguments
+        if self.style.float32:
+            subject, arguments = subject.in_float32(), with_reals(arguments, Tensor.float)
+        if batch.pieces:
+            assert isinstance(subject, Built)
+            outputs = subject.stepped(arguments, batch.pieces)
+        else:
+            outputs = dict(zip(self.world.signature.outputs, subject(arguments), strict=True))
+        return {f: batch.read(f, x).double() for f, x in outputs.items()}
 
     def draw(self, choices: Choices) -> Trial:
         """An example that has not been run yet."""

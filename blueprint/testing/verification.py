@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import Progress
+from torch import nn
 
-from blueprint.api import build_report
 from blueprint.checker.signature import Overrides
 from blueprint.compiler import Backend
 from blueprint.frontend.spec import SpecLike
+from blueprint.ir.declarations import OWN
 from blueprint.report import judge
-from blueprint.testing.checks import Check, checks_of
+from blueprint.testing.checks import Check, checks_of, stepping_check
 from blueprint.testing.choices import Choices
 from blueprint.testing.findings import constant_outputs, doubts_of, outcome_of
 from blueprint.testing.large import LargeSearch, affordable_sizes
@@ -29,11 +30,19 @@ from blueprint.testing.search import Search
 from blueprint.testing.setting import Size, read_loosely, world_for
 from blueprint.testing.styles import ORDINARY, STYLES, Style
 from blueprint.testing.subjects import Built, Foreign, Subject
+from blueprint.testing.supplied import (
+    Modules,
+    private_copies,
+    rows_check,
+    rows_check_name,
+    stand_ins,
+)
 from blueprint.testing.trials import Bench
-from blueprint.testing.weights import Checkpoint, Weights, load_checkpoint
+from blueprint.testing.weights import Checkpoint, Weights, load_state, read_checkpoint, take_part
 from blueprint.testing.worlds.base import World
 
 _LONG_PROGRAM = 150  # operations. A proved model with more gets fewer hard examples
+_STEPPING_SHARE = 0.3
 
 
 @contextmanager
@@ -48,11 +57,18 @@ def _own_randomness(seed: int) -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def _prepare(subject: Subject, world: World, checkpoint: Checkpoint | None) -> None:
-    if checkpoint is not None:
-        if subject.module is None:
-            raise ValueError("weights can be loaded only into a torch.nn.Module")
-        load_checkpoint(subject.module, checkpoint)
+def _load(subject: Subject, checkpoint: Checkpoint, supplied: Modules) -> None:
+    if subject.module is None:
+        raise ValueError("weights can be loaded only into a torch.nn.Module")
+    state = read_checkpoint(checkpoint)
+    for declared in subject.report.signature.supplied if subject.report else ():
+        state, part = take_part(state, declared.name)
+        if part and isinstance(module := supplied.get(declared.name), nn.Module):
+            load_state(module, part)
+    load_state(subject.module, state)
+
+
+def _prepare(subject: Subject, world: World) -> None:
     if not subject.report:
         # Lazy layers make their weights on the first call that works.
         for seed in range(8):
@@ -114,7 +130,22 @@ class _Examiner:
             again = self.searches(other, same, redraws, shrinks=False)
             if again[0].counts["held"] and not again[-1].failures:
                 return again
+        if check.name == "causal" and not searches[-1].failures:
+            searches += self._stepping(world, redraws)
         return searches
+
+    def _stepping(self, world: World, redraws: bool) -> list[Search]:
+        has_steps = any(field.per == OWN for field in world.signature.outputs)
+        if not (isinstance(self.subject, Built) and self.subject.steps and has_steps):
+            return []
+        bench = Bench(world, self.subject, stepping_check(world), redraws, self.tolerance)
+        search = Search(bench, math.ceil(_STEPPING_SHARE * self.examples), self.seed, self.advance)
+        search.run()
+        return [search]
+
+
+def _untested(check: str) -> Outcome:
+    return Outcome(check, "untested", 0.0, 0.0, 0, 0)
 
 
 def verify(
@@ -122,6 +153,7 @@ def verify(
     model: Callable[..., Any] | None = None,
     *,
     params: Overrides = None,
+    modules: Modules | None = None,
     backend: Backend = "auto",
     unchecked: bool = False,
     examples: int = 25,
@@ -143,6 +175,9 @@ def verify(
     for an approximate claim; `redraw` overrides that. `size` fixes the number of nodes or a grid's
     sides, `radius` is a model's receptive radius on a grid with a zero boundary, and `tolerance`
     is the relative error that an exact claim may have.
+
+    `modules` is as for `build`. Each is copied, and tested for treating each row alone. One that
+    is left out gets a stand-in.
     """
     if examples < 1:
         raise ValueError(f"examples must be at least 1, but is {examples}")
@@ -150,40 +185,57 @@ def verify(
         raise ValueError(f"tolerance must be above 0, but is {tolerance}")
     if radius is not None and radius < 0:
         raise ValueError(f"radius must be 0 or more, but is {radius}")
+    if modules and model is not None:
+        raise ValueError("modules are for the spec's own model, so they can't go with `model`")
     with _own_randomness(seed):
+        supplied = private_copies(modules or {})
         subject: Subject
         if model is None:
             report = judge(spec, params, unchecked)
-            subject = Built(report, build_report(report, backend))
+            subject = Built(report, backend, {**supplied, **stand_ins(report.signature, supplied)})
             world = world_for(report.signature, report, size, radius, strict=True, large=True)
         else:
             signature, layers = read_loosely(spec, params)
             subject = Foreign(signature, model)
             world = world_for(signature, layers, size, radius, large=True)
-        _prepare(subject, world, weights)
+        if weights is not None:
+            _load(subject, weights, supplied)
+        _prepare(subject, world)
 
         outcomes, warnings, notes = [], [], []
         ordinary: list[Search] = []
-        checks = list(checks_of(world))
+        # A module that mixes its rows is the cause of whatever else fails, so it comes first.
+        jobs: list[tuple[World, Subject, Check]] = []
+        for declared in world.signature.supplied if model is None else ():
+            if declared.name in supplied:
+                jobs.append(rows_check(declared, supplied[declared.name]))
+            else:
+                name = rows_check_name(declared)
+                outcomes.append(_untested(name))
+                warnings.append(f"{name}: untested, as a stand-in took the module's place")
+        jobs += [(world, subject, check) for check in checks_of(world)]
         with Progress(console=Console(stderr=True), transient=True, disable=not progress) as bar:
             task = bar.add_task("")
-            examiner = _Examiner(subject, examples, seed, tolerance, partial(bar.advance, task))
-            for check in checks:
-                total = sum(examiner.plan(world, check).values())
+            examiners = {
+                x: _Examiner(x, examples, seed, tolerance, partial(bar.advance, task))
+                for _, x, _ in jobs
+            }
+            for setting, tested, check in jobs:
+                total = sum(examiners[tested].plan(setting, check).values())
                 bar.reset(task, description=check.name, total=total)
-                if missing := next((x for x in check.needs if not subject.takes(x)), None):
-                    outcomes.append(Outcome(check.name, "untested", 0.0, 0.0, 0, 0))
+                if missing := next((x for x in check.needs if not tested.takes(x)), None):
+                    outcomes.append(_untested(check.name))
                     warnings.append(f"{check.name}: untested, as the model takes no `{missing}`")
                     continue
                 redraws = weights is None and not check.within if redraw is None else redraw
-                searches = examiner.examine(world, check, redraws)
+                searches = examiners[tested].examine(setting, check, redraws)
                 outcomes.append(outcome_of(searches))
-                if not outcomes[-1].ok and (caveat := world.caveat(check.name)):
+                if not outcomes[-1].ok and (caveat := setting.caveat(check.name)):
                     warnings.append(caveat)
                 warnings += doubts_of(searches)
                 notes += [x.note for x in searches if x.note]
                 ordinary.append(searches[0])
-        if search := next((x for x in ordinary if x.held), None):
+        if search := next((x for x in ordinary if x.held and x.bench.subject is subject), None):
             warnings += constant_outputs(search.bench, search.held)
     warnings, notes = (list(dict.fromkeys(x)) for x in (warnings, notes))
     return Result(world.signature.name, seed, outcomes, warnings, notes)

@@ -25,7 +25,7 @@ class Draw:
     jitter: float = 0.0
 
 
-def load_checkpoint(module: nn.Module, checkpoint: Checkpoint) -> None:
+def read_checkpoint(checkpoint: Checkpoint) -> Any:
     state: Any = checkpoint
     if not isinstance(checkpoint, Mapping):
         try:
@@ -37,6 +37,19 @@ def load_checkpoint(module: nn.Module, checkpoint: Checkpoint) -> None:
     for key in ("state_dict", "model_state_dict", "model"):
         if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
             state = state[key]
+    return state
+
+
+def take_part(state: Any, name: str) -> tuple[Any, dict[str, Any]]:
+    """The state without the weights of one submodule, and those as its own `state_dict`."""
+    if not isinstance(state, Mapping):
+        return state, {}
+    prefix = f"{name}."
+    part = {key.removeprefix(prefix): x for key, x in state.items() if key.startswith(prefix)}
+    return {key: x for key, x in state.items() if not key.startswith(prefix)}, part
+
+
+def load_state(module: nn.Module, state: Any) -> None:
     try:
         module.load_state_dict(state)
     except (RuntimeError, TypeError) as error:
