@@ -35,7 +35,12 @@ def hunt(worker, options, trial, seed):
     turn, place = divmod(seed, len(options.domains))
     domain = options.domains[place]
     backends = ["torch", "native"] if turn % options.native_every == 0 else ["torch"]
-    spec = spec_for(trial, domain, seed)
+    spec = worker(spec_for, trial, domain, seed)
+    # The checker may raise on a spec that is only half grown.
+    if isinstance(spec, Failure):
+        (path := options.out / f"{trial}_{domain}_{seed}.txt").write_text(spec.details)
+        print(f"{path}: {spec.summary}", flush=True)
+        return "fault"
     found = worker(run_trial, trial, spec, backends, seed)
     if found == "refused, unbroken":
         (options.out / f"unbroken_{domain}_{seed}.yaml").write_text(write_yaml(spec))

@@ -3,7 +3,8 @@
 from blueprint.domains import domain_class
 from blueprint.library import FUNCTIONS
 from tests.hunt.formulas import OPERATORS, random_call
-from tests.hunt.specs import AGGREGATORS, OPTIONS, declared, is_well_typed, lowered
+from tests.hunt.heads import OPTIONS
+from tests.hunt.specs import AGGREGATORS, declared, is_well_typed, lowered
 
 NUMBERS = ["0", "1", "-1", "0.1", "0.3", "3", "-7.5", "40", "-40", "700", "-700", "1e-9", "1e9"]
 
@@ -12,7 +13,9 @@ def _call(random, operand):
     if random.random() < 0.4:
         return random.choice(OPERATORS).format(operand(), operand())
     functions = [
-        x for x in FUNCTIONS.values() if x.section not in ("learned", "random", "aggregator")
+        x
+        for x in FUNCTIONS.values()
+        if x.section not in ("learned", "random", "aggregator", "sets")
     ]
     return random_call(random, random.choice(functions), operand)
 

@@ -1,7 +1,8 @@
 """Random specs in which terms cancel, which is where rounding does its harm."""
 
 from tests.hunt.formulas import PARAMS
-from tests.hunt.specs import OPTIONS, closed, extended, is_accepted, lowered, random_accepted_spec
+from tests.hunt.heads import OPTIONS
+from tests.hunt.specs import closed, extended, is_accepted, lowered, random_accepted_spec
 
 LINEAR = [
     *["linear({0}, 2, bias=false)", "linear({0}, 2)", "mlp({0}, 3, 2)", "concat({0}, {1})"],

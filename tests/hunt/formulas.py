@@ -1,6 +1,7 @@
 """Random well-typed formulas, grown from the function table with no regard for symmetry."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
@@ -17,9 +18,12 @@ OPERATIONS = [
     *["({} / (abs({}) + 0.5))", "({} > {})", "({} <= {})", "({} // 0.7)", "(-{})"],
     *["({} ** 2)", "({} ** 3)", "{}[0:1]", "{}[-1]", "({} / 3)", "({} + 1)"],
     "where({0} > 0.1, 1 / {0}, 0)",
+    *["({} * table[1])", "({} + table)", "linear({0}, channels({0}))", "linear({}, widths[1])"],
+    *["rope({}, index)", "rope({}, {}[0])", "group_norm({}, 2)", "lstm_cell({0}, {1}, {1})"],
 ]
 OPERATORS = [f"({{}} {x} {{}})" for x in ("+", "-", "*", "/", "//", "**", ">", "<=")]
-PARAMS = {"never": False}
+BY_CATEGORY = ["linear({0}, 2, by={1})", "linear({0}, 2, by={1}, bias=false)", "({0} * table[{1}])"]
+PARAMS = {"never": False, "table": [0.5, -2, 1.5], "widths": [3, 2]}
 CONSTANTS = {
     "Count": ["1", "2", "2", "2", "3", "4"],
     "Size": [
@@ -41,6 +45,7 @@ CONSTANTS = {
     "Word": ["adaptive"],
     "Expr": ["2", "2", "scalar(2)", "vector(2)", "tangent(2)", "tanh", "silu"],
     "EdgeSet": ["edges", "all"],
+    "Nodes": ["node"],
 }
 COMMON = ["linear"] * 4 + ["batch_norm", "layer_norm", "unit", "norm"] * 2
 LEARNED = ["conv", "kernel", *(x.name for x in FUNCTIONS.values() if x.section == "learned")]
@@ -53,27 +58,27 @@ class Term:
     value: Value
 
 
-def random_call(random, function, operand):
-    """`operand()` gives the text of a value."""
+def random_call(random, function, operand, named=CONSTANTS):
+    """`operand()` gives the text of a value, and `named` the texts for each other kind."""
     arguments = []
     for parameter in function.parameters:
-        if not parameter.required and random.random() < 0.7:
+        if not parameter.required and (parameter.name == "by" or random.random() < 0.7):
             continue
         for _ in range(
             random.randint(1, 2) + (parameter.kind == "Value") if parameter.variadic else 1
         ):
-            text = (
-                operand() if parameter.kind == "Value" else random.choice(CONSTANTS[parameter.kind])
-            )
+            text = operand() if parameter.kind == "Value" else random.choice(named[parameter.kind])
             arguments.append(text if parameter.required else f"{parameter.name}={text}")
     return f"{function.name}({', '.join(arguments)})" if function.parameters else function.name
 
 
-def finite_call(random, function, operand):
+def finite_call(random, function, operand, named=CONSTANTS):
     """A function that is not defined everywhere gets safe arguments, or a branch not taken."""
     if function.name not in POINTWISE or POINTWISE[function.name].total:
-        return random_call(random, function, operand)
+        return random_call(random, function, operand, named)
     x = operand()
+    if function.name == "acos":
+        return f"acos(0.9 * tanh({x}))"
     # Each copy of a learned call has weights of its own, so one can't guard another.
     if any(f"{name}(" in x for name in LEARNED) or random.random() < 0.5:
         return random_call(random, function, lambda: f"abs(tanh({x})) + 0.5")
@@ -97,6 +102,9 @@ class Formulas:
         functions = list((FUNCTIONS | domain.functions).values())
         rare = [x for x in functions if x.section != "pointwise"] + [*domain.functions.values()] * 3
         self.functions = functions + rare + [FUNCTIONS[name] for name in COMMON]
+        self.sets = ["node", *domain.sets]
+        edge_sets = ["all", *domain.layout.edge_sets]
+        self.named = CONSTANTS | {"Nodes": self.sets, "EdgeSet": edge_sets}
         builtins = [name for name in domain.builtins if random.random() < 0.4 or name == "pos"]
         for name in [*builtins, *scope.level.fields]:
             self.add(name)
@@ -106,6 +114,9 @@ class Formulas:
             value = self.scope.value(parse_formula(Text(text, self.scope.span(), implied=True)))
         except (Refusal, AlreadyReported):
             return None
+        except Exception as error:
+            error.add_note(f"{text}, after\n{self.scope.state.document.source.text}")
+            raise
         if len(text) > LONGEST or value.width > 12 or looks_up_fractions(value):
             return None
         self.terms.append(Term(text, value))
@@ -113,12 +124,24 @@ class Formulas:
 
     def add_ends(self):
         for term in [x for x in self.terms if x.text.isidentifier() and x.value.place == "node"]:
-            if self.add(f"{term.text}_i") and self.add(f"{term.text}_j"):
-                self.add(f"({term.text}_j - {term.text}_i)")
+            for end in "ij":
+                self.add(f"{term.text}_{end}")
+        ends = [[x for x in self.terms if x.text.endswith(end)] for end in ("_j", "_i")]
+        for sender, receiver in product(*ends):
+            is_same_field = sender.text[:-2] == receiver.text[:-2]
+            if is_same_field or (sender.value.affine and receiver.value.affine):
+                self.add(f"({sender.text} - {receiver.text})")
 
-    def pick(self, places=("constant", "sample", "node", "edge")):
-        """Mostly a recent term, so that little of a spec goes unused."""
+    @property
+    def receivers(self):
+        """The name of the set that this layer's messages arrive on."""
+        edges = (x.value.site for x in reversed(self.terms) if x.value.place == "edge")
+        return next((x.relation.target.node_set.name for x in edges), "node")
+
+    def pick(self, places=("constant", "sample", "node", "edge"), on=None):
+        """Mostly a recent term, so that little of a spec goes unused. `on` names a node set."""
         terms = [term for term in self.terms if term.value.place in places]
+        terms = [x for x in terms if x.value.place != "node" or on in (None, x.value.site_name)]
         if not terms:
             return None
         return self.random.choice(terms[-3:] if self.random.random() < 0.5 else terms)
@@ -128,21 +151,28 @@ class Formulas:
         allowed = ("constant", "sample", place)
         last = self.pick([place])
         for _ in range(steps * 8 if last else 0):
-            operands = [last.text]
+            operands, on = [last.text], last.value.site_name
+            labels = [x for x in self.terms if x.value.categories > 0 and x.value.place in allowed]
 
-            def operand(operands=operands):
+            def operand(operands=operands, on=on):
                 return (
                     operands.pop()
                     if operands and self.random.random() < 0.8
-                    else self.pick(allowed).text
+                    else self.pick(allowed, on).text
                 )
 
-            if self.random.random() < 0.35:
+            if labels and self.random.random() < 0.15:
+                label = self.random.choice(labels).text
+                text = self.random.choice(BY_CATEGORY).format(operand(), label)
+            elif on == "both" and self.random.random() < 0.3:
+                text = f"only({operand()}, {self.random.choice(self.sets)})"
+            elif self.random.random() < 0.35:
                 form, left, right = self.random.choice(OPERATIONS), operand(), operand()
                 # `x - x` is a constant, which has every symmetry.
                 text = form.format(left, right if right != left or "*" in form else "0.5")
             else:
-                text = finite_call(self.random, self.random.choice(self.functions), operand)
+                function = self.random.choice(self.functions)
+                text = finite_call(self.random, function, operand, self.named)
             term = self.add(text)
             if term and term.value.place == place:
                 last, steps = term, steps - 1

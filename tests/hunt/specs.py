@@ -4,22 +4,22 @@ import blueprint
 from blueprint.checker.elaboration import elaborate
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_signature
-from blueprint.domains import domain_class
 from blueprint.frontend.diagnostics import Refusal
+from blueprint.frontend.spec.writer import write_yaml
+from blueprint.ir import ops
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
 from blueprint.report import judge
-from tests.hunt.formulas import PARAMS, Formulas, finite_call, random_call
+from tests.hunt.formulas import Formulas, finite_call, random_call
+from tests.hunt.heads import candidate_head
 
-OPTIONS = {
-    "grid": [
-        f"({d}, boundary={b})" for d in (1, 1, 2, 2, 2) for b in ("periodic", "periodic", "zeros")
-    ]
-    + ["(3, boundary=periodic)"],
-    "sphere": ["(bandwidth=3)", "(bandwidth=4, rows=gauss)", "(bandwidth=3, rows=poles)"],
-}
-AGGREGATORS = ["sum", "sum", "mean", "mean", "max", "min", "std", "first", "last"]
-SITES = ["", "", "", "", " per edge", " per sample"]
+AGGREGATORS = ["sum", "sum", "mean", "mean", "max", "min", "std", "median", "first", "last"]
+BANDS = [
+    *["index_i - index_j < 3", "abs(index_i - index_j) <= 1", "index_j + 2 >= index_i"],
+    *["index_j < index_i", "index_j == index_i + 1", "index_j < 2"],
+    "(index_j <= index_i) * (index_j > index_i - 2.5)",
+]
+SEVERAL_SETS = 0.35
 # A mistake is mostly drawn again, since only an accepted spec can show a false proof.
 KEEPS_MISTAKE = 0.12
 NO_OUTPUT = "no layer leaves a field `nothing`"
@@ -31,6 +31,9 @@ def lowered(spec):
         state, _ = elaborate(read_signature({**spec, "outputs": {"nothing": "scalar"}}))
     except blueprint.SpecError:
         return None
+    except Exception as error:
+        error.add_note(write_yaml(spec))
+        raise
     return state if [x.message for x in state.faults.errors] == [NO_OUTPUT] else None
 
 
@@ -42,31 +45,12 @@ def keeps_claims(state):
         return False
 
 
-def random_head(random, name):
-    domain = domain_class(name)
-    while True:
-        forms = random.sample(
-            domain.claim_forms, min(random.randint(1, 3), len(domain.claim_forms))
-        )
-        size = random.choice([3, 3, 3, 2])
-        inputs = {"x": "scalar(2)"}
-        for key in "abc"[: random.randint(0, 3)]:
-            kind = random.choice(
-                [*domain.kinds, *(x for x in domain.kinds if x in ("position", "vector"))]
-            )
-            count = (
-                "" if kind in ("position", "edges", "cluster") else random.choice(["(1)", "(2)"])
-            )
-            inputs[key] = kind + count + random.choice(SITES)
-        spec = {
-            "domain": name + random.choice(OPTIONS.get(name, [""])),
-            "symmetry": [form.replace("(n)", f"({size})") for form in forms],
-            "params": PARAMS,
-            "inputs": inputs,
-            "layers": [],
-        }
-        if lowered(spec):
-            return spec
+def random_head(random, name, several_sets=SEVERAL_SETS):
+    """`several_sets` is the chance that it declares `nodes`."""
+    has_sets = name != "sphere" and random.random() < several_sets
+    while not lowered(spec := candidate_head(random, name, has_sets)):
+        pass
+    return spec
 
 
 class LayerMaker:
@@ -81,18 +65,69 @@ class LayerMaker:
         if state is None:
             return None
         path = ("layers", len(self.spec["layers"]))
-        scope = Scope(state, blueprint.Layer(**layer), path, ())
+        scope = Scope(state, state.frame, blueprint.Layer(**layer), path, (), ())
         return Formulas(self.random, scope)
 
     def grown(self, formulas, place, most=3):
         term = formulas.grow(place, self.random.randint(1, most))
         return term and term.text
 
-    def entry_of(self, table):
+    def entry_of(self, table, names=None):
         formulas = self.formulas({})
-        term = formulas.pick(["node"])
-        function = self.random.choice(list(table.values()))
-        return term and random_call(self.random, function, lambda: formulas.pick(["node"]).text)
+        function = table[self.random.choice(names or list(table))]
+        return formulas.pick(["node"]) and random_call(
+            self.random, function, lambda: formulas.pick(["node"]).text, formulas.named
+        )
+
+    def between_sets(self):
+        random, formulas = self.random, self.formulas({})
+        senders, receivers = (random.choice(formulas.sets) for _ in range(2))
+        options = [f"all({senders}, {receivers})"] * 3 + [f"all({senders})", f"past({senders})"]
+        if formulas.pick(["node"]):
+            f = formulas.pick(["node"])
+            alike = [
+                x for x in formulas.terms if x.value.tensor.on(None) == f.value.tensor.on(None)
+            ]
+            g = random.choice(alike)
+            options += [f"radius({f.text}, 1.5, to={g.text})", f"knn({f.text}, 2, to={g.text})"]
+        return random.choice(options)
+
+    def condition(self, neighbors):
+        if self.random.random() < (0.6 if "past" in neighbors else 0.25):
+            return self.random.choice(BANDS)
+        if (formulas := self.formulas({"neighbors": neighbors})) is None:
+            return None
+        formulas.add_ends()
+        x = self.grown(formulas, "edge", 2)
+        return x and self.random.choice([f"{x}[0] > 0.1", f"norm({x}) < 1.3", f"{x}[0]"])
+
+    def neighbors(self):
+        random, domain = self.random, self.state.domain
+        listed = list(domain.layout.edge_sets)
+        plain = [x for x in domain.neighborhoods if x not in ("where", "reverse")]
+        if domain.sets and random.random() < 0.55:
+            found = self.between_sets()
+        elif listed and random.random() < 0.5:
+            found = random.choice(listed)
+        else:
+            found = self.entry_of(domain.neighborhoods, plain + ["past"] * 3 * ("past" in plain))
+        while found and found != "previous" and random.random() < 0.35:
+            how = random.choice(["reverse", "others", "where", "where", "where", "loops"])
+            if how == "where":
+                found = (condition := self.condition(found)) and f"where({found}, {condition})"
+            else:
+                found = f"{found} + self" if how == "loops" else f"{how}({found})"
+        return found
+
+    def join(self):
+        formulas, union = self.formulas({}), self.state.domain.sets.get("both")
+        if union is None:
+            return None
+        parts = [formulas.pick(["node"], on=name) for name in union.parts]
+        if None in parts:
+            return None
+        form = self.random.choice(["{}", "{}", "linear({}, 2)"])
+        return {"update": {self.name: f"join({', '.join(form.format(x.text) for x in parts)})"}}
 
     def update(self):
         place = self.random.choice(["node", "node", "node", "sample"])
@@ -100,25 +135,27 @@ class LayerMaker:
 
     def message(self):
         random, domain, layer = self.random, self.state.domain, {}
-        if domain.neighborhoods and random.random() < 0.65:
-            listed = list(domain.layout.edge_sets)
-            use_listed = listed and random.random() < 0.5
-            neighbors = random.choice(listed) if use_listed else self.entry_of(domain.neighborhoods)
+        if domain.neighborhoods and random.random() < (0.9 if domain.sets else 0.65):
+            neighbors = self.neighbors()
             if neighbors == "previous":
                 return self.recurrence()
             on_edges = [x for x, value in self.state.level.fields.items() if value.place == "edge"]
-            loops = ["", "", "", " + self", " + self", *(f" + self({x}=1)" for x in on_edges)]
+            loops = [""] * 6 + [" + self", " + self", *(f" + self({x}=1)" for x in on_edges)]
             layer["neighbors"] = f"{neighbors}{random.choice(loops)}"
         if (formulas := self.formulas(layer)) is None:
             return None
         formulas.add_ends()
+        if random.random() < 0.12:
+            return self.attention(layer, formulas)
         if random.random() < 0.15:
             return {**layer, "update": {self.name: self.grown(formulas, "edge")}}
         if random.random() < 0.25 and (score := self.grown(formulas, "edge", 2)):
             layer["attention"] = random.choice([score, f"{score}[0:1]", f"norm({score})"])
+            if random.random() < 0.15:
+                return {**layer, "update": {self.name: "alpha"}}
         layer["message"] = self.grown(formulas, "edge")
         layer["aggregate"] = random.sample(AGGREGATORS, random.choice([1, 1, 1, 2]))
-        own = formulas.pick(["node"])
+        own = formulas.pick(["node"], on=formulas.receivers)
         updates = [
             "m",
             "m",
@@ -131,8 +168,22 @@ class LayerMaker:
         if random.random() < 0.3:
             # What a function makes of a sum matters where a symmetry cancels the sum.
             function = random.choice([x for x in formulas.functions if x.section != "pointwise"])
-            updates = [finite_call(random, function, lambda: "m")]
+            updates = [finite_call(random, function, lambda: "m", formulas.named)]
         return {**layer, "update": {self.name: random.choice(updates)}}
+
+    def attention(self, layer, formulas):
+        """In the form that has a fast path on all pairs and on bands."""
+        ends = [[x.text for x in formulas.terms if x.text.endswith(end)] for end in ("_i", "_j")]
+        if not all(ends):
+            return None
+        query, key = map(self.random.choice, ends)
+        score = f"dot(linear({query}, 4), linear({key}, 4), heads={self.random.choice([1, 2])})"
+        return layer | {
+            "attention": score + self.random.choice(["", " / 2", " - 0.3 * index_j"]),
+            "message": f"linear({key}, 2)",
+            "aggregate": "sum",
+            "update": {self.name: "m"},
+        }
 
     def recurrence(self):
         formulas = self.formulas({})
@@ -155,6 +206,7 @@ class LayerMaker:
         x = self.random.choice(names)
         formula = self.random.choice([
             f"tanh(linear({step}, 2))",
+            f"gru_cell({step}, sJ)",
             f"sJ + tanh(linear({step}, 2, bias=false))",
             f"sJ + tanh(norm({x}I - {x}J)) * tanh(linear({step}, 2))",
             f"sJ + tanh(norm({gate})) * tanh(linear({step}, 2))",
@@ -180,7 +232,7 @@ class LayerMaker:
         """An energy and its derivative by an input, as two layers in one group."""
         term = self.formulas({}).pick(["node"])
         fields = [*self.state.level.fields, *self.state.domain.builtins]
-        by = self.random.choice([x for x in fields if x not in ("degree", "index")])
+        by = self.random.choice([x for x in fields if x not in ("degree", "index")] or [None])
         invariant = term and self.random.choice(["dot({0}, {0})", "norm({0})"]).format(term.text)
         energy = {"pool": {"energy": term and f"sum(linear(tanh({invariant}), 1))"}}
         return {"repeat": 1, "layers": [energy, {"update": {self.name: f"grad(energy, {by})"}}]}
@@ -192,6 +244,8 @@ class LayerMaker:
 
     def any(self):
         makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
+        if self.state.domain.sets:
+            makers += [self.message] * 3 + [self.join] * 3
         layer = self.random.choice([*makers, self.gradient])()
         again = {"repeat": 2, "shared": self.random.random() < 0.5}
         return layer and (layer | again if self.random.random() < 0.08 else layer)
@@ -204,12 +258,26 @@ def declared(random, value, kinds):
         kind, "vector" if value.rep.group == "space" else kind
     )
     kind = other if other in kinds and random.random() < 0.04 else kind
-    site = {"sample": " per sample", "edge": " per edge"}.get(value.place, "")
-    return f"{kind}({value.categories or value.width}){site}"
+    counts = value.tensor.columns or [value.categories or value.width]
+    return f"{kind}({', '.join(map(str, counts))}){_site(random, value)}"
+
+
+def _site(random, value):
+    if value.place != "edge":
+        return "" if value.site_name in ("node", "constant") else f" per {value.site_name}"
+    edges = value.site
+    while not isinstance(edges.op, ops.GivenEdges) and edges.args[0].is_edge_set:
+        edges = edges.args[0]
+    if isinstance(edges.op, ops.GivenEdges) and random.random() < 0.7:
+        return f" per {edges.op.parameter.replace('edge_index', 'edge')}"
+    ends = value.site.relation.source, value.site.relation.target
+    return f" per pair({', '.join(x.node_set.name for x in ends)})"
 
 
 def closed(random, spec, state):
     """The spec with its newest field as the output."""
+    if not state.stages:
+        return spec | {"outputs": {}}
     name = list(state.stages[-1].assigned)[-1]
     endings = [
         [{"update": {name: f"group_pool({name})"}}]
@@ -222,6 +290,11 @@ def closed(random, spec, state):
         if found := lowered(longer):
             spec, state = longer, found
     outputs = {name: declared(random, state.level.fields[name], state.domain.kinds)}
+    # On several sets, the newest field often reads little of the rest.
+    for other, x in state.level.fields.items() if state.domain.sets else ():
+        more = {other: declared(random, x, ())} | outputs
+        if other not in spec["inputs"] and is_well_typed({**spec, "outputs": more}):
+            outputs = more if random.random() < 0.5 else outputs
     return {**spec, "outputs": outputs}
 
 
@@ -253,14 +326,14 @@ def is_accepted(spec):
         return False
 
 
-def random_spec(random, domain):
+def random_spec(random, domain, several_sets=SEVERAL_SETS):
     """Well typed, but perhaps without the symmetry that it claims."""
-    while not is_well_typed(spec := extended(random, random_head(random, domain))):
+    while not is_well_typed(spec := extended(random, random_head(random, domain, several_sets))):
         pass
     return spec
 
 
-def random_accepted_spec(random, domain):
-    while not is_accepted(spec := extended(random, random_head(random, domain))):
+def random_accepted_spec(random, domain, several_sets=SEVERAL_SETS):
+    while not is_accepted(spec := extended(random, random_head(random, domain, several_sets))):
         pass
     return spec

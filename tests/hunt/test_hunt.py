@@ -151,7 +151,7 @@ def test_a_weakened_rule_is_caught(name, monkeypatch):
         for seed in range(1000):
             with monkeypatch.context() as patch:
                 patch.setattr(module, rule, weak)
-                spec = random_spec(Random(seed), domain)
+                spec = random_spec(Random(seed), domain, several_sets=0)
             # What the true rule accepts has been tried already.
             if not is_accepted(spec):
                 with monkeypatch.context() as patch:
