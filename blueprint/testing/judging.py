@@ -14,7 +14,7 @@ from blueprint.testing.choices import jittered
 from blueprint.testing.setting import real_inputs
 from blueprint.testing.styles import ORDINARY
 from blueprint.testing.trials import Bench, Trial, largest, relative_error
-from blueprint.testing.worlds.base import with_reals
+from blueprint.testing.worlds.base import Batch, with_reals
 
 _NUDGES = 12
 # A lattice stretched by a multiple of the first keeps exact coordinates. With the second, which
@@ -52,6 +52,15 @@ def _is_random(bench: Bench, trial: Trial) -> bool:
     return change > trial.error / 100
 
 
+def _rounded(batch: Batch, amount: float) -> Batch:
+    """A rotation rounds each coordinate of a mesh as it does the largest, so none stays flat."""
+    arguments = with_reals(batch.arguments, partial(jittered, amount=amount))
+    if batch.world.signature.domain.name == "mesh":
+        pos = arguments["pos"]
+        arguments["pos"] = pos + (pos == 0) * amount * largest(pos) * torch.randn_like(pos)
+    return replace(batch, arguments=arguments)
+
+
 def _nudged(bench: Bench, trial: Trial, stretch: float) -> Trial:
     """The example run again, with inputs and weights that differ in their last digits.
 
@@ -60,8 +69,7 @@ def _nudged(bench: Bench, trial: Trial, stretch: float) -> Trial:
     nudged = bench.redrawn(trial, jitter=bench.jitter, stretch=stretch)
     batches = [nudged.first, nudged.second]
     if trial.element.rounds:
-        nudge = partial(jittered, amount=bench.jitter)
-        batches = [replace(x, arguments=with_reals(x.arguments, nudge)) for x in batches]
+        batches = [_rounded(x, bench.jitter) for x in batches]
     bench.subject.weights.set(replace(trial.draw, jitter=bench.jitter))
     before, after = map(bench.run, batches)
     return replace(trial, before=before, after=after)

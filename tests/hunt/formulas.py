@@ -1,7 +1,7 @@
 """Random well-typed formulas, grown from the function table with no regard for symmetry."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import permutations
 
 from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.scope import Scope
@@ -123,14 +123,13 @@ class Formulas:
         return self.terms[-1]
 
     def add_ends(self):
-        for term in [x for x in self.terms if x.text.isidentifier() and x.value.place == "node"]:
-            for end in "ij":
-                self.add(f"{term.text}_{end}")
-        ends = [[x for x in self.terms if x.text.endswith(end)] for end in ("_j", "_i")]
-        for sender, receiver in product(*ends):
-            is_same_field = sender.text[:-2] == receiver.text[:-2]
-            if is_same_field or (sender.value.affine and receiver.value.affine):
-                self.add(f"({sender.text} - {receiver.text})")
+        fields = [x for x in self.terms if x.text.isidentifier() and x.value.place == "node"]
+        for f, g in permutations([x for x in fields if x.value.affine], 2):
+            if f.value.site is not g.value.site:
+                self.add(f"({f.text}_j - {g.text}_i)")
+        for term in fields:
+            if all([self.add(f"{term.text}_i"), self.add(f"{term.text}_j")]):
+                self.add(f"({term.text}_j - {term.text}_i)")
 
     @property
     def receivers(self):

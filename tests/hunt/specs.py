@@ -19,6 +19,7 @@ BANDS = [
     *["index_j < index_i", "index_j == index_i + 1", "index_j < 2"],
     "(index_j <= index_i) * (index_j > index_i - 2.5)",
 ]
+ALONG_A_UNION = ["delay({})", "gru({}, 2)", "{} * index", "{} * degree", "batch_norm({})"]
 SEVERAL_SETS = 0.35
 # A mistake is mostly drawn again, since only an accepted spec can show a false proof.
 KEEPS_MISTAKE = 0.12
@@ -79,9 +80,18 @@ class LayerMaker:
             self.random, function, lambda: formulas.pick(["node"]).text, formulas.named
         )
 
+    def newest(self):
+        """The name of the last field on nodes."""
+        fields = reversed(self.state.level.fields.items())
+        return next((name for name, x in fields if x.place == "node"), None)
+
     def between_sets(self):
         random, formulas = self.random, self.formulas({})
         senders, receivers = (random.choice(formulas.sets) for _ in range(2))
+        # Mostly the newest field moves on, since a leak may take a trip to another set and back.
+        if (newest := self.newest()) and random.random() < 0.7:
+            senders = self.state.level.fields[newest].site_name
+            receivers = random.choice([x for x in formulas.sets if x != senders] + ["node"])
         options = [f"all({senders}, {receivers})"] * 3 + [f"all({senders})", f"past({senders})"]
         if formulas.pick(["node"]):
             f = formulas.pick(["node"])
@@ -218,6 +228,37 @@ class LayerMaker:
             "update": {self.name: formula},
         }
 
+    def round_trip(self):
+        """A field goes to another set, and comes back."""
+        random, name = self.random, self.newest()
+        if name is None:
+            return None
+        home = self.state.level.fields[name].site_name
+        away = random.choice([x for x in ("node", *self.state.domain.sets) if x != home])
+        layers = []
+        for senders, receivers in ((home, away), (away, home)):
+            neighbors = random.choice(
+                [f"all({senders}, {receivers})", f"reverse(all({receivers}, {senders}))"]
+            )
+            if random.random() < 0.3:
+                neighbors = f"where({neighbors}, {random.choice(BANDS)})"
+            update = {self.name: f"{random.choice(AGGREGATORS)}({name}_j)"}
+            layers, name = [*layers, {"neighbors": neighbors, "update": update}], self.name
+        return {"repeat": 1, "layers": layers}
+
+    def within_union(self):
+        """The parts of a union hear from each other, and one of them is taken out again."""
+        random, joined = self.random, self.join()
+        if joined is None:
+            return None
+        neighbors = random.choice(["all(both)", "past(both)", "past(both)", "others(all(both))"])
+        if random.random() < 0.4:
+            neighbors = f"where({neighbors}, {random.choice(BANDS)})"
+        mixed = random.choice([f"{random.choice(AGGREGATORS)}({{}}_j)"] * 3 + ALONG_A_UNION)
+        part = random.choice(self.state.domain.sets["both"].parts)
+        update = {self.name: f"only({mixed.format(self.name)}, {part})"}
+        return {"repeat": 1, "layers": [joined, {"neighbors": neighbors, "update": update}]}
+
     def pool(self):
         formulas = self.formulas({})
         term, how = formulas.pick(["node"]), self.random.choice(AGGREGATORS)
@@ -245,7 +286,7 @@ class LayerMaker:
     def any(self):
         makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
         if self.state.domain.sets:
-            makers += [self.message] * 3 + [self.join] * 3
+            makers += [self.message] * 3 + [self.join, self.round_trip, self.within_union] * 2
         layer = self.random.choice([*makers, self.gradient])()
         again = {"repeat": 2, "shared": self.random.random() < 0.5}
         return layer and (layer | again if self.random.random() < 0.08 else layer)

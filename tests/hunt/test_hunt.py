@@ -15,10 +15,11 @@ from blueprint.domains.sequence import causal
 from blueprint.domains.sphere import proof as sphere
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.patterns import aggregator
+from blueprint.ir.graph import NodeSet
+from blueprint.ir.patterns import aggregator, sets_read
 from blueprint.ir.traits import Reads
 from blueprint.proofs import equivariance, order, space
-from tests.hunt import agreement, precision
+from tests.hunt import agreement, definitions, precision
 from tests.hunt.fault import Fault
 from tests.hunt.specs import is_accepted, random_spec
 from tests.hunt.trials import TRIALS, run_trial, spec_for
@@ -104,6 +105,14 @@ def test_a_spoiled_back_end_is_caught(trial, monkeypatch):
             run_trial(trial, right, ["torch"], seed)
 
 
+def test_a_definition_that_means_something_else_is_caught(monkeypatch):
+    right = spec([{"update": "x * x"}])
+    assert run_trial("definitions", right) == "passed"
+    monkeypatch.setattr(definitions, "wrapped", lambda random, _: spec([{"update": "x + x"}]))
+    with pytest.raises(Fault, match="changes the numbers"):
+        run_trial("definitions", right)
+
+
 def also(test):
     """The rule, answering yes for these values too."""
     return lambda rule: lambda value, *rest: test(value) or rule(value, *rest)
@@ -120,6 +129,14 @@ def is_unary(value):
 
 def is_max(value):
     return aggregator(value) in ("max", "min")
+
+
+def _only_on_steps(rule):
+    def weak(program, claim, value):
+        is_between = any(x.kind != "own" for x in sets_read(value))
+        return None if is_between else rule(program, claim, value)
+
+    return weak
 
 
 WEAKENED = {
@@ -141,17 +158,26 @@ WEAKENED = {
     "frames are all alike": ("mesh", gauge, "_frame_fault", unless(bool)),
     "pos is intrinsic": ("mesh", mesh, "prove_isometry", lambda rule: lambda *args: ()),
 }
+WEAKENED_ON_SETS = {
+    "further sets have an order": (
+        "grid",
+        order,
+        "order_read",
+        lambda rule: lambda value: [NodeSet(kind="fixed")],
+    ),
+    "what reaches another set is in the past": ("sequence", causal, "_break", _only_on_steps),
+}
 
 
-@pytest.mark.parametrize("name", WEAKENED)
+@pytest.mark.parametrize("name", WEAKENED | WEAKENED_ON_SETS)
 def test_a_weakened_rule_is_caught(name, monkeypatch):
-    domain, module, rule, weaken = WEAKENED[name]
+    domain, module, rule, weaken = (WEAKENED | WEAKENED_ON_SETS)[name]
     weak = weaken(getattr(module, rule))
     with pytest.raises(Fault, match="accepted, but"):
         for seed in range(1000):
             with monkeypatch.context() as patch:
                 patch.setattr(module, rule, weak)
-                spec = random_spec(Random(seed), domain, several_sets=0)
+                spec = random_spec(Random(seed), domain, several_sets=name in WEAKENED_ON_SETS)
             # What the true rule accepts has been tried already.
             if not is_accepted(spec):
                 with monkeypatch.context() as patch:

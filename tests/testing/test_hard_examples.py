@@ -297,3 +297,9 @@ def test_a_condition_on_cancelling_sums_excuses_no_symmetric_shape(monkeypatch):
     assert blueprint.verify(pulls).ok
     monkeypatch.setattr(compiler, "with_residues_zeroed", lambda program, found: program)
     assert "magnified" in blueprint.verify(pulls).counterexample.reason
+
+
+def test_normals_that_tie_on_a_flat_mesh_are_a_near_tie_under_a_rotation():
+    layer = {"neighbors": "knn(normal, 2)", "update": "sum(linear(area_j - area_i, 4))"}
+    written = spec([layer], domain="mesh", symmetry="O(3)")
+    assert blueprint.verify(written, backend="torch", examples=10).ok
