@@ -48,13 +48,13 @@ def _gradients(total, leaves, create_graph=False):
     return torch.autograd.grad(total, leaves, create_graph=create_graph, materialize_grads=True)
 
 
-def _dense(outputs):
+def dense(outputs):
     return [x.to_dense() for x in as_tuple(outputs)]
 
 
 def outputs_of(model, arguments):
     with torch.no_grad():
-        return _dense(model(**arguments))
+        return dense(model(**arguments))
 
 
 def _derivatives(model, arguments, loss, order):
@@ -62,7 +62,7 @@ def _derivatives(model, arguments, loss, order):
     arguments = with_reals(arguments, lambda x: x.detach().requires_grad_())
     inputs = [x for x in arguments.values() if torch.is_tensor(x) and x.requires_grad]
     leaves = inputs + [x for _, x in sorted(model.named_parameters())]
-    outputs = _dense(model(**arguments))
+    outputs = dense(model(**arguments))
     first = _gradients(sum(map(loss, outputs)), leaves, create_graph=order > 1)
     if order == 1:
         return [*outputs, *first]

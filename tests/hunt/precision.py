@@ -13,10 +13,10 @@ from blueprint.testing.choices import jittered
 from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest
 from blueprint.testing.worlds.base import with_reals
-from tests.hunt.agreement import outputs_of
+from tests.hunt.agreement import dense, outputs_of
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import completely_joined, drawn
-from tests.support import as_tuple, built
+from tests.support import built
 
 WORSE = 30  # how many times the error of its yardstick a back end may have
 
@@ -69,7 +69,7 @@ class _Comparison:
         info = torch.finfo(self.dtype)
         arguments = with_reals(self.arguments, lambda x: x.clone().requires_grad_())
         with _CorrectlyRounded(self.dtype):
-            outputs = as_tuple(self.wide(**arguments))
+            outputs = dense(self.wide(**arguments))
         return max(self._error(outputs), info.eps * self.size, info.tiny)
 
     def sensitivity(self):

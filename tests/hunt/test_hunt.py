@@ -160,7 +160,7 @@ WEAKENED = {
 }
 WEAKENED_ON_SETS = {
     "further sets have an order": (
-        "grid",
+        "sequence",
         order,
         "order_read",
         lambda rule: lambda value: [NodeSet(kind="fixed")],

@@ -154,6 +154,20 @@ def test_a_further_set_keeps_to_its_limit(layer):
     assert not any(x.skipped for x in result.outcomes)
 
 
+@pytest.mark.parametrize(("neighbors", "holds"), [("past", True), ("all", False)])
+def test_a_steps_row_of_a_table_ignores_the_future(neighbors, holds):
+    layers = [{"neighbors": neighbors, "update": "x_i * x_j"}]
+    written = spec(layers, None, {"h": "scalar(4) per pair"}, "sequence", "causal")
+    assert blueprint.verify(written, unchecked=True, **QUICK).ok == holds
+
+
+def test_a_table_of_pairs_on_a_coarser_grid():
+    layers = [{"pool": "mean(x)", "over": "blocks(2)"}, {"update": "h_i * h_j"}]
+    outputs, claims = {"h": "scalar(4) per pair"}, ["translation(2)", "D4"]
+    written = spec(layers, None, outputs, "grid(2, boundary=periodic)", claims)
+    assert blueprint.verify(written, **QUICK).ok
+
+
 def test_a_set_whose_centre_is_taken_is_never_empty():
     layers = [{"pool": {"c": "mean(q)"}}, {"update": "p - c"}]
     fields = {"p": "position", "q": "position per item"}

@@ -68,6 +68,10 @@ class Element:
         """As `World.compare`, for an output on one site that is no union."""
         return self.move(field, before), after
 
+    def compare_senders(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """As `compare`, along the senders of a table of pairs."""
+        return self.compare(field, before, after)
+
     def tolerates(self, field: Field, after: Tensor) -> bool:
         """Whether a hidden value that does not follow the change may still be sound."""
         return False
@@ -294,15 +298,16 @@ class World:
         ]
 
     def _compare_parts(
-        self, case: Case, field: Field, before: Tensor, after: Tensor, every_part: bool = False
+        self, case: Case, field: Field, before: Tensor, after: Tensor, of_senders: bool = False
     ) -> tuple[Tensor, Tensor]:
         sample, element = case
         olds = self._split(field.per, before, sample)
         news = self._split(field.per, after, element.act(sample))
+        compare = element.compare_senders if of_senders else element.compare
         expected, found = [before[:0]], [after[:0]]
         for part, old, new in zip(self.parts(field.per), olds, news, strict=True):
-            if every_part or element.constrains(part):
-                ends = element.compare(replace(field, per=part), old, new)
+            if of_senders or element.constrains(part):
+                ends = compare(replace(field, per=part), old, new)
                 expected.append(ends[0].flatten(0, old.dim() - before.dim()))
                 found.append(ends[1].flatten(0, new.dim() - after.dim()))
         return torch.cat(expected), torch.cat(found)
@@ -317,7 +322,7 @@ class World:
             old, new = (
                 x.transpose(0, 1) for x in self._compare_parts(case, receivers, before, after)
             )
-            old, new = self._compare_parts(case, senders, old, new, every_part=True)
+            old, new = self._compare_parts(case, senders, old, new, of_senders=True)
             return old.transpose(0, 1), new.transpose(0, 1)
         if len(self.parts(field.per)) > 1:
             return self._compare_parts(case, field, before, after)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
@@ -59,9 +60,12 @@ class OtherFuture(Element):
         return site == "node"
 
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
-        if field.per != "node":
-            return before, after
         return before[: self.kept], after[: self.kept]
+
+    def compare_senders(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """A step's whole row must stay, and a sender that is missing counts as 0."""
+        old, new = pad_sequence([before, after], batch_first=True)
+        return old, new
 
     def __str__(self) -> str:
         return f"replace what follows step {self.kept - 1} with {self.future.size[0]} other steps"
