@@ -24,7 +24,9 @@ def assert_folds_as_computed(formula, numbers):
 @pytest.mark.parametrize("name", UNARY)
 def test_a_function_of_a_constant(name):
     takes_negative = name not in ("log", "sqrt", "inv_sqrt")
-    assert_folds_as_computed(name + "({})", [1e-9, 40, *([-40, -1e-9] if takes_negative else [])])
+    large = 0.9 if name == "acos" else 40
+    negative = [-large, -1e-9] if takes_negative else []
+    assert_folds_as_computed(name + "({})", [1e-9, large, *negative])
 
 
 def test_floor_division():

@@ -54,7 +54,7 @@ def test_wrong_floats(x, message):
         (integers, (torch.ones(2).bool(), "z", (2,)), "z must hold integers, but is torch.bool"),
         (below, (torch.tensor([0, 3]), "z", 3), "z must be at least 0 and below 3, but holds 3"),
         (below, (torch.tensor([-1, 2]), "z", 3), "but holds -1"),
-        (checked_batch, (None, 2, 3), "num_samples is 2, so batch must be given"),
+        (checked_batch, (None, 2, 3), "there are 2 samples, so batch must be given"),
         (checked_batch, (torch.tensor([0, 1]), None, 3), "batch must have shape [3]"),
         (checked_batch, (torch.tensor([0, -1]), None, 2), "batch must be at least 0"),
         (checked_batch, (torch.tensor([0, 2]), 2, 2), "below 2, but holds 2"),

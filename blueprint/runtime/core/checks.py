@@ -82,7 +82,7 @@ def checked_batch(batch: Any, num_samples: Any, nodes: int, name: str = "batch")
     """Each node's sample, or None if all the nodes are in one."""
     limit = torch.inf if num_samples is None else whole_number(num_samples, "num_samples")
     if batch is None and num_samples is not None and limit != 1:
-        raise ValueError(f"num_samples is {limit}, so {name} must be given")
+        raise ValueError(f"there are {limit} samples, so {name} must be given")
     return None if batch is None else below(integers(batch, name, (nodes,)), name, limit)
 
 
