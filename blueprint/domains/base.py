@@ -64,6 +64,12 @@ class Sizes:
     radius: int = 0  # how many cells of a grid an output can see in each direction
 
 
+def _is_own_index(x: Value) -> bool:
+    while isinstance(x.op, ops.Gather):
+        x = x.args[0]
+    return isinstance(x.op, ops.Index) and x.args[0].node_set.kind == "own"
+
+
 class Coarsening:
     """A step to a coarser node set, as an `over` function returns it.
 
@@ -249,7 +255,7 @@ class Domain:
             op = value.op
             if isinstance(op, ops.Flatten) and partition_of(value) is self.layout.nodes:
                 nodes = op.count
-            if isinstance(op, ops.AsCategory) and isinstance(value.args[0].op, ops.Index):
+            if isinstance(op, ops.AsCategory) and _is_own_index(value.args[0]):
                 most = min(op.size, most or op.size)
         return Sizes(nodes, most)
 

@@ -241,3 +241,14 @@ def test_time_warp_refuses_angles_that_magnify_rounding():
         assert "infinitely steep" in str(errors(cell(change))[0])
     for change in ("d * acos(tanh(d))", "atan2(d, 1)"):
         assert blueprint.check(cell(change)).ok
+
+
+def test_a_grid_may_start_with_a_category_of_several_columns():
+    written = spec([{"update": "embed(z, 4)"}], {"z": "category(3, 2)"}, None, "grid(2)", "flip")
+    assert built(written)(torch.randint(2, (1, 2, 4, 5))).shape == (1, 4, 4, 5)
+
+
+def test_a_list_meets_a_lazily_negated_input():
+    written = spec([{"update": "x * table"}], params={"table": [1, 2, 3, 4]})
+    x = torch.randn(3, 4, dtype=torch.cfloat).conj().imag
+    torch.testing.assert_close(blueprint.build(written)(x), x * torch.arange(1, 5))

@@ -71,7 +71,7 @@ class Grid(Domain):
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
         first = required_node_input(inputs)
-        channels = (first.count or 0) if has_channel_axis(first) else 0
+        channels = self.declared_type(first).width if has_channel_axis(first) else 0
         cells = g.Cells(first.name, self.axes, self.periodic, channels)(argument(first.name))
         return GridLayout(cells, first.name)
 

@@ -30,9 +30,14 @@ from blueprint.ir.graph import Value
 
 spells(ops.Literal, lambda op: as_code(op.number))
 spells(ops.Range, lambda op: torch.arange(op.width, dtype=like.dtype, device=like.device))
-spells(ops.Numbers, lambda op: like.new_tensor(Code(Definition("NUMBERS", as_code(op.numbers)))))
 spells(ops.Weight, lambda op, layer: getattr(layer, op.attribute))
 spells(ops.Pick, lambda op, results: results[op.number])
+
+
+@spelling.register
+def _numbers(op: ops.Numbers, value: Value) -> Code:
+    numbers = Code(Definition("NUMBERS", as_code(op.numbers)))
+    return torch.tensor(numbers, dtype=like.dtype, device=like.device)
 
 
 @spelling.register
