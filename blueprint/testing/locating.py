@@ -10,7 +10,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from blueprint.api import build_report
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir import ops
 from blueprint.ir.declarations import Field
@@ -25,7 +24,7 @@ from blueprint.testing.worlds.values import IN_SPACE
 
 
 def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Tensor) -> bool:
-    error = relative_error(*trial.element.compare(field, before.double(), after.double()))
+    error = relative_error(*trial.compare(field, before.double(), after.double()))
     threshold = max(bench.tolerance, min(trial.error, 1) * 1e-4)
     return error <= threshold or trial.element.tolerates(field, after)
 
@@ -38,8 +37,9 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     }
     if x.site is None or x.categories or (x.place == "edge" and x.rep.group == "gauge"):
         return None
-    if (per := listed.get(x.site, x.place)) == "edge":
+    if x.place == "edge" and x.site not in listed:
         return None
+    per = listed.get(x.site, x.site_name)
     if x.rep.group == "point":
         # A point group only reorders a regular field's components, so their maximum is a scalar.
         x = ops.ComponentMax()(x)
@@ -66,7 +66,7 @@ def _probed(
         return
     probing = replace(program, outputs={f"probe{n}": x for n, (_, x) in enumerate(probes)})
     report = replace(subject.report, program=probing, residues=Residues(probing))
-    twin = Built(report, build_report(report, "reference"))
+    twin = Built(report, "reference", subject.supplied)
     twin.module.load_state_dict(subject.module.state_dict(), strict=False)
     runs = [twin(batch.arguments) for batch in batches]
     for number, (place, probe) in enumerate(probes):
@@ -153,7 +153,7 @@ def _in_module(bench: Bench, module: nn.Module, trial: Trial) -> str | None:
 
 def first_loss(bench: Bench, trial: Trial) -> str | None:
     subject = bench.subject
-    if not trial.errors or subject.module is None:
+    if not trial.errors or subject.module is None or trial.second.pieces:
         return None
     subject.weights.set(trial.draw)
     if isinstance(subject, Built):

@@ -15,9 +15,10 @@ from blueprint.ir.declarations import Field
 from blueprint.testing.checks import Check
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY, Style
-from blueprint.testing.subjects import Subject
+from blueprint.testing.subjects import Built, Subject
 from blueprint.testing.weights import Draw
-from blueprint.testing.worlds.base import Batch, Element, Sample, World
+from blueprint.testing.worlds.base import Batch, Element, World, with_reals
+from blueprint.testing.worlds.sample import Sample
 
 Outputs = dict[Field, Tensor]
 Verdict = Literal["held", "broken", "raised", "rounding", "not finite", "refused"]
@@ -46,9 +47,12 @@ class Trial:
     def error(self) -> float:
         return max(self.errors.values(), default=math.inf)
 
+    def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        return self.first.world.compare((self.sample, self.element), field, before, after)
+
     def compared(self, output: Field) -> tuple[Tensor, Tensor]:
         """What the output should be after the change, and what it is."""
-        return self.element.compare(output, self.before[output], self.after[output])
+        return self.compare(output, self.before[output], self.after[output])
 
     def judged(self, verdict: Verdict, reason: str = "") -> Trial:
         self.verdict, self.reason = verdict, reason
@@ -131,9 +135,15 @@ class Bench:
         }
 
     def run(self, batch: Batch) -> Outputs:
-        call = self.subject.call_in_float32 if self.style.float32 else self.subject
-        outputs = zip(self.world.signature.outputs, call(batch.arguments), strict=True)
-        return {f: batch.read(f, x).double() for f, x in outputs}
+        subject, arguments = self.subject, batch.arguments
+        if self.style.float32:
+            subject, arguments = subject.in_float32(), with_reals(arguments, Tensor.float)
+        if batch.pieces:
+            assert isinstance(subject, Built)
+            outputs = subject.stepped(arguments, batch.pieces)
+        else:
+            outputs = dict(zip(self.world.signature.outputs, subject(arguments), strict=True))
+        return {f: batch.read(f, x).double() for f, x in outputs.items()}
 
     def draw(self, choices: Choices) -> Trial:
         """An example that has not been run yet."""

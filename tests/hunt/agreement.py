@@ -48,9 +48,13 @@ def _gradients(total, leaves, create_graph=False):
     return torch.autograd.grad(total, leaves, create_graph=create_graph, materialize_grads=True)
 
 
+def dense(outputs):
+    return [x.to_dense() for x in as_tuple(outputs)]
+
+
 def outputs_of(model, arguments):
     with torch.no_grad():
-        return as_tuple(model(**arguments))
+        return dense(model(**arguments))
 
 
 def _derivatives(model, arguments, loss, order):
@@ -58,7 +62,7 @@ def _derivatives(model, arguments, loss, order):
     arguments = with_reals(arguments, lambda x: x.detach().requires_grad_())
     inputs = [x for x in arguments.values() if torch.is_tensor(x) and x.requires_grad]
     leaves = inputs + [x for _, x in sorted(model.named_parameters())]
-    outputs = as_tuple(model(**arguments))
+    outputs = dense(model(**arguments))
     first = _gradients(sum(map(loss, outputs)), leaves, create_graph=order > 1)
     if order == 1:
         return [*outputs, *first]
@@ -177,7 +181,11 @@ def training(spec, backends, random):
             continue
         for field, *pair in zip(world.signature.outputs, *ends, strict=True):
             read = (x.read(field, y) for x, y in zip(batches, pair, strict=True))
-            if 1e-4 < relative_error(*element.compare(field, *read), typical=1e-3) < torch.inf:
+            if (
+                1e-4
+                < relative_error(*world.compare((sample, element), field, *read), 1e-3)
+                < torch.inf
+            ):
                 raise Fault("in training, an output moves when a later step changes")
     return _agree(spec, backends, outputs_of, drawn(spec, random), "in training", training=True)
 
