@@ -1,4 +1,4 @@
-"""NequIP as it is written with e3nn, and the MACE of mace-torch. Both are given their neighbours."""
+"""NequIP as it is written with e3nn, and mace-torch's MACE. Both are given their neighbours."""
 
 import math
 

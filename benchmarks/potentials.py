@@ -92,7 +92,10 @@ def compilable():
 def compare(name, structures, options):
     """`torch.compile` has no second derivative, so the peers train in eager mode."""
     (kind, params), given = MODELS[name], as_arguments(structures)
-    params, lists = {"elements": int(given["z"].max()) + 1, **params}, peers.neighbour_lists(structures)
+    params, lists = (
+        {"elements": int(given["z"].max()) + 1, **params},
+        peers.neighbour_lists(structures),
+    )
     start = time.perf_counter()
     ours = our_steps(blueprint.build(without_stress(name), params), given)
     ours[0]()
@@ -103,9 +106,14 @@ def compare(name, structures, options):
             compiled = torch.compile(kind(**params).requires_grad_(False), dynamic=False)
         inference["compiled"] = peer_steps(compiled, given, lists)[0]
     training = {"eager": peer_steps(kind(**params), given, lists)[1]}
-    for task, own, others in ("energy and forces", ours[0], inference), ("training", ours[1], training):
+    for task, own, others in (
+        ("energy and forces", ours[0], inference),
+        ("training", ours[1], training),
+    ):
         results = measure({**others, "ours": own}, options.seconds)
-        cells = {key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in results.items()}
+        cells = {
+            key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in results.items()
+        }
         speed = min(results[mode].seconds for mode in others) / results["ours"].seconds
         yield [task, cells["eager"], cells.get("compiled", ""), cells["ours"], f"{speed:.1f}x"]
 

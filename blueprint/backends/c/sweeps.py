@@ -93,7 +93,9 @@ def _side_by_side(shares: Sequence[Term], name: str, rows: str) -> dict[Term, Te
     """A place for each, in one row."""
     storage = Storage(name, rows, sum(g.width for g in shares))
     starts = accumulate((g.width for g in shares), initial=0)
-    return {g: t.read(storage, "", start, g.width) for g, start in zip(shares, starts, strict=False)}
+    return {
+        g: t.read(storage, "", start, g.width) for g, start in zip(shares, starts, strict=False)
+    }
 
 
 def _from_the_wider_end(

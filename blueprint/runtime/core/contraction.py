@@ -15,7 +15,7 @@ def dense_contract(table: Sequence[Sequence[Sequence[Any]]], a: Tensor, b: Tenso
     for n, terms in enumerate(table):
         for number, i, j in terms:
             numbers[n][i][j] = number
-    dense = a.new_tensor(numbers)
+    dense = torch.tensor(numbers, dtype=a.dtype, device=a.device)
     if a.shape[-1] == 1 and b.shape[-1] != 1:
         a, b, dense = b, a, dense.mT
     if b.shape[-1] == 1:
