@@ -42,6 +42,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in _LATE:
         return getattr(import_module(_LATE[name]), name)
-    if name in ("population", "testing"):
+    if name in ("atoms", "population", "testing"):
         return import_module(f"blueprint.{name}")
     raise AttributeError(f"module 'blueprint' has no attribute {name!r}")
