@@ -8,6 +8,7 @@ order of trying alone, so stored weights mean the same everywhere.
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -72,6 +73,19 @@ class _Samples:
                 raise TooManyPolynomials
 
 
+def _count(factors: tuple[Polynomial, ...], highest: int) -> int:
+    """How many polynomials these factors have, up to a degree. Each has one state of every m from
+    -degree to degree, so that is the number of states with m = 0, less those with m past it."""
+    states = Counter([0])
+    for factor, times in Counter(factors).items():
+        orders = range(-factor.degree, factor.degree + 1)
+        own = Counter(map(sum, itertools.combinations_with_replacement(orders, times)))
+        before, states = states, Counter()
+        for (m, count), (n, other) in itertools.product(before.items(), own.items()):
+            states[m + n] += count * other
+    return states[0] - states[highest + 1]
+
+
 @cache
 def polynomials(
     parts: tuple[tuple[int, bool], ...], order: int, highest: int, most: int
@@ -82,16 +96,19 @@ def polynomials(
     there may be `most`.
     """
     linear = [Polynomial(number, *part) for number, part in enumerate(parts)]
-    samples, top = _Samples(linear), max(degree for degree, _ in parts)
+    top = max(degree for degree, _ in parts)
     # The costly high degrees come last, where one coupling serves a whole weighted sum.
     factors = sorted(linear, key=lambda x: x.degree)
-    bases: dict[tuple[Polynomial, ...], list[Polynomial]] = {(x,): [x] for x in factors}
+    reaches: dict[tuple[Polynomial, ...], int] = {}  # the highest degree that can still serve
     for count in range(2, order + 1):
         for chosen in itertools.combinations_with_replacement(factors, count):
-            reach = highest + (order - count) * top
-            candidates = _with_factor(bases[chosen[:-1]], chosen[-1], reach)
-            bases[chosen] = list(samples.independent(candidates))
-            if max(len(samples.values), len(bases)) > most:
+            reaches[chosen] = highest + (order - count) * top
+            most -= max(_count(chosen, reaches[chosen]), 1)
+            if most < 0:
                 raise TooManyPolynomials
+    samples = _Samples(linear)
+    bases: dict[tuple[Polynomial, ...], list[Polynomial]] = {(x,): [x] for x in factors}
+    for chosen, reach in reaches.items():
+        bases[chosen] = list(samples.independent(_with_factor(bases[chosen[:-1]], chosen[-1], reach)))
     found = (x for basis in bases.values() for x in basis)
     return [x for x in found if x.is_natural and x.degree <= highest]

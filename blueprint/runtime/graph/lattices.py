@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import floats, require
+from blueprint.runtime.core.checks import floats, require, tracing
 
 # Images of a sample's atoms that one search may make. A cell with fewer than 100 is never refused.
 MOST_IMAGES = 1_000_000
@@ -64,8 +64,8 @@ def reduced_lattice(cell: tuple[float, ...], pbc: tuple[bool, ...]) -> list[list
 
 def for_each_sample(x: Tensor, samples: int, *shape: int) -> Tensor:
     """One sample needs no first axis, and a PyTorch Geometric `Batch` joins that with the next."""
-    is_joined = x.dim() == len(shape) and x.shape[0] == 3 * samples
-    return x.unflatten(0, (samples, 3)) if is_joined else x
+    is_joined = x.dim() == len(shape) and (tracing() or x.shape[0] == 3 * samples)
+    return x.unflatten(0, (-1, 3)) if is_joined else x
 
 
 class Lattices:
@@ -76,6 +76,8 @@ class Lattices:
             cell = like.new_zeros(samples, 3, 3)
         if isinstance(cell, Tensor):
             cell = for_each_sample(cell, samples, 3, 3)
+            if torch.compiler.is_compiling():  # which may not know the number of samples yet
+                torch._check(cell.shape[0] == samples)
         self.cell = floats(cell, "cell", (samples, 3, 3), like)
         if pbc is None:
             self.pbc = (self.cell != 0).any(-1)
