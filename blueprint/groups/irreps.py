@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from blueprint.groups import sparse
-from blueprint.groups.coefficients import Coefficients, table
+from blueprint.groups.coefficients import Coefficients, componentwise, table
 from blueprint.groups.orthogonal import FIRST_TURN, MIRROR, MIRRORS, SECOND_TURN, turn, vector
 from blueprint.groups.representations import SCALAR, Rep
 from blueprint.groups.sparse import Matrix
@@ -116,7 +116,8 @@ def paths(dimension: int, a: int, b: int, highest: int) -> list[Path]:
         return [Path(c, (a + b + c) % 2 == 0, coupling(a, b, c)) for c in degrees]
     if a and b:
         return [path for path in _paths_in_the_plane(a, b) if path.degree <= highest]
-    scaling = tuple(((n * bool(a), n * bool(b), n), 1) for n in range(2 if a + b else 1))
+    sizes = [2 if degree else 1 for degree in (a, b)]
+    scaling = componentwise(sizes, max(sizes))
     return [Path(a + b, True, scaling)] if a + b <= highest else []
 
 

@@ -8,15 +8,17 @@ order of trying alone, so stored weights mean the same everywhere.
 from __future__ import annotations
 
 import itertools
+import math
+import operator
+import random
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from blueprint.groups.irreps import Path, paths
 
-_POINTS = 128
+_SPARE_POINTS = 8
 _RESIDUE = 1e-7
 
 
@@ -43,39 +45,44 @@ def _with_factor(rests: list[Polynomial], factor: Polynomial, highest: int) -> I
 
 
 class _Samples:
-    """The values of polynomials at a fixed set of points, as [components, points]."""
+    """The values of polynomials at a fixed set of points, component by component."""
 
-    def __init__(self, parts: list[Polynomial]) -> None:
-        import numpy  # only here, as it would slow the start of every command
-
-        self.numpy, draw = numpy, numpy.random.default_rng(0).standard_normal
-        self.parts = [draw((2 * part.degree + 1, _POINTS)) for part in parts]
+    def __init__(self, parts: list[Polynomial], points: int) -> None:
+        draw = random.Random(0).gauss
+        self.parts = [
+            [[draw(0, 1) for _ in range(points)] for _ in range(2 * part.degree + 1)]
+            for part in parts
+        ]
         self.values = dict(zip(parts, self.parts, strict=True))
 
-    def _of(self, x: Polynomial) -> Any:
+    def _of(self, x: Polynomial) -> list[list[float]]:
         assert x.rest and x.path
-        indices, numbers = map(self.numpy.array, zip(*x.path.coefficients, strict=True))
-        terms = self.values[x.rest][indices[:, 0]] * self.parts[x.factor][indices[:, 1]]
-        return ((indices[:, 2] == self.numpy.arange(2 * x.degree + 1)[:, None]) * numbers) @ terms
+        rest, factor = self.values[x.rest], self.parts[x.factor]
+        values = [[0.0] * len(factor[0])] * (2 * x.degree + 1)
+        for (i, j, k), number in x.path.coefficients:
+            values[k] = [
+                y + number * a * b for y, a, b in zip(values[k], rest[i], factor[j], strict=True)
+            ]
+        return values
 
     def independent(self, candidates: Iterator[Polynomial]) -> Iterator[Polynomial]:
-        spans: dict[tuple[int, bool], list[Any]] = {}
+        spans: dict[int, list[list[float]]] = {}
         for x in candidates:
-            span, values = spans.setdefault((x.degree, x.is_natural), []), self._of(x)
-            left = values.flatten()
+            span, values = spans.setdefault(x.degree, []), self._of(x)
+            left = list(itertools.chain(*values))
+            size = math.hypot(*left)
             for known in span:
-                left = left - known * (known @ left)
-            if (length := (left @ left) ** 0.5) > _RESIDUE * max(abs(values).max(), 1):
-                span.append(left / length)
+                share = sum(map(operator.mul, known, left))
+                left = [a - share * b for a, b in zip(left, known, strict=True)]
+            if (length := math.hypot(*left)) > _RESIDUE * max(size, 1):
+                span.append([a / length for a in left])
                 self.values[x] = values
                 yield x
-            if len(span) > _POINTS // 2:
-                raise TooManyPolynomials
 
 
-def _count(factors: tuple[Polynomial, ...], highest: int) -> int:
-    """How many polynomials these factors have, up to a degree. Each has one state of every m from
-    -degree to degree, so that is the number of states with m = 0, less those with m past it."""
+def _counts(factors: tuple[Polynomial, ...], highest: int) -> list[int]:
+    """How many polynomials of each degree these factors have. One of degree l has a state for each
+    m from -l to l, so that is the number of states with m = l, less those with m = l + 1."""
     states = Counter([0])
     for factor, times in Counter(factors).items():
         orders = range(-factor.degree, factor.degree + 1)
@@ -83,7 +90,7 @@ def _count(factors: tuple[Polynomial, ...], highest: int) -> int:
         before, states = states, Counter()
         for (m, count), (n, other) in itertools.product(before.items(), own.items()):
             states[m + n] += count * other
-    return states[0] - states[highest + 1]
+    return [states[m] - states[m + 1] for m in range(highest + 1)]
 
 
 @cache
@@ -100,15 +107,19 @@ def polynomials(
     # The costly high degrees come last, where one coupling serves a whole weighted sum.
     factors = sorted(linear, key=lambda x: x.degree)
     reaches: dict[tuple[Polynomial, ...], int] = {}  # the highest degree that can still serve
+    points = 0
     for count in range(2, order + 1):
         for chosen in itertools.combinations_with_replacement(factors, count):
             reaches[chosen] = highest + (order - count) * top
-            most -= max(_count(chosen, reaches[chosen]), 1)
+            counts = _counts(chosen, reaches[chosen])
+            most, points = most - max(sum(counts), 1), max(points, *counts)
             if most < 0:
                 raise TooManyPolynomials
-    samples = _Samples(linear)
+    samples = _Samples(linear, points + _SPARE_POINTS)
     bases: dict[tuple[Polynomial, ...], list[Polynomial]] = {(x,): [x] for x in factors}
     for chosen, reach in reaches.items():
-        bases[chosen] = list(samples.independent(_with_factor(bases[chosen[:-1]], chosen[-1], reach)))
+        bases[chosen] = list(
+            samples.independent(_with_factor(bases[chosen[:-1]], chosen[-1], reach))
+        )
     found = (x for basis in bases.values() for x in basis)
     return [x for x in found if x.is_natural and x.degree <= highest]

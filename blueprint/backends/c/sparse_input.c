@@ -60,13 +60,13 @@ static void some_columns(job *w, long chunk) {
 }
 
 int forward(const graph *g, rows *given) {
-    job w = plan(g, given, 0, 0);
+    job w = plan(g, given, 0, 0, 512);
     run(&w, some_rows);
     return w.fault;
 }
 
 int backward(const graph *g, rows *given) {
-    job w = plan(g, given, 0, 0);
+    job w = plan(g, given, 0, 0, 512);
     w.chunks = (INPUTS + SPAN - 1) / SPAN;
     run(&w, some_columns);
     return w.fault;

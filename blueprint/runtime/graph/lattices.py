@@ -104,7 +104,7 @@ class Lattices:
         with torch.autocast(self.cell.device.type, enabled=False):
             square = torch.linalg.det(self.gram((self.cell != 0).any(-1) & is_periodic))[:, None]
         require(square > 0, "cell is singular, so it has no stress")
-        return (is_periodic * square.rsqrt()).to(self.cell.dtype)
+        return square.rsqrt().where(is_periodic, 0).to(self.cell.dtype)
 
 
 def reduced_lattices(cell: Tensor, pbc: Tensor) -> list[list[list[float]]]:
