@@ -27,6 +27,7 @@ from blueprint.passes.calls import with_every_call, with_free_calls, with_record
 from blueprint.passes.edge_masks import with_edge_masks
 from blueprint.passes.fallbacks import layers_read, with_fallbacks
 from blueprint.passes.gradients import with_gradients_written_out
+from blueprint.passes.narrow import with_narrow_products
 from blueprint.passes.outputs import with_own_outputs
 from blueprint.passes.overflow import without_overflow
 from blueprint.passes.precision import with_exact_counts
@@ -94,6 +95,8 @@ def _differentiate(compiled: Compiled) -> None:
 
 
 def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
+    if backend != "reference":
+        compiled.run(with_narrow_products)
     if _has_grad(compiled.program):
         _differentiate(compiled)
     if backend != "reference":

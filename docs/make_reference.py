@@ -22,6 +22,7 @@ TITLES = {
     "channels": "Across channels",
     "steps": "Along a sequence",
     "sets": "Node sets",
+    "bundles": "Bundles",
     "bases": "Bases",
     "geometry": "Geometry",
     "builtins": "Built-in values",

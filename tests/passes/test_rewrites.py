@@ -23,6 +23,7 @@ LAYERS = [
     ({"attention": "e", "message": "linear(x_i * x_j, 4)"}, {"recognise"}, 4),
     ({"message": "linear(x_i * x_j, 4)", "aggregate": "max"}, set(), 4),
     ({"message": "layer_norm(relu(x_j) * linear(g, 4) / 2)"}, {"hoist"}, 0),
+    ({"message": "tanh(linear(x_i * x_j, 9)[2:6])"}, {"narrow"}, 4),
     ({"message": "e[0] * linear(x_j[0:2], 4)", "aggregate": "mean"}, {"reorder"}, 0),
     ({"message": "concat(x_j, x_j)", "update": "linear(concat(x, m), 4)"}, {"split", "reorder"}, 0),
     ({"neighbors": "all", **ATTEND}, {"recognise"}, 0),

@@ -11,12 +11,14 @@ from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughLinearBy, ThroughNorm
 from blueprint.passes import calls, labels, matrices, overflow, recognise, reorder, split, unfused
 from blueprint.passes.bands import Band
+from blueprint.passes.narrow import MatrixRows
 from blueprint.passes.patterns import WhereRead
 
 spells(overflow.Widen, lambda op, x: rt.widened(x))
 spells(overflow.Narrow, lambda op, x: x.to(like.dtype))
 spells(WhereRead, lambda op, x, edges: rt.where_read(x, edges, op.end))
 spells(ThroughLinearBy, lambda op, g, matrices, label: rt.linear_by(g, label, matrices.mT))
+spells(MatrixRows, lambda op, matrix: matrix[op.start : op.stop])
 spells(split.EndsCancel, lambda op, *args: rt.ends_cancel(*args))
 spells(split.Unless, lambda op, *args: rt.unless(*args))
 spells(split.ProductOnEdges, lambda op, *args: rt.product_on_edges(*args))
