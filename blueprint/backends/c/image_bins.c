@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EACH(a) for (int a = 0; a < 3; a++)
+#define EACH(a) _Pragma("GCC unroll 3") for (int a = 0; a < 3; a++)
 enum { SENDS = 1, RECEIVES = 2 };
 
 typedef struct { double vector[3], multiples[3], dual[3]; } axis;
-typedef struct { double at[3], move[3]; long cube[3], atom, roles; } ghost;
+typedef struct { double at[3], move[3], image[3]; long cube[3], atom, roles; } ghost;
 typedef struct { long count, room, *senders, *receivers; double *images; } edges;
 
 static double dot(const double *a, const double *b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
@@ -40,9 +40,10 @@ static long haunt(const double *point, long atom, long roles, const axis *axes, 
                 move[0] = low[0] + x, move[1] = low[1] + y, move[2] = low[2] + z;
                 g->atom = atom, g->roles = roles;
                 EACH(a) {
-                    g->move[a] = move[a], g->at[a] = point[a];
+                    g->move[a] = move[a], g->at[a] = point[a], g->image[a] = 0;
                     EACH(b) g->at[a] += move[b] * axes[b].vector[a];
-                    g->cube[a] = fmax(fmin(floor(g->at[a] / reach), 1e18), -1e18);
+                    EACH(b) g->image[a] += move[b] * axes[b].multiples[a];
+                    g->cube[a] = floor(g->at[a] / reach);
                     if (move[a] != home[a]) g->roles &= SENDS;
                 }
             }
@@ -65,7 +66,8 @@ static int search_sample(
     double r, edges *found
 ) {
     double largest = r;
-    for (long n = 0; n < size; n++) EACH(a) largest = fmax(largest, fabs(points[3 * atoms[n] + a]));
+    for (long n = 0; n < size; n++)
+        EACH(a) if (fabs(points[3 * atoms[n] + a]) > largest) largest = fabs(points[3 * atoms[n] + a]);
     double reach = r + 1e-12 * largest, surely = fmax(r - 1e-12 * largest, 0);
     long count = 0, mask = 1;
     for (long n = 0; n < size; n++)
@@ -113,11 +115,7 @@ static int search_sample(
             long e = found->count++;
             if (e >= found->room) continue;
             found->senders[e] = j->atom, found->receivers[e] = i->atom;
-            EACH(a) {
-                double image = 0;
-                EACH(b) image += (j->move[b] - i->move[b]) * axes[b].multiples[a];
-                found->images[3 * e + a] = image;
-            }
+            EACH(a) found->images[3 * e + a] = j->image[a] - i->image[a];
         }
     }
     free(listed);

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import as_size, require, tracing
+from blueprint.runtime.core.checks import as_size, can_remember, require, tracing
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.core.sets import only_part
@@ -93,10 +93,14 @@ def find_images(
     r: float,
     k: int,
     search: Callable[..., Found] = search_ghosts,
+    as_shifts: bool = False,
 ) -> Found:
+    """With `as_shifts`, an image is the lattice vector itself."""
     lattices, samples = reduced_lattices(cell, pbc), Groups(sample, len(cell))
     counts = samples.counts().tolist() if len(cell) != 1 else [len(points)]
     table = points.new_tensor(lattices).view(-1, 3, 9)
+    if as_shifts:
+        table[..., 3:6] = table[..., :3]
 
     def within(roles: Tensor, r: float) -> Found:
         for lattice, count in zip(lattices, counts, strict=True):
@@ -108,6 +112,8 @@ def find_images(
     lengths = [math.hypot(*row[:3]) for lattice in lattices for row in lattice if any(row)]
     extent = float(points.max() - points.min()) if len(points) else 0
     start = min([*lengths, extent or 1]) / max([*counts, 1]) ** (1 / 3)
+    if as_shifts:
+        cell = torch.eye(3).to(cell).expand_as(cell)
     return nearest_images(within, points, samples, roles, cell, pbc, start, k)
 
 
@@ -145,17 +151,19 @@ def image_edges(
     points, cell = searched_points(x), cells.exact()
     require(points.abs() < 1e12, f"{name} must be finite for {'knn' if k else 'radius'}")
     given = (points, nodes.index, roles, cell.detach(), cells.pbc, r, k)
+    as_shifts = can_remember() and not cell.requires_grad  # no derivative needs the cell's rows
     with torch.autocast(points.device.type, enabled=False):
         if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
             j, i, images = IMAGES_OPERATOR(*given)
         elif not tracing():
-            j, i, images = find_images(*given, search)
+            j, i, images = find_images(*given, search, as_shifts)
         elif k:
             raise NotImplementedError("knn in a crystal can't be exported or traced: use radius")
         else:
             j, i, images = traced_images(points, nodes, roles, cells, r)
-        edges = ImageEdges(j, i, nodes.rows)
-        edges.shift = combined(images, cell, nodes.index[i]).to(x.dtype)[..., None]
+        shifts = images if as_shifts else combined(images, cell, nodes.index[i])
+    edges = ImageEdges(j, i, nodes.rows)
+    edges.shift = shifts.to(x.dtype).unsqueeze(-1)
     return edges
 
 
