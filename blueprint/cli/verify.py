@@ -74,7 +74,11 @@ def verify(
         str | None, typer.Option(metavar="N[xN...]", help="Fix the nodes, or a grid's sides.")
     ] = None,
     radius: Annotated[
-        int | None, typer.Option(min=0, help="A model's receptive radius, for a zero boundary.")
+        float | None,
+        typer.Option(
+            min=0,
+            help="A model's receptive radius on a grid, or its cutoff in a crystal.",
+        ),
     ] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="The relative error that an exact claim may have.")

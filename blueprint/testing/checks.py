@@ -95,7 +95,9 @@ def stepping_check(world: World) -> Check:
 
 def checks_of(world: World) -> Iterator[Check]:
     for claim in world.signature.domain.claims:
-        yield Check(str(claim), partial(world.case, claim=claim), claim.tolerance, is_claim=True)
+        draw = partial(world.case, claim=claim)
+        needs = ("cell",) if claim.name == "lattice" else ()
+        yield Check(str(claim), draw, claim.tolerance, needs, is_claim=True)
     batches = world.arguments_for("batch", world.sets_of("graph"))
     yield Check("batch mates", partial(_with_mates, world), needs=batches)
     if masks := world.arguments_for("mask", world.padded_sets):

@@ -1,4 +1,4 @@
-"""How many nodes of each set a spec's layers take, where it has several sets."""
+"""What a spec's layers say of its inputs: how many nodes of each set, and how far apart."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from blueprint.ir import ops
 from blueprint.ir.declarations import OWN
 from blueprint.ir.graph import NodeSet, Value
 from blueprint.ir.patterns import partition_of
+from blueprint.library.images import FindsImages
+from blueprint.library.searches import Nearby
 from blueprint.report import Report
 from blueprint.testing.worlds.bounds import Limit
 
@@ -46,3 +48,9 @@ def limits_of(report: Report) -> dict[str, Limit]:
             part = sets[name].parts[0] if name in sets and sets[name].parts else name
             limits[part] = replace(limits[part], may_be_empty=False)
     return dict(limits)
+
+
+def cutoff_of(report: Report) -> float | None:
+    """The largest radius of a search in a crystal."""
+    searches = (x.op for x in report.program.values if isinstance(x.op, FindsImages))
+    return max((x.radius for x in searches if isinstance(x, Nearby) and x.radius), default=None)

@@ -6,27 +6,43 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from blueprint.frontend.diagnostics import Refusal
+from blueprint import limits
+from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.ir import ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.declarations import Field
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Stage
 from blueprint.proofs.residues import Residues
 from blueprint.testing.checks import InBatch
 from blueprint.testing.subjects import Built
-from blueprint.testing.trials import Bench, Trial, relative_error
+from blueprint.testing.trials import Bench, Trial, largest, relative_error
 from blueprint.testing.worlds.base import Batch
-from blueprint.testing.worlds.values import IN_SPACE
+from blueprint.testing.worlds.motions import Motion
+from blueprint.testing.worlds.types import IN_SPACE, irrep_size
+
+
+def _threshold(bench: Bench, trial: Trial) -> float:
+    return max(bench.tolerance, min(trial.error, 1) * 1e-4)
 
 
 def _follows(bench: Bench, trial: Trial, field: Field, before: Tensor, after: Tensor) -> bool:
     error = relative_error(*trial.compare(field, before.double(), after.double()))
-    threshold = max(bench.tolerance, min(trial.error, 1) * 1e-4)
-    return error <= threshold or trial.element.tolerates(field, after)
+    return error <= _threshold(bench, trial) or trial.element.tolerates(field, after)
+
+
+def _declaration(name: str, x: Value, per: str, span: Span) -> Field:
+    if x.rep.degree > 1 or x.rep.plain_name == "matrix":
+        kind = "irrep" if x.rep.degree else "matrix"
+        parity = "odd" if (x.rep.degree + x.rep.odd) % 2 else "even"
+        return Field(name, kind, x.width, per, span, degree=x.rep.degree, parity=parity)
+    return Field(name, x.tensor.kind, x.width, per, span)
 
 
 def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
@@ -44,9 +60,7 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
         # A point group only reorders a regular field's components, so their maximum is a scalar.
         x = ops.ComponentMax()(x)
     with suppress(Refusal):
-        return layout.write(
-            Field(name, x.tensor.kind, x.width, per, stage.span), x.tensor.on(None), x
-        )
+        return layout.write(_declaration(name, x, per, stage.span), x.tensor.on(None), x)
     return None
 
 
@@ -59,7 +73,8 @@ def _probed(
     probes = [
         (f"{stage.title} (line {stage.span.line}), in `{name}`", probe)
         for stage in program.stages
-        for name, x in stage.assigned.items()
+        for name, assigned in stage.assigned.items()
+        for x in parts_of(assigned)
         if x in causes and (probe := _probe(subject, stage, name, x))
     ]
     if not probes:
@@ -118,11 +133,31 @@ def _typed(bench: Bench, x: Tensor, y: Tensor, axes: int) -> Iterator[tuple[str,
     yield "pseudoscalar", x, y
     if x.dim() > axes and bench.world.reorders_channels:
         yield "scalar", x.sort().values, y.sort().values
+    if x.shape[axes:][-2:] == (bench.world.dimension,) * 2:
+        yield "matrix", x, y
     for axis in range(axes, x.dim()):
         kinds = list(IN_SPACE) if x.shape[axis] == bench.world.dimension else []
         if x.shape[axis] == 2:
             kinds.append("tangent")
         yield from ((kind, x.movedim(axis, -1), y.movedim(axis, -1)) for kind in kinds)
+
+
+def _is_sum_of_irreps(bench: Bench, trial: Trial, field: Field, x: Tensor, y: Tensor) -> bool:
+    """Whether the last axis can be cut into runs that each turn as an irrep does, as in e3nn."""
+    dimension, width = bench.world.dimension, x.shape[-1]
+    allowed = _threshold(bench, trial) * max(largest(x), largest(y))
+    runs: list[tuple[int, list[bool]]] = []  # a length, and whether such a run starts at each place
+    for degree, parity in product(range(limits.DEGREE + 1), ("even", "odd")):
+        size = irrep_size(degree, dimension)
+        if size <= width and (degree < 2 or dimension in (2, 3)):
+            windows = (z.double().unfold(-1, size, 1) for z in (x, y))
+            ends = trial.compare(replace(field, degree=degree, parity=parity), *windows)
+            errors = torch.sub(*ends).abs().amax(-1).reshape(-1, width - size + 1).amax(0)
+            runs.append((size, (errors <= allowed).tolist()))
+    cuts = {0}
+    for start in (n for n in range(width) if n in cuts):
+        cuts |= {start + size for size, fits in runs if start < len(fits) and fits[start]}
+    return width in cuts
 
 
 def _verdicts(bench: Bench, trial: Trial, before: Tensor, after: Tensor) -> Iterator[bool]:
@@ -140,6 +175,9 @@ def _verdicts(bench: Bench, trial: Trial, before: Tensor, after: Tensor) -> Iter
         for y in (y for site, y in afters if site == per and y.shape[axes:] == x.shape[axes:]):
             for kind, *ends in _typed(bench, x, y, axes):
                 yield _follows(bench, trial, Field("", kind, None, per, span), *ends)
+            for axis in range(axes, x.dim()) if isinstance(trial.element, Motion) else ():
+                ends = [x.movedim(axis, -1), y.movedim(axis, -1)]
+                yield _is_sum_of_irreps(bench, trial, Field("", "irrep", None, per, span), *ends)
 
 
 def _in_module(bench: Bench, module: nn.Module, trial: Trial) -> str | None:

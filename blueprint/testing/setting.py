@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from blueprint.frontend.spec import SpecLike
 from blueprint.ir.declarations import OWN
 from blueprint.report import Report, judge
 from blueprint.testing.choices import Choices
-from blueprint.testing.limits import limits_of
+from blueprint.testing.limits import cutoff_of, limits_of
 from blueprint.testing.worlds import WORLDS
 from blueprint.testing.worlds.base import World, with_reals
 from blueprint.testing.worlds.bounds import Bounds
@@ -37,9 +38,10 @@ def world_for(
     signature: Signature,
     report: Report | None,
     size: Size = None,
-    radius: int | None = None,
+    radius: float | None = None,
     strict: bool = False,
     large: bool = False,
+    takes_pbc: bool = True,
 ) -> World:
     world = WORLDS[signature.domain.name]
     if unknown := {x.per for x in (*signature.inputs, *signature.outputs)} - world.sites(signature):
@@ -48,6 +50,7 @@ def world_for(
     if report:
         sizes = report.sizes
         bounds = Bounds(None, sizes.nodes, sizes.most_nodes, sizes.multiple, sizes.radius, strict)
+        bounds = replace(bounds, cutoff=cutoff_of(report) or bounds.cutoff)
     if report and signature.domain.sets:
         bounds = replace(bounds, sets=limits_of(report))
         # The own set's limit may be its share of a union's. A grid's are by axis and scale.
@@ -55,7 +58,7 @@ def world_for(
             own = bounds.limit(OWN)
             bounds = replace(bounds, nodes=own.exactly, most_nodes=own.most)
     if radius is not None:
-        bounds = replace(bounds, radius=radius)
+        bounds = replace(bounds, radius=math.ceil(radius), cutoff=radius or bounds.cutoff)
     if size is not None:
         sides = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))
         axes = world.node_axes(signature)
@@ -63,7 +66,7 @@ def world_for(
             wanted = f"a positive number, or {axes} of them" if axes > 1 else "a positive number"
             raise ValueError(f"size must be {wanted}, but is {size}")
         bounds = replace(bounds, size=sides * (axes // len(sides)))
-    return world(signature, replace(bounds, large=large))
+    return world(signature, replace(bounds, large=large, always_periodic=not takes_pbc))
 
 
 def real_inputs(signature: Signature, edges_only: bool = False) -> frozenset[str]:

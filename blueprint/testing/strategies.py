@@ -17,7 +17,7 @@ from blueprint.testing.setting import Size, accepted, read_loosely, real_inputs,
 from blueprint.testing.subjects import as_declared
 from blueprint.testing.trials import relative_error
 from blueprint.testing.worlds.base import Batch, Element, World
-from blueprint.testing.worlds.points import draw_rotation
+from blueprint.testing.worlds.motions import draw_rotation
 from blueprint.testing.worlds.sample import Sample
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class GroupElement:
 
 
 def group_elements(
-    spec: SpecLike, params: Overrides = None, *, size: Size = None, radius: int | None = None
+    spec: SpecLike, params: Overrides = None, *, size: Size = None, radius: float | None = None
 ) -> st.SearchStrategy[GroupElement]:
     """Elements of the groups that a spec claims, each with an input for it to act on."""
     signature, report = read_loosely(spec, params)

@@ -161,7 +161,7 @@ def verify(
     weights: Checkpoint | None = None,
     redraw: bool | None = None,
     size: Size = None,
-    radius: int | None = None,
+    radius: float | None = None,
     tolerance: float | None = None,
     progress: bool = False,
 ) -> Result:
@@ -173,8 +173,8 @@ def verify(
     `unchecked`. A `model` is any module or function with the spec's inputs and outputs; a module
     is copied first. Weights are redrawn for each example, but not those given as `weights`, nor
     for an approximate claim; `redraw` overrides that. `size` fixes the number of nodes or a grid's
-    sides, `radius` is a model's receptive radius on a grid with a zero boundary, and `tolerance`
-    is the relative error that an exact claim may have.
+    sides, `radius` is a model's receptive radius on a grid with a zero boundary, or its cutoff
+    in a crystal, and `tolerance` is the relative error that an exact claim may have.
 
     `modules` is as for `build`. Each is copied, and tested for treating each row alone. One that
     is left out gets a stand-in.
@@ -183,7 +183,7 @@ def verify(
         raise ValueError(f"examples must be at least 1, but is {examples}")
     if tolerance is not None and not tolerance > 0:
         raise ValueError(f"tolerance must be above 0, but is {tolerance}")
-    if radius is not None and radius < 0:
+    if radius is not None and not 0 <= radius < math.inf:
         raise ValueError(f"radius must be 0 or more, but is {radius}")
     if modules and model is not None:
         raise ValueError("modules are for the spec's own model, so they can't go with `model`")
@@ -197,7 +197,9 @@ def verify(
         else:
             signature, layers = read_loosely(spec, params)
             subject = Foreign(signature, model)
-            world = world_for(signature, layers, size, radius, large=True)
+            world = world_for(
+                signature, layers, size, radius, large=True, takes_pbc=subject.takes("pbc")
+            )
         if weights is not None:
             _load(subject, weights, supplied)
         _prepare(subject, world)

@@ -19,7 +19,8 @@ from blueprint.testing.worlds.edges import draw_edges
 from blueprint.testing.worlds.joining import Joined, join
 from blueprint.testing.worlds.sample import Sample
 from blueprint.testing.worlds.shapes import Shape, draw_shape
-from blueprint.testing.worlds.values import GEOMETRIC, IN_SPACE, large_cloud, scaled, tied
+from blueprint.testing.worlds.types import channel_axes, is_geometric
+from blueprint.testing.worlds.values import large_cloud, scaled, tied
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,11 @@ class World:
 
     @property
     def has_geometry(self) -> bool:
-        return any(field.kind in GEOMETRIC for field in self.signature.inputs)
+        return any(map(is_geometric, self.signature.inputs))
+
+    @property
+    def is_crystal(self) -> bool:
+        return self.signature.domain.claimed("lattice") is not None
 
     def draws(self, style: Style) -> bool:
         """Whether the domain has such examples."""
@@ -194,6 +199,9 @@ class World:
             has_input = any(field.per == name for field in joined.tensors)
             if not (self.bounds.strict and has_input and joined.masks[name].all()):
                 arguments[argument_for(name, "mask")] = joined.masks[name]
+        is_lone = self.bounds.strict and len(joined) == 1
+        if is_lone and self.is_crystal and torch.equal(arguments["pbc"], arguments["cell"].any(-1)):
+            del arguments["pbc"]
         return arguments
 
     def _batch(self, joined: Joined, focus: int) -> Batch:
@@ -387,11 +395,7 @@ class World:
         return next((n for n in nearby if n not in taken), count)
 
     def channel_axes(self, field: Field) -> tuple[int, ...]:
-        if field.kind in ("category", "cluster"):
-            return (len(field.columns),) if field.columns else ()
-        counted = () if field.count is None else (field.count,)
-        components = {"tangent": (2,)} | dict.fromkeys(IN_SPACE, (self.dimension,))
-        return (*counted, *components.get(field.kind, ()))
+        return channel_axes(field, self.dimension)
 
     def values(self, choices: Choices, field: Field, rows: Sequence[int], spread: float) -> Tensor:
         if field.columns:

@@ -26,6 +26,8 @@ class Bounds:
     # a set without nodes.
     strict: bool = False
     large: bool = False  # whether some samples have enough nodes to pass a cap on neighbours
+    cutoff: float = 4.0  # in a crystal, how far the model looks for neighbours
+    always_periodic: bool = False  # the model can't be told that an axis isn't
     sets: Mapping[str, Limit] = field(default_factory=dict)
 
     def limit(self, nodes: str) -> Limit:

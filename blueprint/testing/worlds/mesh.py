@@ -14,11 +14,12 @@ from blueprint.testing.choices import Choices
 from blueprint.testing.styles import Style
 from blueprint.testing.worlds.base import Case, Element, brief
 from blueprint.testing.worlds.graph import Listed
-from blueprint.testing.worlds.points import Motion, draw_motion
+from blueprint.testing.worlds.motions import Motion, draw_motion
 from blueprint.testing.worlds.renumbering import Renumbering, draw_orders
 from blueprint.testing.worlds.sample import Sample
 from blueprint.testing.worlds.shapes import SPACING, Shape
 from blueprint.testing.worlds.surfaces import Surface, draw_surface
+from blueprint.testing.worlds.types import join_bundle, split_bundle
 from blueprint.testing.worlds.values import scaled
 
 Fan = dict[int, tuple[int, float]]  # a vertex's neighbours, each with the next and the angle to it
@@ -31,6 +32,17 @@ def _in_turned_frames(x: Tensor, angles: Tensor) -> Tensor:
     return torch.stack([cos * a + sin * b, cos * b - sin * a], -1)
 
 
+def _has_tangents(field: Field) -> bool:
+    return field.per == "node" and any(x.kind == "tangent" for x in field.parts or [field])
+
+
+def _with_turned_frames(field: Field, x: Tensor, angles: Tensor) -> Tensor:
+    if field.parts:
+        parts = split_bundle(field, x, 3)
+        return join_bundle([_with_turned_frames(part, piece, angles) for part, piece in parts], x)
+    return _in_turned_frames(x, angles) if field.kind == "tangent" else x
+
+
 @dataclass(frozen=True)
 class Gauge(Element):
     angles: Tensor
@@ -38,8 +50,7 @@ class Gauge(Element):
     def move(self, field: Field, x: Tensor) -> Tensor:
         if field.kind == "angle":
             return x + self.angles
-        is_tangent = (field.kind, field.per) == ("tangent", "node")
-        return _in_turned_frames(x, self.angles) if is_tangent else x
+        return _with_turned_frames(field, x, self.angles) if _has_tangents(field) else x
 
     def __str__(self) -> str:
         return f"turn the frames by {brief(self.angles)}"
@@ -71,13 +82,13 @@ class MeshRenumbering(Renumbering):
     def move(self, field: Field, x: Tensor) -> Tensor:
         if field.name == "face":
             x = x.roll(-self.first_corner, 0)
-        elif (field.kind, field.per) == ("tangent", "node"):
-            x = _in_turned_frames(x, self.turns.nan_to_num())
+        elif _has_tangents(field):
+            x = _with_turned_frames(field, x, self.turns.nan_to_num())
         return super().move(field, x)
 
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         expected = self.move(field, before)
-        if (field.kind, field.per) != ("tangent", "node"):
+        if not _has_tangents(field):
             return expected, after
         known = self.turns[self.orders["node"]].isfinite()
         return expected[known], after[known]
@@ -181,7 +192,7 @@ class Meshes(Listed):
             return replace(sample, tensors={**sample.tensors, **frames}), Gauge(turns)
         orders, fans = draw_orders(self, choices, sample), _fans(surface.pos, surface.face)
         fields = (*self.signature.inputs, *self.signature.outputs)
-        if any(field.kind == "tangent" for field in fields):
+        if any(part.kind == "tangent" for field in fields for part in field.parts or [field]):
             orders["node"] = _keeping_boundary_frames(orders["node"], fans)
         turns = _frame_turns(orders["node"], fans)
         return sample, MeshRenumbering(orders, turns, choices.integer(0, 2))

@@ -14,7 +14,8 @@ from blueprint.checker.signature import Signature
 from blueprint.ir.declarations import Claim, Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.base import Case, Element, brief
-from blueprint.testing.worlds.points import draw_rotation
+from blueprint.testing.worlds.harmonics import harmonics
+from blueprint.testing.worlds.motions import draw_rotation
 from blueprint.testing.worlds.raster import Rasters
 from blueprint.testing.worlds.sample import Sample
 
@@ -41,31 +42,12 @@ def _shares(rings: str, rows: int) -> Tensor:
     return torch.linalg.solve(torch.cos(k[:, None] * _colatitudes(rings, rows)), means)
 
 
-def _harmonics(points: Tensor, bandwidth: int) -> Iterator[Tensor]:
-    """For each degree l, its 2 l + 1 real harmonics at the points, each of mean square 1."""
-    x, y, z = points.T
-    m = torch.arange(bandwidth, dtype=torch.float64)[:, None]
-    angles, ring = m * torch.atan2(y, x), torch.hypot(x, y)
-    cos, sin = math.sqrt(2) * angles.cos(), math.sqrt(2) * angles.sin()
-    cos[0] = 1
-    older, legendre = points.new_zeros(2, bandwidth, len(points))
-    legendre[0] = 1
-    for n in range(bandwidth):
-        if n:
-            a = ((4 * n**2 - 1) / (n**2 - m[:n] ** 2)).sqrt()
-            b = (((n - 1) ** 2 - m[:n] ** 2) / (4 * (n - 1) ** 2 - 1)).sqrt()
-            older[:n] = a * (z * legendre[:n] - b * older[:n])
-            older[n] = math.sqrt(1 + 0.5 / n) * ring * legendre[n - 1]
-            older, legendre = legendre, older
-        yield torch.cat([legendre[: n + 1] * cos[: n + 1], legendre[1 : n + 1] * sin[1 : n + 1]])
-
-
 def _coefficients(x: Tensor, rings: str, bandwidth: int) -> Iterator[Tensor]:
-    """For each degree, the multiples of `_harmonics` that best fit x [rows, columns, channels]."""
+    """For each degree, the multiples of `harmonics` that best fit x [rows, columns, channels]."""
     rows = len(x)
     meridian = torch.zeros(bandwidth, rows, bandwidth, dtype=torch.float64)  # order, row, degree
-    for n, harmonics in enumerate(_harmonics(grid_points(rings, rows, 1), bandwidth)):
-        meridian[: n + 1, :, n] = harmonics[: n + 1]
+    for n, values in enumerate(harmonics(grid_points(rings, rows, 1), bandwidth)):
+        meridian[: n + 1, :, n] = values[: n + 1]
     waves = torch.fft.rfft(x.double(), dim=1, norm="forward").transpose(0, 1)[:bandwidth]
     waves[1:] *= 2
     weights = _shares(rings, rows).sqrt()
@@ -83,7 +65,7 @@ def resampled(x: Tensor, rings: str, bandwidth: int, rotation: Tensor | None = N
     points = grid_points(rings, rows, columns)
     sources = points if rotation is None else points @ rotation
     coefficients = _coefficients(x.reshape(rows, columns, -1), rings, bandwidth)
-    terms = zip(_harmonics(sources, bandwidth), coefficients, strict=True)
+    terms = zip(harmonics(sources, bandwidth), coefficients, strict=True)
     return sum((y.T @ c for y, c in terms), torch.zeros(())).reshape(x.shape)
 
 
@@ -126,8 +108,8 @@ class Spheres(Rasters):
     def values(self, choices: Choices, field: Field, rows: Sequence[int], spread: float) -> Tensor:
         if field.per != "node":
             return super().values(choices, field, rows, spread)
-        harmonics = _harmonics(grid_points(self.rings, *rows), self.bandwidth)
-        terms = (y.T @ choices.normal(len(y), field.count or 1) for y in harmonics)
+        degrees = harmonics(grid_points(self.rings, *rows), self.bandwidth)
+        terms = (y.T @ choices.normal(len(y), field.count or 1) for y in degrees)
         x = sum(terms, torch.zeros(())) / self.bandwidth
         if field.name in choices.positive:
             x = x / (2 * x.abs().max()) + 1

@@ -11,20 +11,18 @@ from torch import Tensor
 from blueprint.ir.declarations import Field
 from blueprint.testing.choices import Choices
 from blueprint.testing.worlds.shapes import Shape
-
-IN_SPACE = ("position", "vector", "pseudovector")
-GEOMETRIC = (*IN_SPACE, "tangent")
+from blueprint.testing.worlds.types import is_geometric
 
 
 def _symmetric(field: Field, x: Tensor, shape: Shape) -> Tensor:
     """Rows that every symmetry of the shape keeps."""
     if field.per != "node":
-        return x * 0 if field.kind in GEOMETRIC else x[:1].expand_as(x)
+        return x * 0 if is_geometric(field) else x[:1].expand_as(x)
     alike = x[shape.species.clamp(max=len(x) - 1)]
     if field.kind == "vector":
         outward = shape.points if field.count is None else shape.points[:, None]
         return alike[..., :1] * outward
-    return alike * 0 if field.kind in GEOMETRIC else alike
+    return alike * 0 if is_geometric(field) else alike
 
 
 def _patterned(choices: Choices, x: Tensor) -> Tensor:
@@ -55,7 +53,7 @@ def tied(
     else:
         listed = _patterned(choices, listed)
     x = listed.reshape(x.shape).clone()
-    if choices.blur and field.kind in GEOMETRIC:
+    if choices.blur and is_geometric(field):
         x += choices.blur * torch.randn_like(x)
     return x
 
