@@ -9,6 +9,7 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.frontend.syntax.text import Text
 from blueprint.ir import ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.pointwise import POINTWISE
 from blueprint.library import FUNCTIONS
@@ -20,6 +21,20 @@ OPERATIONS = [
     "where({0} > 0.1, 1 / {0}, 0)",
     *["({} * table[1])", "({} + table)", "linear({0}, channels({0}))", "linear({}, widths[1])"],
     *["rope({}, index)", "rope({}, {}[0])", "group_norm({}, 2)", "lstm_cell({0}, {1}, {1})"],
+]
+# A random call seldom has the types that these functions need.
+ON_WHAT_TURNS = [
+    *["harmonics({}, 2)", "harmonics({}, 3)", "product({}, harmonics({}, 2), degree=2)"],
+    *["product({}, {}, degree=3)", "product({0}, {0}, degree=2, parity=natural)"],
+    *["product({}, linear({}, 1), degree=2)", "polynomial(linear({}, 2), 3, degree=2)"],
+    *["polynomial({}, 2)", "gate(bundle(linear(x, 6), {}))", "gate(linear({}, irreps(6, 2, 2)))"],
+    *["bundle({}, {})", "concat({}, {})", "only({}, vector)", "only({}, irrep(2))"],
+    *["outer({}, {})", "matvec({}, {})", "transpose({})", "trace({})", "linear({}, matrix(2))"],
+    *["linear({}, irreps(2, 2, 2))", "linear({}, irrep(2, 2, parity=odd) + pseudovector(2))"],
+    *["bessel(norm({}), 3, 2)", "({0} * envelope(norm({0}), 2, p=6))", "({0} * dot({0}, {0}))"],
+    # Kernels split a concat of 8 channels or more.
+    *["linear({}, 8)", "linear({}, irreps(8, 8, 8))", "concat(linear({}, 8), linear({}, 9))"],
+    *["product(linear({}, 8), harmonics({}, 1), degree=2)"],
 ]
 OPERATORS = [f"({{}} {x} {{}})" for x in ("+", "-", "*", "/", "//", "**", ">", "<=")]
 BY_CATEGORY = ["linear({0}, 2, by={1})", "linear({0}, 2, by={1}, bias=false)", "({0} * table[{1}])"]
@@ -39,9 +54,13 @@ CONSTANTS = {
         "vector(2)",
         "pseudovector(2)",
         "tangent(2)",
+        "irreps(2, 2, 1)",
     ],
+    "Degree": ["0", "1", "2", "2", "3"],
+    "Part": ["node", "scalar", "vector", "irrep(2)"],
     "Number": ["0.3", "0.5", "0.5", "1.5", "2"],
     "Flag": ["true", "false"],
+    "Parity": ["both", "natural"],
     "Word": ["adaptive"],
     "Expr": ["2", "2", "scalar(2)", "vector(2)", "tangent(2)", "tanh", "silu"],
     "EdgeSet": ["edges", "all"],
@@ -67,7 +86,8 @@ def random_call(random, function, operand, named=CONSTANTS):
         for _ in range(
             random.randint(1, 2) + (parameter.kind == "Value") if parameter.variadic else 1
         ):
-            text = operand() if parameter.kind == "Value" else random.choice(named[parameter.kind])
+            kind = "Parity" if parameter.name == "parity" else parameter.kind
+            text = operand() if kind == "Value" else random.choice(named[kind])
             arguments.append(text if parameter.required else f"{parameter.name}={text}")
     return f"{function.name}({', '.join(arguments)})" if function.parameters else function.name
 
@@ -93,6 +113,10 @@ def looks_up_fractions(value):
     )
 
 
+def lies_in_space(value):
+    return not value.affine and any(x.rep.group == "space" for x in parts_of(value))
+
+
 class Formulas:
     """The terms that a layer can read so far. The checker says which new ones are well typed."""
 
@@ -104,7 +128,11 @@ class Formulas:
         self.functions = functions + rare + [FUNCTIONS[name] for name in COMMON]
         self.sets = ["node", *domain.sets]
         edge_sets = ["all", *domain.layout.edge_sets]
-        self.named = CONSTANTS | {"Nodes": self.sets, "EdgeSet": edge_sets}
+        self.named = CONSTANTS | {
+            "Nodes": self.sets,
+            "Part": [*self.sets, *CONSTANTS["Part"]],
+            "EdgeSet": edge_sets,
+        }
         builtins = [name for name in domain.builtins if random.random() < 0.4 or name == "pos"]
         for name in [*builtins, *scope.level.fields]:
             self.add(name)
@@ -117,7 +145,8 @@ class Formulas:
         except Exception as error:
             error.add_note(f"{text}, after\n{self.scope.state.document.source.text}")
             raise
-        if len(text) > LONGEST or value.width > 12 or looks_up_fractions(value):
+        widest = 48 if lies_in_space(value) else 12
+        if len(text) > LONGEST or value.width > widest or looks_up_fractions(value):
             return None
         self.terms.append(Term(text, value))
         return self.terms[-1]
@@ -165,6 +194,8 @@ class Formulas:
                 text = self.random.choice(BY_CATEGORY).format(operand(), label)
             elif on == "both" and self.random.random() < 0.3:
                 text = f"only({operand()}, {self.random.choice(self.sets)})"
+            elif lies_in_space(last.value) and self.random.random() < 0.45:
+                text = self.random.choice(ON_WHAT_TURNS).format(operand(), operand())
             elif self.random.random() < 0.35:
                 form, left, right = self.random.choice(OPERATIONS), operand(), operand()
                 # `x - x` is a constant, which has every symmetry.

@@ -11,11 +11,30 @@ OPTIONS = {
     "sphere": ["(bandwidth=3)", "(bandwidth=4, rows=gauss)", "(bandwidth=3, rows=poles)"],
 }
 SITES = ["", "", "", "", " per edge", " per sample"]
+PARITIES = ["", "", ", parity=even", ", parity=odd"]
 SETS = {"item": "graph", "shop": "graph", "bag": "set", "text": "sequence", "slot": 2, "one": 1}
 
 
+def _irrep(random):
+    count, parity = random.choice(["", ", 1", ", 2", ", 2"]), random.choice(PARITIES)
+    return f"irrep({random.choice([0, 1, 2, 2, 2, 3, 6])}{count}{parity})"
+
+
+def turning_type(random):
+    """An irrep, a matrix or a bundle. In a bundle, a type may come twice."""
+    plain = ["scalar(2)", "vector(2)", "vector", "pseudovector(2)", "pseudoscalar(2)", "matrix(2)"]
+    parts = [random.choice([*plain, _irrep(random), _irrep(random)]) for _ in range(3)]
+    bundles = [" + ".join(parts), " + ".join(parts[:2]), "irreps(2, 2, 2)", "irreps(8, 8)"]
+    return random.choice([_irrep(random), "matrix", "matrix(2)", *bundles])
+
+
 def _type(random, domain):
-    kind = random.choice([*domain.kinds, *(x for x in domain.kinds if x in ("position", "vector"))])
+    kinds = [x for x in domain.kinds if x not in ("irreps", "matrix")]
+    kind = random.choice([*kinds, *(x for x in kinds if x in ("position", "vector"))])
+    if kind == "irrep":
+        return turning_type(random)
+    if kind == "tangent" and random.random() < 0.2:
+        return "scalar(2) + tangent(2)"
     if kind == "category":
         return kind + random.choice(["(1)", "(2)", "(3)", "(3)", "(3, 2)"])
     return kind + (
@@ -23,7 +42,7 @@ def _type(random, domain):
     )
 
 
-def _with_sets(random, domain, spec):
+def with_sets(random, domain, spec):
     nodes = {name: SETS[name] for name in random.sample(list(SETS), random.choice([1, 1, 2, 3]))}
     inputs, tokens = dict(spec["inputs"]), {}
     has_positions = "position" in domain.kinds and random.random() < 0.4
@@ -71,4 +90,4 @@ def candidate_head(random, name, several_sets):
         "inputs": inputs,
         "layers": [],
     }
-    return _with_sets(random, domain, spec) if several_sets else spec
+    return with_sets(random, domain, spec) if several_sets else spec

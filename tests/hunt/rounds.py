@@ -13,6 +13,7 @@ def _summary(state, name):
     if x.rep.group == "point":
         name = f"group_pool({name})"
     formula = f"dot({name}, {name})" if x.rep.turns else f"{name} * {name}" if x.rep.odd else name
+    formula = f"dot({name}, {name})" if x.rep.parts else formula
     return f"mean({formula})" if x.place == "edge" else formula
 
 

@@ -1,5 +1,7 @@
 """Random whole specs, for every domain and claim."""
 
+import re
+
 import blueprint
 from blueprint.checker.elaboration import elaborate
 from blueprint.checker.scope import Scope
@@ -7,6 +9,7 @@ from blueprint.checker.signature import read_signature
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.spec.writer import write_yaml
 from blueprint.ir import ops
+from blueprint.ir.bundles import parts_of
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
 from blueprint.report import judge
@@ -39,19 +42,22 @@ def lowered(spec):
 
 
 def keeps_claims(state):
-    program = Program("", "", (), state.stages[-1].assigned, tuple(state.stages), {})
+    parts = (x for value in state.stages[-1].assigned.values() for x in parts_of(value))
+    outputs = {f"part{n}": x for n, x in enumerate(parts)}
+    program = Program("", "", (), outputs, tuple(state.stages), {})
     try:
         return not any(isinstance(found, Break) for found in state.domain.prove(program))
     except Refusal:
         return False
 
 
-def random_head(random, name, several_sets=SEVERAL_SETS):
-    """`several_sets` is the chance that it declares `nodes`."""
+def random_head(random, name, several_sets=SEVERAL_SETS, mentions=""):
+    """`several_sets` is the chance that it declares `nodes`. Its text matches `mentions`."""
     has_sets = name != "sphere" and random.random() < several_sets
-    while not lowered(spec := candidate_head(random, name, has_sets)):
-        pass
-    return spec
+    while True:
+        spec = candidate_head(random, name, has_sets)
+        if re.search(mentions, str(spec)) and lowered(spec):
+            return spec
 
 
 class LayerMaker:
@@ -111,11 +117,24 @@ class LayerMaker:
         x = self.grown(formulas, "edge", 2)
         return x and self.random.choice([f"{x}[0] > 0.1", f"norm({x}) < 1.3", f"{x}[0]"])
 
+    def positions(self):
+        """The names of those that are searched through a crystal's images."""
+        fields = self.state.level.fields.items() if self.state.domain.claimed("lattice") else ()
+        return [name for name, x in fields if x.affine and x.place == "node"]
+
+    def images(self):
+        random, names = self.random, self.positions()
+        to = f", to={random.choice(names)}" if random.random() < 0.15 else ""
+        search = random.choice(["radius({}, 1.5{})", "radius({}, 2.5{})", "knn({}, 3{})"])
+        return search.format(random.choice(names), to)
+
     def neighbors(self):
         random, domain = self.random, self.state.domain
         listed = list(domain.layout.edge_sets)
         plain = [x for x in domain.neighborhoods if x not in ("where", "reverse")]
-        if domain.sets and random.random() < 0.55:
+        if self.positions() and random.random() < 0.8:
+            found = self.images()
+        elif domain.sets and random.random() < 0.55:
             found = self.between_sets()
         elif listed and random.random() < 0.5:
             found = random.choice(listed)
@@ -145,7 +164,9 @@ class LayerMaker:
 
     def message(self):
         random, domain, layer = self.random, self.state.domain, {}
-        if domain.neighborhoods and random.random() < (0.9 if domain.sets else 0.65):
+        if domain.neighborhoods and random.random() < (
+            0.9 if domain.sets or self.positions() else 0.65
+        ):
             neighbors = self.neighbors()
             if neighbors == "previous":
                 return self.recurrence()
@@ -278,6 +299,24 @@ class LayerMaker:
         energy = {"pool": {"energy": term and f"sum(linear(tanh({invariant}), 1))"}}
         return {"repeat": 1, "layers": [energy, {"update": {self.name: f"grad(energy, {by})"}}]}
 
+    def move(self):
+        """A position moves, and later searches may start from where it lands."""
+        random, p = self.random, self.random.choice(self.positions())
+        step = f"0.3 * tanh(norm({p}_j - {p}_i)) * ({p}_j - {p}_i)"
+        moves = [f"{p} + mean({step})", f"mean({p}_j)", f"mean({p}_j - {step})", f"mean({p}_i)"]
+        neighbors = f"{self.neighbors()}{random.choice(['', ' + self'])}"
+        update = {random.choice([p, self.name]): random.choice(moves)}
+        return {"neighbors": neighbors, "update": update}
+
+    def strain(self):
+        """An energy of messages, and its stress or its forces."""
+        if (message := self.message()) is None:
+            return None
+        energy = {"pool": {"energy": f"sum(linear(tanh(dot({self.name}, {self.name})), 1))"}}
+        force = f"grad(energy, {self.random.choice(self.positions())})"
+        derivative = self.random.choice(["stress(energy)", "stress(energy)", force])
+        return {"repeat": 1, "layers": [message, energy, {"update": {self.name: derivative}}]}
+
     def unpool(self):
         return (
             {"unpool": list(self.state.stages[-1].assigned)[-1]} if self.state.level.finer else None
@@ -287,13 +326,27 @@ class LayerMaker:
         makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
         if self.state.domain.sets:
             makers += [self.message] * 3 + [self.join, self.round_trip, self.within_union] * 2
+        if self.positions():
+            makers += [self.message, self.message, self.move, self.strain, self.strain] * 3
         layer = self.random.choice([*makers, self.gradient])()
         again = {"repeat": 2, "shared": self.random.random() < 0.5}
         return layer and (layer | again if self.random.random() < 0.08 else layer)
 
 
+def _part(random, tensor):
+    """Now and then with the other parity. A matrix of the other parity can't be written."""
+    if tensor.rep.degree and random.random() < 0.04:
+        return (
+            f"irrep({tensor.rep.degree}, {tensor.width}, parity={random.choice(['even', 'odd'])})"
+        )
+    return str(tensor).replace("pseudomatrix", "matrix")
+
+
 def declared(random, value, kinds):
     """Now and then a type that a symmetry tells apart from the true one."""
+    if value.rep.parts or value.rep.degree or value.rep.plain_name == "matrix":
+        parts = [_part(random, x) for x in value.tensor.parts]
+        return " + ".join(random.sample(parts, len(parts))) + _site(random, value)
     kind = value.tensor.kind
     other = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
         kind, "vector" if value.rep.group == "space" else kind
@@ -367,11 +420,12 @@ def is_accepted(spec):
         return False
 
 
-def random_spec(random, domain, several_sets=SEVERAL_SETS):
+def random_spec(random, domain, several_sets=SEVERAL_SETS, mentions=""):
     """Well typed, but perhaps without the symmetry that it claims."""
-    while not is_well_typed(spec := extended(random, random_head(random, domain, several_sets))):
-        pass
-    return spec
+    while True:
+        head = random_head(random, domain, several_sets, mentions)
+        if is_well_typed(spec := extended(random, head)):
+            return spec
 
 
 def random_accepted_spec(random, domain, several_sets=SEVERAL_SETS):

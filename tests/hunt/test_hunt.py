@@ -8,7 +8,7 @@ from random import Random
 import pytest
 import torch
 
-from blueprint.domains import DOMAIN_NAMES, mesh
+from blueprint.domains import DOMAIN_NAMES, mesh, points
 from blueprint.domains.grid import proof as grid
 from blueprint.domains.mesh import proof as gauge
 from blueprint.domains.sequence import causal
@@ -157,6 +157,19 @@ WEAKENED = {
     "all is a polynomial": ("sphere", sphere, "_approximation", unless(is_unary)),
     "frames are all alike": ("mesh", gauge, "_frame_fault", unless(bool)),
     "pos is intrinsic": ("mesh", mesh, "prove_isometry", lambda rule: lambda *args: ()),
+    "boosts keep lengths": ("set", space, "BOOSTS", lambda boosts: space.ROTATIONS),
+    "atoms stay in their cell": ("set", points, "prove_lattice", lambda rule: lambda *args: ()),
+}
+# Without this in its head, a spec can't show the fault, and to grow its layers is a waste.
+MENTIONS = {
+    "any function turns": r"[EO]\(\d\).*vector",
+    "max is linear": r"[EO]\(\d\).*vector",
+    "positions scale": r"[ET]\(\d\).*'position'",
+    "signs don't matter": r"'[EO]\(\d\).*pseudo",
+    "frames are all alike": "gauge.*tangent",
+    "pos is intrinsic": "isometry",
+    "boosts keep lengths": "1,3.*vector",
+    "atoms stay in their cell": "lattice.*'position'",
 }
 WEAKENED_ON_SETS = {
     "further sets have an order": (
@@ -177,7 +190,9 @@ def test_a_weakened_rule_is_caught(name, monkeypatch):
         for seed in range(1000):
             with monkeypatch.context() as patch:
                 patch.setattr(module, rule, weak)
-                spec = random_spec(Random(seed), domain, several_sets=name in WEAKENED_ON_SETS)
+                spec = random_spec(
+                    Random(seed), domain, name in WEAKENED_ON_SETS, MENTIONS.get(name, "")
+                )
             # What the true rule accepts has been tried already.
             if not is_accepted(spec):
                 with monkeypatch.context() as patch:

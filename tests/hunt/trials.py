@@ -10,6 +10,7 @@ from tests.hunt.calls import random_constant, random_single_call
 from tests.hunt.cancelling import random_difference_spec, random_shape_spec
 from tests.hunt.claims import try_claims, try_shapes
 from tests.hunt.definitions import try_definitions
+from tests.hunt.geometry import random_accepted_geometry, random_crystal_spec, random_irreps_spec
 from tests.hunt.rounds import random_repeated_spec
 from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
 from tests.hunt.stepping import random_causal_spec, try_stepping
@@ -17,11 +18,14 @@ from tests.hunt.stepping import random_causal_spec, try_stepping
 TRIALS = {
     "claims": (random_spec, try_claims),
     "sets": (partial(random_spec, several_sets=1), try_claims),
+    "irreps": (random_irreps_spec, try_claims),
+    "crystals": (random_crystal_spec, try_claims),
     "definitions": (random_spec, try_definitions),
     "stepping": (random_causal_spec, try_stepping),
     "shapes": (random_shape_spec, try_shapes),
     "derivatives": (random_accepted_spec, agreement.derivatives),
     "set_derivatives": (partial(random_accepted_spec, several_sets=1), agreement.derivatives),
+    "geometry_derivatives": (random_accepted_geometry, agreement.derivatives),
     "rounds": (random_repeated_spec, agreement.rounds),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
     "layouts": (random_accepted_spec, agreement.layouts),
@@ -44,7 +48,8 @@ def run_trial(trial, spec, backends=("torch", "native"), seed=0):
     """The verdict. Any exception is a fault of Blueprint's."""
     torch.manual_seed(seed)
     # Shrinking also tries specs that mean nothing.
-    if not (is_well_typed if trial in ("claims", "sets", "definitions") else is_accepted)(spec):
+    takes_refused = TRIALS[trial][1] in (try_claims, try_definitions)
+    if not (is_well_typed if takes_refused else is_accepted)(spec):
         return "unjudged"
     found = TRIALS[trial][1](spec, backends, Random(seed))
     return {True: "passed", False: "unjudged"}.get(found, found)
