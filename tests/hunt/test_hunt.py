@@ -162,8 +162,10 @@ WEAKENED = {
 }
 # Without this in its head, a spec can't show the fault, and to grow its layers is a waste.
 MENTIONS = {
+    "first ignores order": "permutation",
+    "index is unordered": "permutation",
     "any function turns": r"[EO]\(\d\).*vector",
-    "max is linear": r"[EO]\(\d\).*vector",
+    "max is linear": r"[EO]\(3\).*'vector",
     "positions scale": r"[ET]\(\d\).*'position'",
     "signs don't matter": r"'[EO]\(\d\).*pseudo",
     "frames are all alike": "gauge.*tangent",

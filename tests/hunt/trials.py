@@ -14,6 +14,7 @@ from tests.hunt.geometry import random_accepted_geometry, random_crystal_spec, r
 from tests.hunt.rounds import random_repeated_spec
 from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
 from tests.hunt.stepping import random_causal_spec, try_stepping
+from tests.hunt.straining import random_stress_spec, try_stress
 
 TRIALS = {
     "claims": (random_spec, try_claims),
@@ -26,6 +27,7 @@ TRIALS = {
     "derivatives": (random_accepted_spec, agreement.derivatives),
     "set_derivatives": (partial(random_accepted_spec, several_sets=1), agreement.derivatives),
     "geometry_derivatives": (random_accepted_geometry, agreement.derivatives),
+    "stress": (random_stress_spec, try_stress),
     "rounds": (random_repeated_spec, agreement.rounds),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
     "layouts": (random_accepted_spec, agreement.layouts),
