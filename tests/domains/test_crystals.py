@@ -266,3 +266,10 @@ def test_a_crystal_is_traced(tool):
         traced = torch.compile(model, fullgraph=True, backend="eager")
     assert model(data.pos, **given).energy.sum() > 0
     torch.testing.assert_close(traced(data.pos, **given), model(data.pos, **given))
+
+
+@pytest.mark.parametrize(("formula", "holds"), [("v", False), ("pos + v", True)])
+def test_a_position_that_is_returned_must_move_with_its_atom(formula, holds):
+    inputs = {"pos": "position", "v": "vector"}
+    written = spec([{"update": formula}], inputs, {"h": "position"}, symmetry="lattice")
+    assert blueprint.check(written).ok if holds else errors(written)[0].symmetry == "lattice"

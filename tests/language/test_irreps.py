@@ -278,3 +278,9 @@ def test_a_mistake_is_named(formula, output, kind, text):
 def test_a_lorentz_claim_that_yaml_has_split_is_named():
     (error,) = errors(rows("p", {"p": "vector"}, "vector", ["permutation", "SO(1", "3)"]))
     assert '"SO(1,3)"' in error.help
+
+
+def test_a_graph_may_start_with_a_matrix():
+    model = built(rows("sum(m_j)", {"m": "matrix(2)"}, "matrix(2)"))
+    m = draw(2, 2, 3, 3)
+    assert torch.equal(model(m, torch.tensor([[0, 1], [1, 0]])), m.flip(0))

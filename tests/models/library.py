@@ -16,10 +16,9 @@ def path_of(name):
 
 
 def shallow(name):
-    """Params that leave out repeats of a layer, which would only make tracing slow."""
-    return {
-        key: 1 for key in blueprint.Spec.from_file(path_of(name)).params or () if key == "depth"
-    }
+    """Params that leave out repeats of a layer and high degrees, which would only be slow."""
+    params = blueprint.Spec.from_file(path_of(name)).params or ()
+    return {key: 1 for key in params if key in ("depth", "degree", "angular")}
 
 
 def model_of(name, backend="auto"):

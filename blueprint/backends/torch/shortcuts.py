@@ -42,7 +42,7 @@ def with_counted_nodes(program: Program) -> Program:
     readers = {type(x.op) for x in program.values if nodes in x.args}
     if readers - {ops.Input, ops.Output, ops.Broadcast} != {ops.GivenEdges}:
         return program
-    shape = {1: (), 2: ("channels",), 3: ("channels", "components")}[nodes.op.axes]
+    shape = ("channels", "components", "components")[: nodes.op.axes - 1]
     counted = nodes.changed(
         op=NodeCount(nodes.op.parameter, ("nodes", *shape)), args=nodes.args[:1]
     )

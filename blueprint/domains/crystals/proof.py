@@ -24,6 +24,7 @@ _SEARCH = "read pos_j - pos_i under `neighbors: radius(pos, r)` or `knn(pos, k)`
 _ABSOLUTE = Fault("depends on the cell that an atom was put in", _SEARCH)
 _APART = Fault("joins the positions of two atoms, of which either may lie in any cell", _SEARCH)
 _NO_ATOM = Fault("takes images of a position that is no atom's", "use a position input per node")
+_LEFT_BEHIND = Fault("is a position that doesn't move with its atom", "add a vector to pos")
 _KEEPING_ROWS = ops.Join | ops.Only | ops.OnEdges | ops.DropLoops
 
 
@@ -46,6 +47,8 @@ def _anchor(value: Value, anchors: dict[Value, str]) -> str | Fault | None:
         return None if args[1] in anchors else _NO_ATOM
     if value.affine and end_of(value) == "j" and has_images(args[1]):
         return "i" if args[0] in anchors else _NO_ATOM
+    if isinstance(op, ops.Output) and op.declared.affine and value.place == "node":
+        return None if args[0] in anchors else _LEFT_BEHIND
     if anchors.keys().isdisjoint(args) or op.differentiates:
         return None
     if len({anchors.get(x) for x in args if x.affine}) > 1:
@@ -53,7 +56,7 @@ def _anchor(value: Value, anchors: dict[Value, str]) -> str | Fault | None:
     if op is pw.SUB and args[0].affine and args[1].affine:
         return None
     if isinstance(op, ops.Output):
-        return None if op.declared.affine and value.place == "node" else _ABSOLUTE
+        return _ABSOLUTE
     own = next(anchors[x] for x in args if x in anchors)
     if not (value.affine and keeps_translation(value)):
         return _ABSOLUTE
