@@ -86,6 +86,7 @@ def fit_by_validation(
     size: int,
     validation_error: Callable[[], float],
     options: argparse.Namespace,
+    weight_decay: float = 0,
 ) -> list[float]:
     """One cycle of training, which ends with the best epoch's weights. Gives each epoch's error.
 
@@ -94,7 +95,7 @@ def fit_by_validation(
     matrices = [x for x in model.parameters() if x.dim() == 2 and min(x.shape) >= 16]
     others = [x for x in model.parameters() if not any(x is y for y in matrices)]
     optimisers = [
-        torch.optim.Muon(matrices, weight_decay=0, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"),
         torch.optim.Adam(others, fused=True),
     ]
     steps = options.epochs * math.ceil(size / options.batch_size)

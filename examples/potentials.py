@@ -22,6 +22,7 @@ class System(NamedTuple):
     params: dict[str, float]
     epochs: int
     batch_size: int
+    weight_decay: float = 0
 
 
 SYSTEMS = {
@@ -29,7 +30,7 @@ SYSTEMS = {
         "mlearn_Si_train.extxyz.gz", "mlearn_Si_test.extxyz.gz", {"hidden": 32}, 60, 1
     ),
     "acetylacetone": System(
-        "acac_train_300K.extxyz.gz", "acac_test_MD_300K.extxyz.gz", {"neighbours": 6}, 120, 5
+        "acac_train_300K.extxyz.gz", "acac_test_MD_300K.extxyz.gz", {"neighbours": 6}, 200, 5, 0.02
     ),
 }
 
@@ -104,7 +105,9 @@ def main(arguments: list[str] | None = None) -> None:
         _, forces, true = validation.all_predicted(model)
         return float((forces - true).square().mean().sqrt())
 
-    errors = fit_by_validation(model, loss_of, len(train.sizes), validation_error, options)
+    errors = fit_by_validation(
+        model, loss_of, len(train.sizes), validation_error, options, system.weight_decay
+    )
     energy_error, forces, true = test.all_predicted(model)
     print(f"Validation forces: RMSE {1000 * min(errors):.1f} meV/Å.")
     print(f"Test energies: MAE {1000 * energy_error.abs().mean():.2f} meV an atom.")
