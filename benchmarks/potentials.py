@@ -80,6 +80,18 @@ def peer_steps(peer, given, lists):
     return lambda: energy_and_forces(False), train
 
 
+def radial_products(model, edges, passes):
+    """The dense floor: forces take two passes through each radial matrix, and training six."""
+    matrices = [x.detach() for name, x in model.named_parameters() if ".radial." in name]
+    work = [(torch.randn(edges, x.shape[1]), x.T, torch.empty(edges, len(x))) for x in matrices]
+
+    def step():
+        for rows, matrix, result in work * passes:
+            torch.mm(rows, matrix, out=result)
+
+    return step
+
+
 @contextlib.contextmanager
 def compilable():
     """e3nn's layers are TorchScript by default, which `torch.compile` can't look into."""
@@ -97,7 +109,8 @@ def compare(name, structures, options):
         peers.neighbour_lists(structures),
     )
     start = time.perf_counter()
-    ours = our_steps(blueprint.build(without_stress(name), params), given)
+    model = blueprint.build(without_stress(name), params)
+    ours = our_steps(model, given)
     ours[0]()
     print(f"{name}: the build and the first call took {time.perf_counter() - start:.1f} s")
     inference = {"eager": peer_steps(kind(**params).requires_grad_(False), given, lists)[0]}
@@ -106,16 +119,14 @@ def compare(name, structures, options):
             compiled = torch.compile(kind(**params).requires_grad_(False), dynamic=False)
         inference["compiled"] = peer_steps(compiled, given, lists)[0]
     training = {"eager": peer_steps(kind(**params), given, lists)[1]}
-    for task, own, others in (
-        ("energy and forces", ours[0], inference),
-        ("training", ours[1], training),
-    ):
-        results = measure({**others, "ours": own}, options.seconds)
-        cells = {
-            key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in results.items()
-        }
-        speed = min(results[mode].seconds for mode in others) / results["ours"].seconds
-        yield [task, cells["eager"], cells.get("compiled", ""), cells["ours"], f"{speed:.1f}x"]
+    tasks = ("energy and forces", ours[0], inference, 2), ("training", ours[1], training, 6)
+    for task, own, others, passes in tasks:
+        floor = radial_products(model, len(lists[1]), passes)
+        found = measure({**others, "ours": own, "floor": floor}, options.seconds)
+        cells = {key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in found.items()}
+        speed = min(found[mode].seconds for mode in others) / found["ours"].seconds
+        shown = [cells.get(key, "") for key in ("eager", "compiled", "ours")]
+        yield [task, *shown, f"{1e3 * found['floor'].seconds:.1f} ms", f"{speed:.1f}x"]
 
 
 def growth(name, seconds):
@@ -144,7 +155,9 @@ def main():
         if options.only in (title := f"{name}, {system}")
         for row in compare(name, structures(), options)
     ]
-    print_table(["model", "task", "peer, eager", "peer, compiled", "Blueprint", "speed"], rows)
+    print_table(
+        ["model", "task", "peer, eager", "peer, compiled", "Blueprint", "floor", "speed"], rows
+    )
     rows = [row for x in names if options.only in f"{x}, growth" for row in growth(x, 1)]
     print_table(["model", "silicon atoms", "µs an atom", "MB"], rows)
 
