@@ -35,6 +35,8 @@ class Tensor(NamedTuple):
     def kind(self) -> str:
         if self.categories:
             return "category"
+        if self.rep.degree:
+            return f"{'pseudo' if self.rep.odd else ''}tensor of degree {self.rep.degree}"
         return "position" if self.affine else self.rep.name
 
     def __str__(self) -> str:

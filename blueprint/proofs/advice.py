@@ -183,7 +183,7 @@ def on_mirror(value: Value, claim: Claim) -> Fault:
 
 
 def _declare(field: Field, x: Value) -> str:
-    return f"declare it as {x.tensor.kind if field.count is None else x.tensor}"
+    return f"declare it as {x.tensor if field.count or x.rep.degree else x.tensor.kind}"
 
 
 def on_moving_output(field: Field, x: Value, anchor: str) -> Fault:
@@ -195,5 +195,6 @@ def on_moving_output(field: Field, x: Value, anchor: str) -> Fault:
 
 
 def on_mirrored_output(field: Field, x: Value, claim: Claim) -> Fault:
-    reason = f"is a {x.tensor.kind}, which a mirror gives the opposite sign to a {field.kind}'s"
+    declared = f"a {field.kind}" if field.kind != "irrep" else field.type_name
+    reason = f"is a {x.tensor.kind}, which a mirror gives the opposite sign to {declared}'s"
     return Fault(reason, f"{_declare(field, x)}, or claim S{claim}, which has no mirrors")

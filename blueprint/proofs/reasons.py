@@ -6,6 +6,7 @@ from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.patterns import aggregator, edge_aggregator, is_inner_product
+from blueprint.library.images import FindsImages
 from blueprint.proofs.order import is_ordered
 
 
@@ -44,6 +45,8 @@ def common_reason(value: Value) -> str:
         return "attention's weights are reordered along with what they weigh"
     if isinstance(value.op, ops.Degree):
         return "a count of neighbours doesn't depend on their numbers"
+    if isinstance(value.op, FindsImages):
+        return "every image within reach is a neighbour, whichever cell an atom was put in"
     if value.is_edge_set and value.op.relative:
         return "neighbours are chosen by distance alone"
     if value.op.differentiates:

@@ -14,7 +14,14 @@ def split_heads(padded: Tensor, heads: int) -> Tensor:
 
 
 def scaled_attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, dropout: float, causal: bool
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    dropout: float,
+    causal: bool,
+    is_ragged: bool = False,
 ) -> Tensor:
     """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative."""
 
@@ -23,9 +30,11 @@ def scaled_attention(
         seen = scores.new_ones(scores.shape[-2:], dtype=torch.bool).tril() if causal else mask
         if seen is not None:
             scores = scores.masked_fill(~seen, -torch.inf)
-        return F.dropout(scores.softmax(-1), dropout, training=dropout > 0) @ v
+        weights = scores.softmax(-1)
+        return (F.dropout(weights, dropout) if dropout > 0 else weights) @ v
 
-    if not tracing() and (dropout > 0 or transformed() or q.numel() == 0):
+    # Torch's own attention can't be traced with a length that depends on the data.
+    if is_ragged if tracing() else dropout > 0 or transformed() or q.numel() == 0:
         result = plain(q, k, v)
     else:
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)
@@ -54,7 +63,8 @@ def attend(
     if mask is not None:
         is_first = torch.arange(mask.shape[1], device=mask.device) == 0
         mask = (mask | is_first)[:, None, None]  # an empty sample needs one key
-    return nodes.unpad(scaled_attention(q, k, v, mask, scale, dropout, causal))
+    is_ragged = type(nodes) is Nodes or type(source) is Nodes
+    return nodes.unpad(scaled_attention(q, k, v, mask, scale, dropout, causal, is_ragged))
 
 
 def attend_in_band(
