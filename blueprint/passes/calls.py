@@ -47,7 +47,7 @@ class OpaqueCall(Op):
 
 
 class Recording(OpaqueCall):
-    """(input, submodule): the call, kept so that autograd can go back through it."""
+    """(input, submodule), and perhaps a label: the call, kept so that autograd can go back through it."""
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return OPAQUE
@@ -153,7 +153,7 @@ def with_recordings(program: Program, kind: type[Op] = Op) -> Program:
             return value
         if isinstance(value.op, ops.Recur | OpaqueCall):
             return value
-        if is_nested or len(value.args) > 2:
+        if is_nested or (len(value.args) > 2 and not isinstance(value.op, ops.LinearBy)):
             return OpaqueCall(value.op)(*value.args)
         return RecordedResult()(value.args[0], Recording(value.op)(*value.args))
 

@@ -49,7 +49,7 @@ def test_a_reset_draws_as_a_new_model_does(name, each_layer):
         for x in model.state_dict().values():
             x.fill_(77)
     for module in list(model.modules())[1:] if each_layer else [model]:
-        if not isinstance(module, nn.ModuleList):
+        if type(module).__name__ not in ("ModuleList", "Layers"):
             module.reset_parameters()
     for key, x in model.state_dict().items():
         expected = fresh[key]

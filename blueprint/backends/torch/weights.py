@@ -136,13 +136,14 @@ def _constructor(entry: Any) -> Code:
         ]
         return rt.Layers(*named)
     items = [entry.get(n) for n in range(max(entry) + 1)]
-    same = next((n for n, item in enumerate(items[::-1]) if item != items[-1]), len(items))
-    alike = Code(*bound(_constructor(items[-1])), f" for _ in range({same})")
-    if same == len(items) > 1:
-        return nn.ModuleList(alike)
-    if same > 2:
-        return nn.ModuleList([*map(_constructor, items[:-same]), Code("*(", *bound(alike), ")")])
-    return nn.ModuleList([_constructor(item) for item in items])
+    entries: list[Code] = []
+    for item, equal in groupby(items):
+        count = len(list(equal))
+        alike = Code(*bound(_constructor(item)), f" for _ in range({count})")
+        if count == len(items) > 1:
+            return nn.ModuleList(alike)
+        entries += [Code("*(", *bound(alike), ")")] if count > 2 else [_constructor(item)] * count
+    return nn.ModuleList(entries)
 
 
 def init_lines(modules: Mapping[ModulePath, Module], opened: set[str]) -> list[Code]:

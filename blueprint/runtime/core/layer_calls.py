@@ -65,8 +65,11 @@ def call_in_groups(layer: Any, x: Tensor, groups: int) -> Tensor:
 class Recording:
     """One call of a layer, kept so that a derivative can go back through that very call."""
 
-    def __init__(self, layer: Any, x: Tensor, call: Callable[..., Tensor] | None = None) -> None:
-        self.layer, self.call = layer, call or (lambda layer, x: layer(x))
+    def __init__(
+        self, layer: Any, x: Tensor, call: Callable[..., Tensor] | None = None, label: Any = None
+    ) -> None:
+        labels = () if label is None else (label,)
+        self.layer, self.call = layer, call or (lambda layer, x: layer(x, *labels))
         self.backward: Any = None
         if tracing() or transformed():
             self.result, self.backward = torch.func.vjp(lambda x: self.call(layer, x), x)[:2]

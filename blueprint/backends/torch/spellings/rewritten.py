@@ -73,7 +73,9 @@ def _opaque_call(op: calls.OpaqueCall, value: Value, *args: Code) -> Code:
 
 
 @spelling.register
-def _recording(op: calls.Recording, value: Value, x: Code, layer: Code) -> Code:
+def _recording(op: calls.Recording, value: Value, x: Code, layer: Code, *label: Code) -> Code:
+    if label:
+        return rt.Recording(layer, x, label=label[0])
     call = spelling(op.call, value, Code("x"), Code("layer"))
     if tokens_of(call) == tokens_of(Code("layer")(Code("x"))):
         return rt.Recording(layer, x)
