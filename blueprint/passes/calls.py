@@ -47,7 +47,7 @@ class OpaqueCall(Op):
 
 
 class Recording(OpaqueCall):
-    """(input, submodule), and perhaps a label: the call, kept so that autograd can go back through it."""
+    """(input, submodule), and perhaps a label: the call, kept for autograd to go back through."""
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return OPAQUE
