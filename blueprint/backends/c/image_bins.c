@@ -63,7 +63,7 @@ static int is_within(const double *points, const ghost *j, const ghost *i, const
 
 static int search_sample(
     const double *points, const long *atoms, long size, const long *roles, const axis *axes,
-    double r, edges *found
+    double r, edges *restrict found
 ) {
     double largest = r;
     for (long n = 0; n < size; n++)
@@ -96,7 +96,8 @@ static int search_sample(
                 long cube[3] = {i->cube[0] + n / 9 - 1, i->cube[1] + n / 3 % 3 - 1, i->cube[2] + n % 3 - 1};
                 for (long b = bucket(cube, mask), g = starts[b]; g < starts[b + 1]; g++) {
                     const ghost *j = sorted + g;
-                    if (!(j->roles & SENDS) || memcmp(cube, j->cube, sizeof cube)) continue;
+                    long apart = cube[0] ^ j->cube[0] | cube[1] ^ j->cube[1] | cube[2] ^ j->cube[2];
+                    if (apart || !(j->roles & SENDS)) continue;
                     xs[around] = j->at[0], ys[around] = j->at[1], zs[around] = j->at[2];
                     near[around++] = g;
                 }
@@ -107,16 +108,20 @@ static int search_sample(
         for (long n = 0; n < around; n++)
             squares[n] = (xs[n] - x) * (xs[n] - x) + (ys[n] - y) * (ys[n] - y) + (zs[n] - z) * (zs[n] - z);
         long hits = 0;
+        #pragma GCC unroll 4
         for (long n = 0; n < around; n++) close[hits] = n, hits += squares[n] < reach * reach;
+        long e = found->count;
         for (long hit = 0; hit < hits; hit++) {
             const ghost *j = sorted + near[close[hit]];
             if (j == i || squares[close[hit]] >= surely * surely && !is_within(points, j, i, axes, r))
                 continue;
-            long e = found->count++;
-            if (e >= found->room) continue;
-            found->senders[e] = j->atom, found->receivers[e] = i->atom;
-            EACH(a) found->images[3 * e + a] = j->image[a] - i->image[a];
+            if (e < found->room) {
+                found->senders[e] = j->atom, found->receivers[e] = i->atom;
+                EACH(a) found->images[3 * e + a] = j->image[a] - i->image[a];
+            }
+            e++;
         }
+        found->count = e;
     }
     free(listed);
     return 0;

@@ -8,7 +8,7 @@ from torch import Tensor
 from blueprint.runtime.graph.search_images import Found, search_ghosts
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.search_tree import c_argument
-from blueprint.runtime.native.tensors import in_cpu_memory
+from blueprint.runtime.native.tensors import in_cpu_memory, unfilled
 
 
 class BinSearch:
@@ -32,7 +32,7 @@ class BinSearch:
         given = [x.contiguous() for x in (points, sample.long(), roles, table)]
         room = min(self.degree, 256) * len(points)
         while True:
-            found = sample.new_empty(room), sample.new_empty(room), points.new_empty(room, 3)
+            found = unfilled((room,), roles), unfilled((room,), roles), unfilled((room, 3), points)
             arguments = (*given, len(points), len(table), float(r), room, *found)
             count = self.library.find_images(*map(c_argument, arguments))
             if count < 0:
