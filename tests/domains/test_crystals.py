@@ -273,3 +273,10 @@ def test_a_position_that_is_returned_must_move_with_its_atom(formula, holds):
     inputs = {"pos": "position", "v": "vector"}
     written = spec([{"update": formula}], inputs, {"h": "position"}, symmetry="lattice")
     assert blueprint.check(written).ok if holds else errors(written)[0].symmetry == "lattice"
+
+
+@every_backend
+def test_a_far_neighbour_in_a_molecule_does_not_widen_the_search_in_a_crystal(backend):
+    pos, cells = exact([[0, 0, 0], [0, 0, 0], [0, 0, 1e4]]), exact([np.eye(3), np.zeros((3, 3))])
+    found = census("knn(pos, 1)", backend)(pos, torch.tensor([0, 1, 1]), cell=cells)
+    assert found.count.tolist() == [6, 1, 1]

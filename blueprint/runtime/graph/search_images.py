@@ -80,6 +80,7 @@ def nearest_images(
         kept = is_done[i] & within_reach(distance, Groups(i, len(points)), r, k)
         parts.append((j[kept], i[kept], images[kept]))
         roles, r = torch.where(is_done, roles & SENDS, roles), 1.5 * r
+        roles = torch.where(samples.spread(samples.sum(roles & RECEIVES)) > 0, roles, 0)
     j, i, images = map(torch.cat, zip(*parts, strict=True))
     return j, i, images
 
@@ -103,7 +104,8 @@ def find_images(
         table[..., 3:6] = table[..., :3]
 
     def within(roles: Tensor, r: float) -> Found:
-        for lattice, count in zip(lattices, counts, strict=True):
+        searched = samples.sum(roles & SENDS).tolist() if k else counts
+        for lattice, count in zip(lattices, searched, strict=True):
             require_few_images(lattice, count, r)
         return search(points, sample, roles, table, r)
 
