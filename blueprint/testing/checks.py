@@ -11,7 +11,8 @@ from random import Random
 from blueprint.ir.declarations import OWN
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY
-from blueprint.testing.worlds.base import Batch, Case, Element, World
+from blueprint.testing.worlds.base import Case, Element, World
+from blueprint.testing.worlds.batches import Batch
 from blueprint.testing.worlds.sample import Sample
 
 PADDING = "padding"

@@ -16,7 +16,7 @@ from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
 from blueprint.testing.search import Search
 from blueprint.testing.trials import Bench, Trial, Verdict
-from blueprint.testing.worlds.base import Batch, with_reals
+from blueprint.testing.worlds.batches import Batch, with_reals
 
 
 def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:

@@ -14,7 +14,7 @@ from blueprint.testing.choices import jittered
 from blueprint.testing.setting import real_inputs
 from blueprint.testing.styles import ORDINARY
 from blueprint.testing.trials import Bench, Trial, largest, relative_error
-from blueprint.testing.worlds.base import Batch, with_reals
+from blueprint.testing.worlds.batches import Batch, with_reals
 
 _NUDGES = 12
 # A lattice stretched by a multiple of the first keeps exact coordinates. With the second, which

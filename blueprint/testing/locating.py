@@ -23,7 +23,7 @@ from blueprint.proofs.residues import Residues
 from blueprint.testing.checks import InBatch
 from blueprint.testing.subjects import Built
 from blueprint.testing.trials import Bench, Trial, largest, relative_error
-from blueprint.testing.worlds.base import Batch
+from blueprint.testing.worlds.batches import Batch
 from blueprint.testing.worlds.motions import Motion
 from blueprint.testing.worlds.types import IN_SPACE, irrep_size
 

@@ -20,7 +20,8 @@ from blueprint.report import Report, judge
 from blueprint.testing.choices import Choices
 from blueprint.testing.limits import cutoff_of, limits_of
 from blueprint.testing.worlds import WORLDS
-from blueprint.testing.worlds.base import World, with_reals
+from blueprint.testing.worlds.base import World
+from blueprint.testing.worlds.batches import with_reals
 from blueprint.testing.worlds.bounds import Bounds
 
 Size = int | Sequence[int] | None

@@ -16,7 +16,8 @@ from blueprint.testing.search import source_from
 from blueprint.testing.setting import Size, accepted, read_loosely, real_inputs, world_for
 from blueprint.testing.subjects import as_declared
 from blueprint.testing.trials import relative_error
-from blueprint.testing.worlds.base import Batch, Element, World
+from blueprint.testing.worlds.base import Element, World
+from blueprint.testing.worlds.batches import Batch
 from blueprint.testing.worlds.motions import draw_rotation
 from blueprint.testing.worlds.sample import Sample
 
@@ -107,16 +108,17 @@ class GroupElement:
     inputs: Arguments
     transformed: Arguments
     action: Element
+    _world: World
     _sample: Sample
     _batches: tuple[Batch, Batch]
 
     def error(self, before: Any, after: Any) -> float:
         """The relative error in the claim, from a model's outputs on the two inputs."""
         first, second = self._batches
-        fields, case = first.world.signature.outputs, (self._sample, self.action)
+        fields, case = self._world.signature.outputs, (self._sample, self.action)
         outputs = zip(fields, as_declared(before, fields), as_declared(after, fields), strict=True)
         return max(
-            relative_error(*first.world.compare(case, f, first.read(f, x), second.read(f, y)))
+            relative_error(*self._world.compare(case, f, first.read(f, x), second.read(f, y)))
             for f, x, y in outputs
         )
 
@@ -138,6 +140,6 @@ def group_elements(
         sample, element = world.case(choices, claim)
         batches = world.collate([sample]), element.batch(world, sample)
         before, after = (accepted(signature, report, batch.arguments) for batch in batches)
-        return GroupElement(str(claim), before, after, element, sample, batches)
+        return GroupElement(str(claim), before, after, element, world, sample, batches)
 
     return _strategy(make, world)

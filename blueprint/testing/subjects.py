@@ -21,7 +21,7 @@ from blueprint.domains.layout import argument_for
 from blueprint.ir.declarations import OWN, Field
 from blueprint.report import Report
 from blueprint.testing.weights import Weights
-from blueprint.testing.worlds.base import BadOutput
+from blueprint.testing.worlds.batches import BadOutput
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 

@@ -17,7 +17,8 @@ from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY, Style
 from blueprint.testing.subjects import Built, Subject
 from blueprint.testing.weights import Draw
-from blueprint.testing.worlds.base import Batch, Element, World, with_reals
+from blueprint.testing.worlds.base import Element, World
+from blueprint.testing.worlds.batches import Batch, with_reals
 from blueprint.testing.worlds.sample import Sample
 
 Outputs = dict[Field, Tensor]
@@ -30,6 +31,7 @@ _GAINS = (1.0, 1.4, 0.6, None)
 
 @dataclass
 class Trial:
+    world: World
     choices: Choices
     draw: Draw
     sample: Sample
@@ -48,7 +50,7 @@ class Trial:
         return max(self.errors.values(), default=math.inf)
 
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
-        return self.first.world.compare((self.sample, self.element), field, before, after)
+        return self.world.compare((self.sample, self.element), field, before, after)
 
     def compared(self, output: Field) -> tuple[Tensor, Tensor]:
         """What the output should be after the change, and what it is."""
@@ -150,7 +152,7 @@ class Bench:
         sample, element = self.check.draw(choices)
         draw = Draw(choices.reseed(), choices.pick_or(_GAINS, 1.0)) if self.redraw else Draw()
         batches = self.world.collate([sample]), element.batch(self.world, sample)
-        return Trial(choices, draw, sample, element, *batches)
+        return Trial(self.world, choices, draw, sample, element, *batches)
 
     def redrawn(self, trial: Trial, **changes: Any) -> Trial:
         """Nearly the same example, with these changes to its `Choices` and the same weights."""

@@ -15,7 +15,7 @@ import blueprint
 from blueprint.testing.choices import Choices, jittered
 from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest, relative_error
-from blueprint.testing.worlds.base import with_reals
+from blueprint.testing.worlds.batches import with_reals
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import LAYOUTS, drawn, laid_out, world_of
 from tests.hunt.specs import is_accepted

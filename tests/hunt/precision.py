@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from blueprint.testing.choices import jittered
 from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest
-from blueprint.testing.worlds.base import with_reals
+from blueprint.testing.worlds.batches import with_reals
 from tests.hunt.agreement import dense, outputs_of
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import completely_joined, drawn

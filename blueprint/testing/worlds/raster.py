@@ -10,7 +10,8 @@ from typing import Any
 from torch import Tensor
 
 from blueprint.ir.declarations import OWN, PAIRS, Field
-from blueprint.testing.worlds.base import BadOutput, World
+from blueprint.testing.worlds.base import World
+from blueprint.testing.worlds.batches import BadOutput
 from blueprint.testing.worlds.joining import Joined
 from blueprint.testing.worlds.sample import Sample
 
