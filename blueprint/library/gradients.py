@@ -146,7 +146,7 @@ def grad(call: Call, energy: Value, x: Value) -> Value:
 @DERIVATIVES.add("geometry")
 def stress(call: Call, energy: Value) -> Value:
     """The derivative of each sample's energy by strain, over its cell's volume. It is 0 for a
-    sample with no periodic axis."""
+    sample with no periodic axis. It needs the claim `lattice`."""
     if not call.claimed("lattice"):
         raise Refusal("stress needs a cell", "add `lattice` to the symmetries")
     values = walk([energy])
