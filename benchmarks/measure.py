@@ -1,5 +1,6 @@
 """Time and peak memory of a training step."""
 
+import argparse
 import ctypes
 import gc
 import re
@@ -7,6 +8,8 @@ import statistics
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import torch
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,20 @@ def backward_step(model, *arguments):
         sum(x.square().mean() for x in outputs).backward()
 
     return step
+
+
+def usual_options(description, seconds, **flags):
+    """Reads the command line, and seeds torch and sets its threads. `flags` have their help."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seconds", type=float, default=seconds, help="for each row")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--only", default="", help="the rows whose title holds this")
+    for name, text in flags.items():
+        parser.add_argument(f"--{name}", action="store_true", help=text)
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    torch.set_num_threads(options.threads)
+    return options
 
 
 def print_table(header, rows):

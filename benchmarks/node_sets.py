@@ -3,7 +3,6 @@
 Run as `python -m benchmarks.node_sets`.
 """
 
-import argparse
 import itertools
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from torch_geometric import nn as pyg
 from torch_geometric.utils import to_torch_csr_tensor
 
 import blueprint
-from benchmarks.measure import backward_step, measure, print_table
+from benchmarks.measure import backward_step, measure, print_table, usual_options
 
 SPECS = Path(__file__).parent.parent / "specs"
 KINDS = {"a": 20_000, "b": 10_000, "c": 5_000, "d": 2_000}
@@ -137,13 +136,7 @@ WORKLOADS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10, help="for each row")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", default="", help="the rows whose title holds this")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    torch.set_num_threads(options.threads)
+    options = usual_options(__doc__, 10)
     rows = []
     for title, workload in WORKLOADS.items():
         if options.only not in title:

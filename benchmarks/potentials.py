@@ -3,7 +3,6 @@
 Run as `python -m benchmarks.potentials`. Blueprint's time includes its search for neighbours.
 """
 
-import argparse
 import contextlib
 import importlib.util
 import time
@@ -17,7 +16,7 @@ import torch.nn.functional as F
 
 import blueprint
 from benchmarks import potential_peers as peers
-from benchmarks.measure import measure, print_table
+from benchmarks.measure import measure, print_table, usual_options
 
 SPECS = Path(__file__).parent.parent / "specs"
 MODELS = {
@@ -139,14 +138,7 @@ def growth(name, seconds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=3, help="for each row")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", default="", help="the rows whose title holds this")
-    parser.add_argument("--eager", action="store_true", help="leave out the compiled peers")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    torch.set_num_threads(options.threads)
+    options = usual_options(__doc__, 3, eager="leave out the compiled peers")
     names = [name for name in MODELS if name != "mace" or importlib.util.find_spec("mace")]
     rows = [
         [title, *row]

@@ -3,14 +3,13 @@
 Run as `python -m benchmarks.sequences`.
 """
 
-import argparse
 from pathlib import Path
 
 import torch
 from torch import nn
 
 import blueprint
-from benchmarks.measure import backward_step, print_table, race
+from benchmarks.measure import backward_step, print_table, race, usual_options
 
 SPECS = Path(__file__).parent.parent / "specs"
 BATCH, STEPS, FEATURES, WIDTH, CLASSES, VOCABULARY = 32, 128, 32, 128, 9, 256
@@ -83,13 +82,7 @@ def workloads():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=5, help="for each row")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", default="", help="the rows whose title holds this")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    torch.set_num_threads(options.threads)
+    options = usual_options(__doc__, 5)
     rows = []
     for title, spec, params, peer, arguments in workloads():
         if options.only in title:

@@ -65,9 +65,13 @@ def _as_written(x: Value) -> Value:
     return x.changed(as_written=True)
 
 
-def _linear_by(call: Call, x: Value, n: int, by: Value, bias: bool, init: Init | None) -> Value:
+def require_label(by: Value) -> None:
     if one_column(by).categories < 1:
         raise Refusal(f"`by` takes a category, not {by.tensor}", "declare it as category(n)")
+
+
+def _linear_by(call: Call, x: Value, n: int, by: Value, bias: bool, init: Init | None) -> Value:
+    require_label(by)
     size = by.categories * n * (x.width + 1 if bias else x.width)
     if init and init.distribution == "glorot":
         init = Init("uniform", (6 / (x.width + n)) ** 0.5)  # of each matrix, not of their stack

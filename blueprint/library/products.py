@@ -13,9 +13,8 @@ from blueprint.groups.polynomials import Polynomial, TooManyPolynomials, polynom
 from blueprint.ir import build, ops
 from blueprint.ir.declarations import Init, Module
 from blueprint.ir.graph import Value
-from blueprint.ir.ops.base import one_column
 from blueprint.ir.ops.constants import number_of
-from blueprint.library.learned import constants, initialisation
+from blueprint.library.learned import constants, initialisation, require_label
 from blueprint.library.table import FUNCTIONS, Call, Count, Degree, Word
 
 
@@ -110,8 +109,7 @@ def _basis(parts: list[tuple[Value, int]], order: int, degree: int) -> list[Poly
 def _weights(call: Call, count: int, by: Value | None, init: Init) -> Value:
     if by is None:
         return constants(call, count, init=init)
-    if one_column(by).categories < 1:
-        raise Refusal(f"`by` takes a category, not {by.tensor}", "declare it as category(n)")
+    require_label(by)
     table = Module("nn.Embedding", (by.categories, count), by.categories * count, init=init)
     return ops.Embed(count)(by, call.module(table))
 

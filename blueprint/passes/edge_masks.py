@@ -16,6 +16,7 @@ from blueprint.ir.patterns import edge_aggregator, end_of
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
 from blueprint.ir.traits import Reads
+from blueprint.library.images import lineage
 
 MASKS = "_masks"  # no name of a user's starts with an underscore
 
@@ -29,22 +30,21 @@ class EdgeMask(Op):
         return Tensor(args[1])
 
 
-def _listed(edges: Value) -> Value:
-    return _listed(edges.args[0]) if edges.args[0].is_edge_set else edges
-
-
 def with_edge_masks(program: Program) -> Program:
     masks = ops.Argument(MASKS)()
 
     def masked(old: Value, value: Value) -> Value:
-        if not edge_aggregator(value) or not isinstance(_listed(value.args[1]).op, ops.GivenEdges):
+        if not edge_aggregator(value):
             return value
         x, edges = value.args
+        listed = lineage(edges)[-1]
+        if not isinstance(listed.op, ops.GivenEdges):
+            return value
         # A sum of the edges' own weights is a degree.
         reads_sender = any(end_of(y) == "j" for y in walk([x], stop=lambda y: y.place != "edge"))
         if not (reads_sender or program.labels.get(old.args[0]) == "message"):
             return value
-        mask = EdgeMask()(masks, _listed(edges))
+        mask = EdgeMask()(masks, listed)
         mask = Neighborhood(edges, {MASKS: build.literal(1)}).adopt(MASKS, mask)
         return value.changed(args=(build.mul(mask, x), edges))
 

@@ -84,12 +84,12 @@ def with_images(program: Program) -> Program:
         if value.affine and end_of(value) == "j" and has_images(value.args[1]):
             images.add(image := build.add(value, shift_on(value.args[1])))
             return image
-        if value.op is pw.SUB and not value.affine and len(images & set(value.args)) == 1:
+        if value.op is pw.SUB and not value.affine:
             # The difference comes first, as it is exact for atoms that lie close together.
             left, right = value.args
-            if left in images and left is not right:
+            if left in images and right not in images:
                 return build.add(build.sub(left.args[0], right), left.args[1])
-            if left is not right:
+            if right in images and left not in images:
                 return build.sub(build.sub(left, right.args[0]), right.args[1])
         return _stress(value) if isinstance(value.op, Stress) else value
 
