@@ -34,14 +34,18 @@ def _made_folder(text: str) -> Path:
     return Path(text)
 
 
-def usual_options(description: str, data: str, epochs: int) -> argparse.ArgumentParser:
-    """`data` says what the folder must hold."""
+def usual_options(
+    description: str, data: str | None, epochs: int | None
+) -> argparse.ArgumentParser:
+    """`data` says what the folder must hold, if the example reads one."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--data", type=Path, required=True, help=data)
+    if data:
+        parser.add_argument("--data", type=Path, required=True, help=data)
     parser.add_argument("--out", type=_made_folder, default="results", help="where results go")
-    parser.add_argument("--epochs", type=positive, default=epochs, help="of training")
+    if epochs:
+        parser.add_argument("--epochs", type=positive, default=epochs, help="of training")
     parser.add_argument("--seed", type=int, default=0, help="for all that is random")
     return parser
 

@@ -19,7 +19,7 @@ def read_digits(path: Path) -> tuple[Tensor, Tensor]:
     return images[:, None] / 255, labels.long()
 
 
-def claiming(name: str, symmetry: str) -> dict[str, Any]:
+def claiming(name: str, symmetry: str | list[str]) -> dict[str, Any]:
     """A spec of the library, with another `symmetry` line."""
     return yaml.safe_load((SPECS / f"{name}.yaml").read_text()) | {"symmetry": symmetry}
 

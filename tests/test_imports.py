@@ -53,7 +53,8 @@ def test_no_module_imports_itself_by_any_route():
 
 def test_only_the_runtime_is_copied_into_emitted_files():
     copied = {name for name in INNER if part_of(name) == "runtime"} | {
-        "blueprint.groups.permutations"
+        "blueprint.groups.actions",
+        "blueprint.groups.windows",
     }
     assert {other for name in copied for other in IMPORTS[name]} <= copied
 

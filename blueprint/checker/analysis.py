@@ -67,7 +67,7 @@ def _warn_of_unused(state: State, live: set[Value]) -> None:
 
 def _model(state: State, program: Program, findings: Sequence[Finding]) -> Model:
     live = set(program.values)
-    _warn_of_unused(state, live.union(walk(state.switched_off)))
+    _warn_of_unused(state, live.union(walk([*state.switched_off, *state.read_through])))
     residues = Residues(program)
     guarantees = guarantees_of(program, state.domain.claims, findings, residues)
     spans = {x.origin.span for x in live if x.origin} if state.notes else set()

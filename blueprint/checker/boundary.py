@@ -58,6 +58,8 @@ def _input(state: State, field: Field) -> Value:
         advice = "declare an input for each part, and `join` them"
         raise Refusal(f"`{field.per}` is a union, which has no tensor of its own", advice)
     layout, declared = state.domain.layout, state.domain.declared_type(field)
+    if remark := state.domain.remark_on(field):
+        state.notes[Note(field.span, remark, field.span)] = None
     if not field.parts:
         return layout.read(field, declared, site)
     *starts, total = accumulate((x.width * x.rep.size for x in declared.parts), initial=0)

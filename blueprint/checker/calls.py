@@ -211,6 +211,9 @@ class CallSite:
     def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
         return self.scope.aggregate(self, how, x, n)
 
+    def takes_apart(self, x: Value) -> None:
+        self.scope.state.read_through.append(x)
+
     def note(self, form: str) -> None:
         place = in_checked_file(self.span, definition_calls(self.scope.calls))
         self.scope.state.notes[Note(place, f"{self.name} {form}", self.span)] = None

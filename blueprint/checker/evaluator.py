@@ -11,7 +11,7 @@ from blueprint import limits
 from blueprint.checker import hints
 from blueprint.checker.faults import AlreadyReported
 from blueprint.frontend.diagnostics import Refusal, Span, suggest
-from blueprint.frontend.syntax.tree import Apply, Expr, Name, Numeral, Operation, Slice
+from blueprint.frontend.syntax.tree import Apply, Expr, Listing, Name, Numeral, Operation, Slice
 from blueprint.ir import build, ops, origins
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Originating, Value
@@ -64,6 +64,9 @@ class Evaluator:
             return self._operate(expr)
         if isinstance(expr, Slice):
             return self._slice(expr)
+        if isinstance(expr, Listing):
+            advice = "several values go in a YAML list, such as [mean, max], or in concat(a, b)"
+            raise Refusal("one value is needed here, not several", advice, "syntax", expr.span)
         assert isinstance(expr, Numeral)
         return build.literal(expr.value)
 
@@ -107,6 +110,8 @@ class Evaluator:
 
     def _slice(self, expr: Slice) -> Value:
         x = self.value(expr.operand)
+        if x.op.is_sliced_by_axis and x.rep.has_components:
+            x = ops.Components()(x)
         if expr.single and expr.start and (label := self.label(expr.start)):
             with self.origin(expr.span, "the index", [expr.operand]):
                 if label.categories > x.width:
@@ -206,6 +211,12 @@ class Evaluator:
             raise Refusal("this must be a plain name", span=expr.span)
         word = self.params.get(expr.name)
         return word if isinstance(word, str) else expr.name
+
+    def words(self, expr: Expr) -> tuple[str, ...]:
+        return tuple(map(self.word, expr.items if isinstance(expr, Listing) else [expr]))
+
+    def counts(self, expr: Expr) -> tuple[int, ...]:
+        return tuple(map(self.count, expr.items if isinstance(expr, Listing) else [expr]))
 
     def discarded(self, expr: Expr) -> Value | None:
         """The value of a branch that is never taken, if it has one. Its faults don't count."""

@@ -95,6 +95,10 @@ def _plan(state: State, frame: Frame, layers: Sequence[Layer], path: KeyPath) ->
     return blocks
 
 
+def _are_texts(items: list[object]) -> bool:
+    return all(isinstance(item, str) for item in items)
+
+
 def _formulas(
     document: Document, path: KeyPath, data: object, prefix: str = ""
 ) -> Iterator[tuple[str, str]]:
@@ -103,7 +107,7 @@ def _formulas(
             if prefix or key not in ("repeat", "shared"):
                 label = f"{prefix} {key}".lstrip()
                 yield from _formulas(document, (*path, key), item, label)
-    elif isinstance(data, list) and path[-1] in ("aggregate", "unpool"):
+    elif isinstance(data, list) and path[-1] in ("aggregate", "unpool") and _are_texts(data):
         yield prefix, f"[{', '.join(map(str, data))}]"
     elif isinstance(data, list):
         for number, item in enumerate(data):

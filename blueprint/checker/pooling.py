@@ -191,22 +191,32 @@ def run_pool(scope: PoolScope) -> None:
         _descend(scope, names)
 
 
+def _field_unpooled(expr: Expr) -> str:
+    """`g` and `kernel(g, 8)` both assign g."""
+    source = expr.args[0] if isinstance(expr, Apply) and expr.args else expr
+    return source.name if isinstance(source, Name) else "h"
+
+
+def _unpooled(scope: Scope, coarse: Level, expr: Expr) -> Value:
+    if isinstance(expr, Apply) and (table := scope.state.domain.refinements):
+        return run_from(scope, table, "refinements", "way to unpool", expr)
+    if not isinstance(expr, Name):
+        raise Refusal("`unpool` takes the names of fields", "write `unpool: h`", "syntax")
+    x = scope.value(expr)
+    if x.site is coarse.nodes and coarse.coarsening:
+        return coarse.coarsening.unpool(x)
+    if x.place in ("node", "edge"):
+        raise Refusal(f"`{expr.name}` was not pooled, so there is nothing to unpool it to")
+    return build.to_site(x, (coarse.finer or coarse).nodes)
+
+
 def run_unpool(scope: Scope) -> None:
-    coarse = scope.level
+    coarse, copies = scope.level, []
+    for name, path, span in scope.entries("unpool"):
+        name = name or scope.read(path, _field_unpooled) or "h"
+        copies.append((name, span, scope.read(path, partial(_unpooled, scope, coarse))))
     fine = coarse.finer or coarse
-
-    def copied(expr: Expr) -> Value:
-        if not isinstance(expr, Name):
-            raise Refusal("`unpool` takes the names of fields", "write `unpool: h`", "syntax")
-        x = scope.value(expr)
-        if x.site is coarse.nodes and coarse.coarsening:
-            return coarse.coarsening.unpool(x)
-        if x.place in ("node", "edge"):
-            raise Refusal(f"`{expr.name}` was not pooled, so there is nothing to unpool it to")
-        return build.to_site(x, fine.nodes)
-
-    copies = [(span, scope.read(path, copied)) for _, path, span in scope.entries("unpool")]
     fine.fields |= _everywhere(coarse.fields)
     scope.level = scope.state.level = fine
-    for span, x in copies:
-        scope.assign(span.text.strip("'\""), span, x)
+    for name, span, x in copies:
+        scope.assign(name, span, x)

@@ -11,6 +11,7 @@ from typing import Any
 from blueprint.checker.evaluator import Evaluator
 from blueprint.checker.faults import Faults
 from blueprint.checker.files import File, read_file
+from blueprint.checker.groups import read_groups
 from blueprint.checker.names import check_name, check_python_name, check_weights_name, class_name
 from blueprint.checker.params import Params
 from blueprint.checker.sets import read_ends, read_sets
@@ -177,7 +178,10 @@ def read_signature(spec: SpecLike, params: Overrides = None) -> Signature:
         faults.stop_on_errors()
     assert domain is not None
     domain.adopt_sets(read_sets(evaluator, document, faults))
+    domain.groups = read_groups(evaluator, domain, document, faults)
     _read_claims(evaluator, domain, spec, document, faults)
+    with faults.caught(document.span(("symmetry",))):
+        domain.finite_group = domain.claimed_group()
     inputs = _read_fields(evaluator, domain, document, "inputs", faults)
     outputs = _read_fields(evaluator, domain, document, "outputs", faults)
     supplied = _read_modules(file, domain, faults)

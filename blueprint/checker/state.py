@@ -85,6 +85,7 @@ class State:
         self.notes: dict[Note, None] = {}
         self.definitions: dict[tuple[str, Span], list[Value]] = {}  # one value for each round
         self.read_by_refused: list[Value] = []
+        self.read_through: list[Value] = []  # what a call took apart, and so did read
         self.switched_off: list[Value] = []  # branches that a constant rules out, and their names
         self.terms: dict[Span, Value] = {}
         self.uses: dict[Span, Span] = {}

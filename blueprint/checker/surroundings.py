@@ -7,8 +7,8 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.frames import Frame, Neighbors, Passed
 from blueprint.checker.sets import unknown_set
 from blueprint.checker.state import State
-from blueprint.checker.types import read_type, summands
-from blueprint.domains.base import SPACE_KINDS
+from blueprint.checker.types import UNCOUNTED, read_type, summands
+from blueprint.domains.base import ALL_KINDS
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
 from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
@@ -16,9 +16,6 @@ from blueprint.ir.bundles import sum_of_types
 from blueprint.ir.declarations import OWN, ModulePath
 from blueprint.ir.graph import Tensor, Value
 from blueprint.library.table import Call, where_it_lies
-
-# Those of other domains too, so that a refusal can say which types this one has.
-_KINDS = (*SPACE_KINDS, "tangent", "regular")
 
 
 class Surroundings(Evaluator):
@@ -65,7 +62,8 @@ class Surroundings(Evaluator):
         if call is None or (isinstance(expr, Name) and self.has_value(expr.name)):
             return False
         name = self.word(call.function)
-        if name not in _KINDS and name not in self.state.domain.group_types:
+        # Those of other domains too, so that a refusal can say which types this one has.
+        if name not in (*ALL_KINDS, *self.state.domain.group_kinds) or name in UNCOUNTED:
             return False
         return name not in self.params and not self.frame.file.find(name)
 

@@ -83,6 +83,11 @@ def _of_kind(evaluator: Evaluator, domain: Domain, call: Apply, kind: str) -> Fi
         raise Refusal("a category needs its number of labels", "write category(n)")
     if kind in UNCOUNTED and count is not None:
         raise Refusal(f"`{kind}` takes no count")
+    if kind in domain.group_kinds:
+        rep = domain.type_of(kind, count).rep
+        if not rep.has_components:  # `regular`, with no group
+            return Field("", "scalar", count, OWN, call.span)
+        return Field("", kind, count, OWN, call.span, components=rep.size)
     return Field("", kind, count, OWN, call.span)
 
 
@@ -94,11 +99,13 @@ def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> Field:
     call = as_written_call(expr, "scalar(4)")
     kind = evaluator.word(call.function)
     with placed(expr.span):
-        kinds = (*domain.kinds, *domain.group_types)
+        kinds = (*domain.kinds, *domain.group_kinds)
         if any(x.kind == "graph" for x in domain.sets.values()):
             kinds += ("edges",)
         if kind not in kinds:
             advice = suggest(kind, kinds, f"its types are {', '.join(kinds)}")
+            if kind == "regular":
+                advice = "it needs a finite group: declare one under `groups`"
             raise Refusal(f"`{kind}` is not a type on a {domain.name}", advice, "name")
         field = _of_kind(evaluator, domain, call, kind)
         if kind != "edges":

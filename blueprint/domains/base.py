@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import ClassVar
 
 from blueprint import limits
 from blueprint.domains.layout import CELL_ARGUMENTS, Layout
 from blueprint.frontend.diagnostics import Refusal, suggest
-from blueprint.groups.finite import FiniteGroup
+from blueprint.groups.finite import (
+    LARGEST_ORDER,
+    DeclaredGroup,
+    FiniteGroup,
+    TooManyElements,
+    generated,
+    types_of,
+)
 from blueprint.groups.irreps import irrep
 from blueprint.groups.orthogonal import (
     FOUR_VECTOR,
+    FRAME_TURNS,
     MIRRORS,
     PSEUDOSCALAR,
-    ROTATIONS,
     TANGENT,
 )
 from blueprint.groups.representations import SCALAR, Generator, Rep, generators_of
@@ -48,6 +56,9 @@ SPACE_KINDS = (
     *("scalar", "category", "pseudoscalar", "position", "vector", "pseudovector"),
     *("irrep", "irreps", "matrix"),
 )
+ALL_KINDS = (*SPACE_KINDS, "tangent", "regular", "edges", "cluster", "bundle")  # on any domain
+# Claims that functions and proofs look for on every domain.
+_COMMON_CLAIMS = ("none", "permutation", "causal", "time_warp", "lattice")
 
 BUILTINS = Table()
 NEIGHBORHOODS = Table(RELATIONS)
@@ -73,6 +84,7 @@ class Sizes:
     most_nodes: int | None = None  # in a sample; on a grid, along an axis
     multiple: int = 1  # a grid's sizes divide by this
     radius: int = 0  # how many cells of a grid an output can see in each direction
+    extent: tuple[int, ...] | None = None  # a grid's, if it is fixed
 
 
 def _is_own_index(x: Value) -> bool:
@@ -135,9 +147,11 @@ class Domain:
     coarsenings: ClassVar[Table] = Table()
     functions: Table = Table()  # beside or in place of the common ones
     rules: ClassVar[tuple[Rule, ...]] = ()  # rewrites of its own operations
-    # Finite groups that act on the values alone. Each is a claim, and brings its types.
-    groups: ClassVar[Mapping[str, FiniteGroup]] = {}
+    refinements: ClassVar[Table] = Table()  # ways to unpool, other than by copying
 
+    # Set by the checker. Each group acts on the values alone, is a claim, and brings its types.
+    groups: Mapping[str, DeclaredGroup] = {}
+    finite_group: FiniteGroup | None = None  # set by the checker, from `claimed_group`
     sets: Mapping[str, SetDeclaration] = {}  # set by the checker, from `nodes`
     claims: tuple[Claim, ...] = ()  # set by the checker, from `accept`
     layout: Layout  # set by the checker, from `enter`
@@ -152,7 +166,7 @@ class Domain:
         if self.renumbered and "permutation" not in known:
             known += ("permutation",)
         if form not in known and str(claim) not in known:
-            listed = f"a {self.name} takes {', '.join(known)}, or none"
+            listed = f"a {self.name} takes {', '.join(known)}, a group from `groups`, or none"
             is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
             spelling = listed if is_motion else suggest(form, known, listed)
             raise Refusal(f"`{claim}` is not a symmetry of a {self.name}", spelling, "name")
@@ -205,6 +219,10 @@ class Domain:
     def bundle(self) -> Bundle:
         return Bundle(has_parity=any(x.name in MIRRORING for x in self.space_claims))
 
+    @property
+    def pseudoscalar(self) -> Rep:
+        return PSEUDOSCALAR
+
     def irrep(self, degree: int, is_natural: bool = True) -> Rep:
         if degree > limits.DEGREE:
             raise Refusal(f"a degree may be at most {limits.DEGREE}", kind="limit")
@@ -215,10 +233,47 @@ class Domain:
             return FOUR_VECTOR if is_natural else FOUR_VECTOR.with_flips(MIRRORS)
         return irrep(self.dimension, degree, is_natural)
 
+    def check_group_name(self, name: str) -> None:
+        if name in (*_COMMON_CLAIMS, *(form.partition("(")[0] for form in self.claim_forms)):
+            raise Refusal(f"`{name}` is a built-in claim", "choose another name", "name")
+
+    @cached_property
+    def declared_types(self) -> dict[str, Rep]:
+        return types_of(self.groups.values())
+
     @property
-    def group_types(self) -> dict[str, Rep]:
+    def group_kinds(self) -> tuple[str, ...]:
+        return (*self.declared_types, "regular") if self.groups else ()
+
+    def generated_by(self, generators: Iterable[Generator], types: Iterable[Rep]) -> FiniteGroup:
+        try:
+            return generated(tuple(generators), tuple(types))
+        except TooManyElements:
+            raise Refusal(
+                f"these generators make more than {LARGEST_ORDER:,} elements",
+                "a turn must be by a whole fraction of 2 * pi. For turns by any angle, claim SO(n)",
+                "limit",
+            ) from None
+
+    @property
+    def claimed_generators(self) -> list[Generator]:
+        """Of the claimed ones among `groups`."""
         claimed = (group for name, group in self.groups.items() if self.claimed(name))
-        return {kind: rep for group in claimed for kind, rep in group.types.items()}
+        return [generator for group in claimed for generator in group.generators]
+
+    def claimed_group(self) -> FiniteGroup | None:
+        """What all the finite groups that are claimed make together."""
+        if not self.claimed_generators:
+            return None
+        return self.generated_by(self.claimed_generators, self.declared_types.values())
+
+    @property
+    def regular(self) -> Rep:
+        """Of the claimed group, or else of the declared one, so that a claim can be dropped."""
+        if self.finite_group or not self.groups:
+            return self.finite_group.regular if self.finite_group else SCALAR
+        declared = (x for group in self.groups.values() for x in group.generators)
+        return self.generated_by(declared, self.declared_types.values()).regular
 
     def type_of(self, kind: str, count: int | None) -> Tensor:
         """The type that is written `kind(count)`, on no site yet."""
@@ -228,9 +283,11 @@ class Domain:
             rep = self.irrep(1, is_natural=kind != "pseudovector")
         elif kind == "matrix":
             rep = square_of(self.irrep(1))
+        elif kind == "regular":
+            rep = self.regular
         else:
-            fixed = {"scalar": SCALAR, "pseudoscalar": PSEUDOSCALAR, "tangent": TANGENT}
-            rep = (fixed | self.group_types)[kind]
+            fixed = {"scalar": SCALAR, "pseudoscalar": self.pseudoscalar, "tangent": TANGENT}
+            rep = (fixed | self.declared_types)[kind]
         return Tensor(None, count or 1, rep, affine=kind == "position")
 
     def declared_type(self, field: Field) -> Tensor:
@@ -246,9 +303,10 @@ class Domain:
         return self.type_of(field.kind, field.count)
 
     def generators(self, reps: Iterable[Rep]) -> frozenset[Generator]:
-        """Those that a learned map must commute with. Space counts only as far as it is claimed."""
+        """Those that a learned map must commute with. A group counts only if it is claimed."""
         claimed = {x for claim in self.space_claims for x in space_generators(claim)}
-        return generators_of(reps) - ((ROTATIONS | MIRRORS) - claimed)
+        claimed.update(self.finite_group.generators if self.finite_group else ())
+        return generators_of(reps) & (claimed | FRAME_TURNS)
 
     def enter(self, inputs: Sequence[Field]) -> Layout:
         """The finest node set, and how the caller's tensors map on to its rows."""
@@ -276,6 +334,10 @@ class Domain:
     def as_call(self, value: Value, at_any_cost: bool) -> Value | None:
         """An operation of this domain's that reads a layer's weights, as a call to that layer."""
         return None
+
+    def remark_on(self, field: Field) -> str:
+        """A note on an input whose type may not be what was meant."""
+        return ""
 
     def check_output(self, field: Field, x: Value) -> None:
         """Refuses a value of a type that exists only inside a model."""

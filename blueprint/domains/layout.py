@@ -106,7 +106,7 @@ class Layout:
     def _axes(self, field: Field, site: Value) -> ops.Axes:
         if site is self.samples or site.is_edge_set or not self._is_batch_first(site):
             return ops.Axes.ROWS
-        if site.node_set.kind == "own" and has_channel_axis(field):
+        if site.node_set.kind == "own" and channel_axes(field):
             return self.node_axes
         return ops.Axes.PACKED
 

@@ -1,10 +1,12 @@
-"""The solver for equivariant maps.
+"""The solver for maps that commute with turns by any angle.
 
     intertwiners((vector(3), vector(3)), pseudovector(3))   is   (the cross product,)
 
 Its basis is the reduced row echelon form of the space of such maps: each map starts with a 1, at an
 entry where all the others are 0, and they are sorted by that entry. That form is unique, so stored
 weights mean the same on any machine and in any release.
+
+A finite group's maps may have millions of entries, so its layers find them when they are built.
 """
 
 from __future__ import annotations
@@ -14,21 +16,7 @@ from functools import cache
 
 from blueprint.groups import sparse
 from blueprint.groups.coefficients import Coefficients, Commutator, Index, table
-from blueprint.groups.permutations import orbit_numbers
 from blueprint.groups.representations import Generator, Rep, generators_of
-
-
-def _from_orbits(
-    reps: tuple[Rep, ...], generators: list[Generator], indices: list[Index]
-) -> list[Coefficients]:
-    """Where the group only permutes, an equivariant map is one that is constant on each orbit."""
-    factors = [
-        [[to for _, to, _ in sparse.transposed(rep.matrix(x))] for x in generators] for rep in reps
-    ]
-    orbits: dict[int, list[tuple[Index, float]]] = {}
-    for index, number in zip(indices, orbit_numbers(factors, range(len(indices))), strict=True):
-        orbits.setdefault(number, []).append((index, 1))
-    return [tuple(orbit) for orbit in orbits.values()]
 
 
 def _from_null_space(
@@ -58,6 +46,4 @@ def intertwiners(
     acting = generators_of(reps)
     generators = sorted(acting if within is None else acting & within)
     indices = list(itertools.product(*(range(rep.size) for rep in reps)))
-    if generators and all(rep.permutes for rep in reps):
-        return tuple(_from_orbits(reps, generators, indices))
     return tuple(_from_null_space(reps, generators, indices))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from blueprint.groups import sparse
-from blueprint.groups.representations import SCALAR, Generator, Rep, tensor_square
+from blueprint.groups.representations import SCALAR, Generator, Rep, tensor_product
 from blueprint.groups.sparse import Matrix
 
 # Turns in two planes generate SO(3). In more dimensions, a cycle of the axes carries them to every
@@ -67,7 +67,7 @@ FOUR_VECTOR = Rep(
 
 def matrix_of(rep: Rep) -> Rep:
     """What turns as these vectors do, on both sides."""
-    return tensor_square(rep.plain, "matrix")
+    return tensor_product(rep.plain, rep.plain, "matrix")
 
 
 def metric(rep: Rep) -> list[int]:

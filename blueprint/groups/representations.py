@@ -61,6 +61,12 @@ class Rep:
         return self.group is not None
 
     @property
+    def has_length(self) -> bool:
+        """Whether a channel is one thing, as a vector is. A grid's regular field is a stack of
+        scalar fields, which `norm` and `dot` treat one by one."""
+        return self.has_components and (self.group, self.plain_name) != ("point", "regular")
+
+    @property
     def odd(self) -> bool:
         return bool(self.flips)
 
@@ -127,19 +133,21 @@ def direct_sum(parts: Iterable[tuple[Rep, int]]) -> Rep:
 
 
 @cache
-def tensor_square(rep: Rep, name: str) -> Rep:
+def tensor_product(first: Rep, second: Rep, name: str) -> Rep:
     """Pairs of components, row after row."""
-    one, actions = sparse.identity(rep.size), []
 
     def kronecker(left: Matrix, right: Matrix) -> list[tuple[tuple[int, int], float]]:
-        size = rep.size
+        size = second.size
         return [((a * size + c, b * size + d), x * y) for a, b, x in left for c, d, y in right]
 
-    for generator, matrix in rep.actions:
+    actions = []
+    for generator in dict.fromkeys([*dict(first.actions), *sorted(generators_of([first, second]))]):
+        left, right = first.matrix(generator), second.matrix(generator)
         if generator.infinitesimal:
-            entries = kronecker(matrix, one) + kronecker(one, matrix)
+            entries = kronecker(left, sparse.identity(second.size))
+            entries += kronecker(sparse.identity(first.size), right)
         else:
-            entries = kronecker(matrix, matrix)
+            entries = kronecker(left, right)
         summed = sorted((*place, number) for place, number in sparse.summed(entries).items())
         actions.append((generator, tuple(summed)))
-    return Rep(name, rep.group, rep.size**2, tuple(actions))
+    return Rep(name, first.group, first.size * second.size, tuple(actions))

@@ -207,7 +207,7 @@ def inner(a: Value, b: Value) -> Value:
 
 
 def squared_length(x: Value) -> Value:
-    return inner(x, x) if x.rep.turns else mul(x, x)
+    return inner(x, x) if x.rep.has_length else mul(x, x)
 
 
 def gather(x: Value, relation: Value, end: ops.End) -> Value:

@@ -32,6 +32,7 @@ class Field:
     degree: int = 0  # of an irrep
     parity: str = ""  # of an irrep, if it is written: even or odd
     parts: tuple[Field, ...] = ()  # of a bundle, as declared
+    components: int = 0  # of a type from `groups`
 
     @property
     def component_axes(self) -> int:
@@ -122,6 +123,17 @@ class Init:
 
     distribution: Literal["glorot", "zeros", "normal", "uniform"]
     scale: float = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Named:
+    """A long constant, which messages and emitted code call by a name."""
+
+    name: str
+    constant: object
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 Keywords = tuple[tuple[str, object], ...]

@@ -33,6 +33,8 @@ class Traits:
     channelwise: bool = False  # treats each channel alone, so it takes a bundle part by part
     needs_lengths: bool = False  # is right only under a group that keeps lengths
     equivariant: bool = False  # right by its construction, however its arguments' types move
+    mixes_components: bool = False  # learned, so that its terms may cancel where it has signs
+    is_sliced_by_axis: bool = False  # one vector, whose slices are its coordinates
     relative: bool = False  # reads positions only through their differences
 
     # What it does to numbers.

@@ -40,11 +40,18 @@ def log_softmax(call: Call, x: Value) -> Value:
     return ops.LogSoftmax()(x)
 
 
+def _part_product(a: Value, b: Value) -> Value:
+    """A scalar for each channel of a bundle's part, even of a grid's regular fields."""
+    if a.rep.has_components and not a.rep.has_length:
+        return build.inner(a, b)
+    return invariant_product(a, b)
+
+
 def _dot_of_parts(call: Call, a: Value, b: Value) -> Value:
     left, right = (call.domain.bundle.by_type([x]) for x in (a, b))
     if left.keys() != right.keys():
         raise Refusal(f"dot of {a.tensor} and {b.tensor}", "give both the same parts")
-    return build.concat([invariant_product(x, right[rep]) for rep, x in left.items()])
+    return build.concat([_part_product(x, right[rep]) for rep, x in left.items()])
 
 
 @FUNCTIONS.add("channels")
@@ -52,10 +59,10 @@ def dot(call: Call, a: Value, b: Value, heads: Count | None = None) -> Value:
     """The unscaled sum of a * b in each head. On vectors, one for each channel or head, and
     so on each part of a bundle."""
     is_bundle = a.op.bundles or b.op.bundles
-    if a.rep.turns != b.rep.turns and not is_bundle:
+    if a.rep.has_length != b.rep.has_length and not is_bundle:
         raise Refusal(f"dot of {a.tensor} and {b.tensor}", "to scale a vector, use *")
     product = _dot_of_parts(call, a, b) if is_bundle else invariant_product(a, b)
-    heads = heads or (product.width if a.rep.turns or is_bundle else 1)
+    heads = heads or (product.width if a.rep.has_length or is_bundle else 1)
     require_divisible(product.width, heads, "heads")
     return build.sum_blocks(product, heads)
 
@@ -65,9 +72,9 @@ def norm(call: Call, x: Value) -> Value:
     """The length across channels; of vectors or a bundle, each channel's length. Its derivative is
     0 at 0."""
     if x.op.bundles:
-        return build.pointwise(pw.ROOT, build.concat([build.squared_length(y) for y in x.args]))
+        return build.pointwise(pw.ROOT, build.concat([_part_product(y, y) for y in x.args]))
     squares = build.squared_length(x)
-    return build.pointwise(pw.ROOT, squares if x.rep.turns else build.sum_blocks(squares, 1))
+    return build.pointwise(pw.ROOT, squares if x.rep.has_length else build.sum_blocks(squares, 1))
 
 
 @FUNCTIONS.add("channels")

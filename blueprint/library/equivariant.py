@@ -15,6 +15,7 @@ from blueprint.groups.intertwiners import intertwiners
 from blueprint.ir import build, ops
 from blueprint.ir.bundles import parts_of
 from blueprint.ir.graph import Tensor, Value
+from blueprint.library.shared_weights import has_finite_group, require_linear_type
 from blueprint.library.table import Call
 
 
@@ -48,8 +49,7 @@ def _images(call: Call, x: Value, wanted: Tensor) -> list[Value]:
 
 def equivariant_features(call: Call, x: Value, wanted: Tensor, groups: int) -> Value | None:
     """What a matrix mixes into the wanted type, from all of x's parts. None if none reaches it."""
-    if wanted.affine or wanted.categories:
-        raise Refusal(f"no linear map gives a {wanted.kind}", "ask for a scalar or a vector")
+    require_linear_type(wanted)
     found = [image for part in parts_of(x) for image in _images(call, part, wanted)]
     if groups > 1 and len({image.width for image in found}) > 1:
         raise Refusal(f"`groups` can't share out the parts of {x.tensor}", "map each part alone")
@@ -58,6 +58,8 @@ def equivariant_features(call: Call, x: Value, wanted: Tensor, groups: int) -> V
 
 def unreachable(x: Value, wanted: Tensor) -> Refusal:
     advice = "take an invariant with norm or dot, or scale a vector by one"
+    if has_finite_group([x.tensor, wanted]):
+        advice = "go through regular fields, as in linear(relu(linear(x, regular(8))), ...)"
     if any(part.rep.degree for part in wanted.parts):
         advice = "only `product` and `harmonics` raise a degree"
     return Refusal(f"no linear map from {x.tensor} to {wanted} keeps the symmetry", advice)

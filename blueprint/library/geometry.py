@@ -19,11 +19,11 @@ from blueprint.library.table import FUNCTIONS, Call
 def cross(call: Call, a: Value, b: Value) -> Value:
     """The cross product in each channel, in three dimensions. Two vectors give a pseudovector."""
     for x in (a, b):
-        if x.rep.plain != vector(3):
+        if (x.rep.plain_name, x.rep.size) != ("vector", 3):
             found = f"{x.rep.size} dimensions" if x.rep.plain_name == "vector" else x.tensor
             raise Refusal(f"cross takes vectors in 3 dimensions, not {found}")
     (product,) = intertwiners((vector(3), vector(3)), pseudovector(3))
-    return build.contract(ops.Contract(product, pseudovector(3)), a, b)
+    return build.contract(ops.Contract(product, call.domain.irrep(1, is_natural=False)), a, b)
 
 
 @FUNCTIONS.add("geometry")
@@ -35,14 +35,23 @@ def unit(call: Call, v: Value) -> Value:
 @FUNCTIONS.add("geometry")
 def components(call: Call, v: Value) -> Value:
     """The coordinates as scalars, one channel's after another's."""
-    if not v.rep.turns:
+    if not v.rep.has_length:
         raise Refusal(f"components takes a position, vector or tangent, not {v.tensor}")
     return ops.Components()(v)
 
 
+@FUNCTIONS.add("geometry")
+def group_pool(call: Call, x: Value) -> Value:
+    """Each regular field's maximum over the group, and so for any type that only permutes.
+    Scalars pass through, as do a bundle's other parts."""
+    if x.op.bundles:
+        return call.domain.bundle.of(group_pool(call, y) if y.rep.permutes else y for y in x.args)
+    return ops.ComponentMax()(x) if x.rep.has_components else x
+
+
 def invariant_product(a: Value, b: Value) -> Value:
     """For each channel. In spacetime it has the metric's signs."""
-    if not a.rep.turns:
+    if not a.rep.has_length:
         return build.mul(a, b)
     signs = metric(common_components([a, b]))
     return build.contract(
@@ -60,7 +69,7 @@ def _vectors_of(call: Call, **operands: Value) -> Rep:
     """Holds each operand to the type that it is passed as, a `vector` or a `matrix`."""
     for wanted, x in operands.items():
         kind = wanted.removeprefix("other_")
-        if x.rep.plain_name != kind or x.rep.group != "space":
+        if x.rep.plain_name != kind:
             raise Refusal(f"{call.name} takes a {kind} here, not {x.tensor}")
     return call.domain.irrep(1)
 

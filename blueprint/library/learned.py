@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.syntax.tree import Apply, Expr, Name
-from blueprint.groups.representations import Rep
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Init, Keywords, Module
@@ -16,6 +15,13 @@ from blueprint.ir.ops.base import numeric, one_column
 from blueprint.library.channels import require_divisible
 from blueprint.library.equivariant import equivariant_features, unreachable
 from blueprint.library.parts import part_by_part
+from blueprint.library.shared_weights import (
+    SharedMap,
+    between_parts,
+    has_finite_group,
+    merged_parts,
+    on_plain_channels,
+)
 from blueprint.library.table import FUNCTIONS, Call, Count, Flag, Number, Size
 
 
@@ -70,8 +76,13 @@ def require_label(by: Value) -> None:
         raise Refusal(f"`by` takes a category, not {by.tensor}", "declare it as category(n)")
 
 
-def _linear_by(call: Call, x: Value, n: int, by: Value, bias: bool, init: Init | None) -> Value:
+def _check_by(by: Value, groups: int) -> None:
+    if groups > 1:
+        raise Refusal("linear takes `by` or `groups`, not both", "call it for each group")
     require_label(by)
+
+
+def _linear_by(call: Call, x: Value, n: int, by: Value, bias: bool, init: Init | None) -> Value:
     size = by.categories * n * (x.width + 1 if bias else x.width)
     if init and init.distribution == "glorot":
         init = Init("uniform", (6 / (x.width + n)) ** 0.5)  # of each matrix, not of their stack
@@ -100,15 +111,17 @@ def linear(
     def mixed(call: Call, x: Value, n: int, bias: bool | None = bias) -> Value:
         return _mixed(call, x, n, bias, groups, by, init)
 
+    if isinstance(n, Tensor) and has_finite_group([x.tensor, n]):
+        lower = partial(_between_types, groups=groups, by=by, init=init)
+        if result := between_parts(call, x, n, bias is not False, lower):
+            return result
+        raise unreachable(x, n)
     if isinstance(n, Tensor) and not n.rep.parts:
         if features := equivariant_features(call, x, n, groups):
             return mixed(call, features, n.width)
         raise unreachable(x, n)
     if isinstance(n, Tensor):
-        widths: Counter[Rep] = Counter()
-        for part in n.parts:
-            widths[call.domain.bundle.key(part.rep)] += part.width
-        wanted = [Tensor(None, width, rep) for rep, width in widths.items()]
+        wanted = merged_parts(call, n)
         targets = [(equivariant_features(call, x, part, groups), part.width) for part in wanted]
     elif x.op.bundles:
         targets = [(part, n) for part in x.args]
@@ -123,6 +136,43 @@ def linear(
     if isinstance(n, Tensor) and not results:
         raise unreachable(x, n)
     return call.domain.bundle.of(results)
+
+
+def _between_types(
+    call: Call,
+    x: Value,
+    wanted: Tensor,
+    bias: bool,
+    groups: int,
+    by: Value | None,
+    init: Expr | None,
+) -> Value | None:
+    """One pair of parts of a `linear` that meets a finite group's types."""
+    acting, group = call.generators([x.rep, wanted.rep]), call.domain.finite_group
+    if not acting:
+        return on_plain_channels(x, wanted, lambda y, n: _mixed(call, y, n, bias, groups, by, init))
+    if group is None or not acting.issubset(group.generators):
+        features = equivariant_features(call, x, wanted, groups)
+        own_bias = None if bias else False
+        return features and _mixed(call, features, wanted.width, own_bias, groups, by, init)
+    shared = SharedMap(group, x, wanted)
+    if not shared.count():
+        return None
+    if by is not None:
+        _check_by(by, groups)
+    start, labels = initialisation(call, init), by.categories if by else 0
+    module = shared.module(call, "GroupLinear", bias=bias, init=start, groups=groups, labels=labels)
+    is_regular = x.rep == wanted.rep == group.regular and groups == 1 and by is None
+    if is_regular and _pays_to_transform(group.order, x.width, wanted.width):
+        keywords = tuple(entry for entry in module.keywords if entry[0] in ("identity", "bias"))
+        module = replace(module, kind="RegularLinear", keywords=keywords)
+    x, *label = build.align([x, by], constants=True) if by else [x]
+    return ops.GroupLinear(wanted.width, wanted.rep)(x, call.module(module), *label)
+
+
+def _pays_to_transform(order: int, inputs: int, outputs: int) -> bool:
+    """Whether a map between regular fields is faster in the group's Fourier basis."""
+    return order >= 16 and order * min(inputs, outputs) >= 256
 
 
 def _mixed(
@@ -144,8 +194,7 @@ def _mixed(
     inputs = x.width // groups
     size, start = n * (inputs + 1 if bias else inputs), initialisation(call, init)
     if by is not None:
-        if groups > 1:
-            raise Refusal("linear takes `by` or `groups`, not both", "call it for each group")
+        _check_by(by, groups)
         return _linear_by(call, x, n, by, bias, start)
     module = call.module(
         Module("nn.Linear", (inputs, n), size, layer_keywords(bias=bias), start, "linear", bias)
@@ -189,6 +238,8 @@ def embed(
         if not c.tensor.columns:
             return look_up(call, c)
         return reduce(build.add, (look_up(call.part(n), x) for n, x in enumerate(build.columns(c))))
+    if c.rep.group == "point" and c.rep.has_length:  # an offset, which the proof then refuses
+        c = ops.Components()(c)
     if c.categories or c.rep.has_components or size is None:
         raise Refusal(
             f"embed takes a category, or whole numbers with `size=`, and this is {c.tensor}",

@@ -59,7 +59,7 @@ def batch_norm(call: Call, x: Value) -> Value:
             module = scalar_norm(call, "CausalBatchNorm", x.width, EPSILON)
             return ops.BatchNorm("CausalBatchNorm")(x, module)
         if x.rep.has_components:
-            call.note("shares its statistics and affine terms across the point group")
+            call.note("shares its statistics and affine terms across the group")
         return ops.BatchNorm()(x, scalar_norm(call, "BatchNorm", x.width, EPSILON))
     call.note(f"scales each channel of {x.tensor} by its typical length, with no shift")
     module = call.module(Module("LengthNorm", (x.width,), x.width))
@@ -103,7 +103,7 @@ def group_norm(call: Call, x: Value, groups: Count, *, eps: Number = EPSILON) ->
         return build.repeat(build.div(build.sum_blocks(_sample_mean(call, y), groups), size), size)
 
     centred = build.sub(x, group_mean(x)) if is_shifted else x
-    variance = group_mean(build.squared_length(centred))
+    variance = group_mean(build.mul(centred, centred) if is_shifted else build.squared_length(x))
     scaled = build.mul(centred, build.pointwise(pw.INV_SQRT, build.add(variance, _positive(eps))))
     if is_shifted:
         module = call.module(Module("ScaleAndShift", (x.width,), 2 * x.width))

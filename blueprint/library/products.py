@@ -19,6 +19,8 @@ from blueprint.library.table import FUNCTIONS, Call, Count, Degree, Word
 
 
 def _dimension(call: Call, *allowed: int) -> int:
+    if "irrep" not in call.domain.kinds:
+        raise Refusal(f"{call.name} works on irreps, and a {call.domain.name} has none")
     if call.domain.dimension not in allowed:
         spaces = " or ".join(map(str, allowed))
         raise Refusal(f"{call.name} needs a space of {spaces} dimensions")

@@ -22,6 +22,8 @@ Degree = int  # a constant, from 0 to the highest degree
 Part = Value | Tensor  # a node set or a type
 Flag = bool
 Word = str  # a bare name, such as `periodic`
+Words = tuple[str, ...]  # one, or several in brackets
+Counts = tuple[int, ...]  # likewise
 EdgeSet = Value  # a neighbourhood, such as `edges + self`
 Nodes = Value  # a node set, by its name or by a field on it
 
@@ -86,6 +88,9 @@ class Call(Protocol):
 
     def aggregate(self, how: str, x: Value, n: int | None = None) -> Value:
         """x reduced over the layer's neighbours, or in a `pool`, over its nodes."""
+
+    def takes_apart(self, x: Value) -> None:
+        """x counts as used, although the call reads only what it was made from."""
 
     def note(self, form: str) -> None:
         """Tells the user which form a learned layer took."""

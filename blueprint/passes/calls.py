@@ -153,7 +153,8 @@ def with_recordings(program: Program, kind: type[Op] = Op) -> Program:
             return value
         if isinstance(value.op, ops.Recur | OpaqueCall):
             return value
-        if is_nested or (len(value.args) > 2 and not isinstance(value.op, ops.LinearBy)):
+        has_context = len(value.args) > 2 and not isinstance(value.op, ops.LinearBy)
+        if is_nested or has_context or value.op.mixes_components:
             return OpaqueCall(value.op)(*value.args)
         return RecordedResult()(value.args[0], Recording(value.op)(*value.args))
 

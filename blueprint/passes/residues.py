@@ -17,7 +17,7 @@ from blueprint.ir.names import Names
 from blueprint.ir.ops.constants import is_zero
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import transform
-from blueprint.proofs.residues import Residues, adds_rows, is_deviation, is_signed
+from blueprint.proofs.residues import Residues, adds_rows, hides_its_terms, is_deviation, is_signed
 
 # The terms of a difference may share an offset that dwarfs it, so its margin is slim. What comes
 # from positions needs more, as it brings the rounding of coordinates that may be far larger.
@@ -130,7 +130,7 @@ def with_residues_zeroed(program: Program, found: Residues) -> Program:
             return ops.CleanGradient(old.op.end)(value, value.args[1])
         if old.affine and _is_sum(old):
             lengths.known[value] = lengths.of_terms(value)
-        if old not in found.sums or old.op.differentiates:
+        if old not in found.sums or hides_its_terms(old):
             return value
         if is_part_of_a_longer_sum(old):
             lengths.known[value] = lengths.of_terms(value)

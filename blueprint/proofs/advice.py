@@ -23,7 +23,7 @@ ON_BOOST = Fault(
     "use dot, which has the metric (+, -, -, -)",
 )
 UNORDERED = "use an aggregator that ignores order: sum, mean, max, min or std"
-_MOTIONS = {"space": "rotation", "gauge": "a turn of the frames", "point": "the point group"}
+_MOTIONS = {"space": "rotation", "gauge": "a turn of the frames"}
 
 
 def on_order(value: Value) -> Fault:
@@ -105,12 +105,12 @@ def _turning_fault(value: Value, turning: list[Value], replaced: Mapping[str, st
 
 
 def on_turning(
-    value: Value, generators: frozenset[Generator], replaced: Mapping[str, str]
+    value: Value, generators: frozenset[Generator], replaced: Mapping[str, str], motion: str = ""
 ) -> Fault:
     """`replaced` has, by their text, the operands that a fix must also replace."""
     group = min(generators).group
-    motion = _MOTIONS.get(group, group)
-    turning = [x for x in value.args if x.rep.group == group]
+    motion = motion or _MOTIONS[group]
+    turning = [x for x in value.args if x.rep.generators & generators]
     turning = [x for x in turning if not isinstance(x.op, ops.OnEachComponent)]
     if not turning:
         reason = f"stands a scalar in for {value.tensor}, which changes under {motion}"
@@ -118,6 +118,25 @@ def on_turning(
     reason, help = _turning_fault(value, turning, replaced)
     kind = "a position" if turning[0].affine else turning[0].tensor
     return Fault(f"{reason}, and {kind} changes under {motion}", help)
+
+
+def on_moving(value: Value, generators: frozenset[Generator], claim: Claim) -> Fault:
+    """Under a finite group, the way to any function is through regular fields."""
+    if min(generators).group in _MOTIONS:
+        return on_turning(value, generators, {})
+    reason, help = on_turning(value, generators, {}, str(claim))
+    x = next((x for x in value.args if x.rep.generators & generators), None)
+    is_function = isinstance(value.op, pw.Pointwise) and not value.op.merged(value.args)
+    if x is None or not is_function or value.op in (pw.MUL, pw.DIV):
+        return Fault(reason, help)
+    regular = f"linear({_written(value, x) or 'x'}, regular(n))"
+    if _is_inside_a_call(value) or not _written(value, x):
+        regular = "linear(..., regular(n))"
+    help = f"apply it to regular fields, which the group only reorders: {regular}"
+    if all(x.rep.signed_permutation(generator) for generator in generators):
+        reason = f"is not an odd function, and {claim} changes the signs of {x.tensor}"
+        help += "; or use an odd function, such as tanh"
+    return Fault(reason, help)
 
 
 def _measured(value: Value, anchor: str) -> tuple[dict[str, str], str]:
@@ -197,4 +216,7 @@ def on_moving_output(field: Field, x: Value, anchor: str) -> Fault:
 def on_mirrored_output(field: Field, x: Value, claim: Claim) -> Fault:
     declared = f"a {field.kind}" if field.kind != "irrep" else field.type_name
     reason = f"is a {x.tensor.kind}, which a mirror gives the opposite sign to {declared}'s"
-    return Fault(reason, f"{_declare(field, x)}, or claim S{claim}, which has no mirrors")
+    proper = f"claim S{claim}, which has no mirrors"
+    if claim.name[0] not in "EO":
+        proper = "claim a group with no mirrors"
+    return Fault(reason, f"{_declare(field, x)}, or {proper}")

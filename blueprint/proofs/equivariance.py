@@ -13,7 +13,7 @@ What no rule covers is refused.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from blueprint.groups.coefficients import Coefficients, commutes, componentwise
@@ -106,6 +106,16 @@ def breaking(values: Iterable[Value], generators: Generators) -> list[Value]:
     return sorted(found, key=lambda value: isinstance(value.op, ops.OnEachComponent))
 
 
-def prove_equivariance(program: Program, claim: Claim, generators: Generators) -> Iterator[Break]:
-    for value in breaking(program.values, generators):
-        yield Break(claim, value, *advice.on_turning(value, generators, {}))
+def prove_equivariance(
+    program: Program, claim: Claim, generators: Generators, proved: Container[Value] = ()
+) -> Iterator[Break]:
+    """`proved` has the values that another argument has dealt with."""
+    broken = breaking((x for x in program.values if x not in proved), generators)
+    for value in broken:
+        yield Break(claim, value, *advice.on_moving(value, generators, claim))
+    # Past a break, a type no longer says what was meant.
+    for value in () if broken else program.outputs.values():
+        if not isinstance(value.op, ops.Output) or is_zero(x := value.args[0]):
+            continue
+        if not generators.isdisjoint(value.op.declared.rep.flips ^ x.rep.flips):
+            yield Break(claim, value, *advice.on_mirrored_output(value.op.field, x, claim))

@@ -23,6 +23,10 @@ def _of_geometry(value: Value) -> str:
         if what == "cross":
             return "a cross product turns with its factors, and its sign in a mirror is tracked"
         return f"{what} is built only from maps that commute with the group's generators"
+    if isinstance(op, pw.Pointwise) and len(args) == 1 and value.rep.has_components:
+        if value.rep.permutes:
+            return "the group only reorders these components, so any function of each one keeps it"
+        return "an odd function passes on a change of sign"
     if op in (pw.MUL, pw.DIV) and value.rep.turns:
         return f"a {value.tensor.kind} scaled by an invariant still turns as one"
     return ""
@@ -37,6 +41,10 @@ def common_reason(value: Value) -> str:
         return "no symmetry moves the nodes of a fixed set, so each can have weights of its own"
     if isinstance(value.op, ops.LinearBy):
         return "weights are chosen by a label, which moves with its row"
+    if isinstance(value.op, ops.GroupLinear):
+        return "each weight belongs to one map that commutes with the group's generators"
+    if isinstance(value.op, ops.ComponentMax):
+        return "the group only reorders the values that this takes the maximum of"
     if isinstance(value.op, ops.EdgesWhere):
         return "every edge is kept or dropped by the same invariant formula"
     if isinstance(value.op, ops.CallSupplied):

@@ -55,6 +55,10 @@ def adds_products(x: Value) -> bool:
     return isinstance(x.op, ops.Contract) and not x.op.keeps_lengths
 
 
+def hides_its_terms(x: Value) -> bool:
+    return x.op.differentiates or x.op.mixes_components
+
+
 def _is_given(x: Value) -> bool:
     while x.op.copies or x.op is pw.NEG:
         x = x.args[0]
@@ -105,7 +109,7 @@ class Residues:
             if any(map(is_zero, x.args)) or all(map(_is_given, x.args)):
                 return False
             return is_signed(x) or (x.op is pw.SUB and self.steady.isdisjoint(x.args))
-        return is_signed(x) and (adds_rows(x) or adds_products(x) or x.op.differentiates)
+        return is_signed(x) and (adds_rows(x) or adds_products(x) or hides_its_terms(x))
 
     def _note_residue(self, x: Value) -> None:
         found = self._carried(x)

@@ -8,11 +8,12 @@ from functools import partial
 from itertools import pairwise
 from random import Random
 
-from blueprint.ir.declarations import OWN
+from blueprint.ir.declarations import OWN, Claim
 from blueprint.testing.choices import Choices
 from blueprint.testing.styles import ORDINARY
 from blueprint.testing.worlds.base import Case, Element, World
 from blueprint.testing.worlds.batches import Batch
+from blueprint.testing.worlds.own_groups import OwnGroups
 from blueprint.testing.worlds.sample import Sample
 
 PADDING = "padding"
@@ -89,14 +90,21 @@ def _in_pieces(world: World, choices: Choices) -> Case:
     return sample, InBatch(mates, replace(together, pieces=tuple(pieces)), change)
 
 
+def _under_own_group(world: World, groups: OwnGroups, claim: Claim, choices: Choices) -> Case:
+    return world.sample(choices), groups.draw(choices, claim)
+
+
 def stepping_check(world: World) -> Check:
     """The part of `causal` that only a spec's own model has."""
     return Check("causal", partial(_in_pieces, world))
 
 
 def checks_of(world: World) -> Iterator[Check]:
-    for claim in world.signature.domain.claims:
+    domain, own_groups = world.signature.domain, OwnGroups(world.signature)
+    for claim in domain.claims:
         draw = partial(world.case, claim=claim)
+        if claim.name in domain.groups:
+            draw = partial(_under_own_group, world, own_groups, claim)
         needs = ("cell",) if claim.name == "lattice" else ()
         yield Check(str(claim), draw, claim.tolerance, needs, is_claim=True)
     batches = world.arguments_for("batch", world.sets_of("graph"))

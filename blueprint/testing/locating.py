@@ -42,7 +42,8 @@ def _declaration(name: str, x: Value, per: str, span: Span) -> Field:
         kind = "irrep" if x.rep.degree else "matrix"
         parity = "odd" if (x.rep.degree + x.rep.odd) % 2 else "even"
         return Field(name, kind, x.width, per, span, degree=x.rep.degree, parity=parity)
-    return Field(name, x.tensor.kind, x.width, per, span)
+    components = x.rep.size if x.rep.group == "finite" else 0
+    return Field(name, x.tensor.kind, x.width, per, span, components=components)
 
 
 def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
@@ -56,8 +57,8 @@ def _probe(subject: Built, stage: Stage, name: str, x: Value) -> Value | None:
     if x.place == "edge" and x.site not in listed:
         return None
     per = listed.get(x.site, x.site_name)
-    if x.rep.group == "point":
-        # A point group only reorders a regular field's components, so their maximum is a scalar.
+    if x.rep.plain_name == "regular":
+        # A group only reorders a regular field's components, so their maximum is a scalar.
         x = ops.ComponentMax()(x)
     with suppress(Refusal):
         return layout.write(_declaration(name, x, per, stage.span), x.tensor.on(None), x)

@@ -50,7 +50,9 @@ def world_for(
     bounds = Bounds(strict=strict)
     if report:
         sizes = report.sizes
-        bounds = Bounds(None, sizes.nodes, sizes.most_nodes, sizes.multiple, sizes.radius, strict)
+        bounds = Bounds(
+            sizes.extent, sizes.nodes, sizes.most_nodes, sizes.multiple, sizes.radius, strict
+        )
         bounds = replace(bounds, cutoff=cutoff_of(report) or bounds.cutoff)
     if report and signature.domain.sets:
         bounds = replace(bounds, sets=limits_of(report))

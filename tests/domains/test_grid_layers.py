@@ -187,7 +187,9 @@ def test_inputs_without_a_channel_axis_and_per_sample():
 )
 def test_a_wrong_size_is_named_with_the_sizes_that_work(shape, message):
     with pytest.raises(ValueError, match=message):
-        blueprint.build(SPECS / "cnn.yaml")(torch.zeros(shape))
+        periodic = blueprint.Spec.from_file(SPECS / "cnn.yaml")
+        periodic.domain = "grid(2, boundary=periodic)"
+        blueprint.build(periodic)(torch.zeros(shape))
 
 
 @pytest.mark.parametrize(

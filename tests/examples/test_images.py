@@ -17,12 +17,13 @@ def noise(*shape):
     return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
 
-def test_digits_scores_the_same_turned_under_p4(run, tmp_path, capsys):
+def test_digits_scores_the_same_turned_under_a_point_group(run, tmp_path, capsys):
     for name in ("mnist_5k", "mnist_t10k"):
         np.savez(tmp_path / name, x=noise(10, 8, 8), y=np.arange(10))
     run("digits")
-    (line,) = (x for x in capsys.readouterr().out.splitlines() if x.startswith("p4"))
-    assert line.split("upright ")[1].split(",")[0] == line.split("turned ")[1]
+    lines = [x for x in capsys.readouterr().out.splitlines() if x.startswith("C")]
+    assert len(lines) == 2
+    assert all(x.split(" 0°: ")[1].split(",")[0] == x.split("90°: ")[1] for x in lines)
     assert (tmp_path / "digits.png").stat().st_size
 
 

@@ -7,8 +7,8 @@ import pytest
 from scipy.linalg import expm
 
 from blueprint.groups import coefficients
-from blueprint.groups.finite import finite_group, group_of_motions
-from blueprint.groups.intertwiners import _from_null_space, intertwiners
+from blueprint.groups.finite import DeclaredGroup, generated, types_of
+from blueprint.groups.intertwiners import intertwiners
 from blueprint.groups.orthogonal import (
     PSEUDOSCALAR,
     ROTATIONS,
@@ -17,7 +17,6 @@ from blueprint.groups.orthogonal import (
     pseudovector,
     vector,
 )
-from blueprint.groups.permutations import moved, point_group, shared_taps, window_offsets
 from blueprint.groups.representations import SCALAR, generators_of
 
 
@@ -26,9 +25,9 @@ def turn(n):
     return [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
 
 
-D5 = finite_group("D5", {"arrow": [turn(5), [[1, 0], [0, -1]]], "sign": [[[1]], [[-1]]]})
-ARROW, SIGN = D5.types["arrow"], D5.types["sign"]
-D4 = ((1, -2), (2, -1))
+PENTAGON = DeclaredGroup("D5", {"arrow": (turn(5), (1, -2)), "sign": ((1,), (-1,))})
+ARROW, SIGN = types_of([PENTAGON]).values()
+D5 = generated(PENTAGON.generators, (ARROW, SIGN))
 
 
 def dense(entries, shape):
@@ -87,31 +86,11 @@ def test_the_cross_product_comes_out_as_numpy_has_it():
     np.testing.assert_allclose(found, np.cross(a, b))
 
 
-def test_orbits_and_null_spaces_give_one_basis():
-    regular = group_of_motions(D4).regular
-    indices = [(a, b) for a in range(8) for b in range(8)]
-    solved = _from_null_space((regular, regular), sorted(regular.generators), indices)
-    assert tuple(solved) == intertwiners((regular,), regular)
-
-
 def test_the_dot_of_two_frequencies_does_not_commute():
     (generator,) = TANGENT.generators
     dot = coefficients.inner_product(2)
     assert coefficients.commutes(dot, (TANGENT, TANGENT), SCALAR, generator)
     assert not coefficients.commutes(dot, (TANGENT, frequency(2)), SCALAR, generator)
-
-
-@pytest.mark.parametrize("lifts", [False, True])
-def test_a_kernel_is_stored_as_the_identity_elements(lifts):
-    group, offsets = point_group(D4), window_offsets(3, 2)
-    expected = []
-    for g in group:
-        inverse = next(h for h in group if moved(h, g) == (1, 2))
-        for offset in offsets:
-            place = offsets.index(moved(inverse, offset))
-            elements = [0] if lifts else [group.index(moved(inverse, h)) for h in group]
-            expected += [number * 9 + place for number in elements]
-    assert shared_taps(D4, 3, lifts) == expected
 
 
 def test_reassociating_keeps_the_map_with_fewer_components():
@@ -121,17 +100,3 @@ def test_reassociating_keeps_the_map_with_fewer_components():
     tables = [dense(x, (2, 2, 2)) for x in (outer, inner, first, second)]
     expected = np.einsum("amo,bxm->abxo", *tables[:2])
     np.testing.assert_allclose(np.einsum("abn,nxo->abxo", *tables[2:]), expected)
-
-
-@pytest.mark.parametrize(
-    ("types", "cause"),
-    [
-        ({"a": [[[1, 1], [0, 1]]]}, "not an orthogonal"),
-        ({"a": [[[1, 0]]]}, "rows of"),
-        ({"a": [turn(3)], "b": []}, "one matrix for each"),
-        ({"a": [turn(math.pi)]}, "1,024 elements"),
-    ],
-)
-def test_generators_of_no_finite_group_are_refused(types, cause):
-    with pytest.raises(ValueError, match=cause):
-        finite_group("G", types)

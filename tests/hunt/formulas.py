@@ -36,6 +36,21 @@ ON_WHAT_TURNS = [
     *["linear({}, 8)", "linear({}, irreps(8, 8, 8))", "concat(linear({}, 8), linear({}, 9))"],
     *["product(linear({}, 8), harmonics({}, 1), degree=2)"],
 ]
+TO_A_TYPE = [
+    *["linear({0}, {1})"] * 3,
+    *[
+        "relu(linear({0}, regular(2)))",
+        "linear({0}, {1} + scalar(1))",
+        "linear({0}, {1}, groups=2)",
+    ],
+    *["conv({0}, {1})", "conv({0}, {1} + regular(1))", "kernel({0}, {1})", "spectral({0}, {1}, 2)"],
+    *["tanh({0})", "bundle({0}, x)", "group_pool({0})", "only({0}, {1})"],
+]
+FILTERS = [
+    *["({} * norm(offset))", "({} * offset)", "dot({}, offset)", "({} * offset[0])"],
+    *["({} * abs(offset[0]) * abs(offset[-1]))", "({} / (1 + offset[0] ** 2 + offset[-1] ** 2))"],
+    *["({} * offset[0] * offset[-1])", "({} * dot(abs(offset), abs(offset)))"],
+]
 OPERATORS = [f"({{}} {x} {{}})" for x in ("+", "-", "*", "/", "//", "**", ">", "<=")]
 BY_CATEGORY = ["linear({0}, 2, by={1})", "linear({0}, 2, by={1}, bias=false)", "({0} * table[{1}])"]
 PARAMS = {"never": False, "table": [0.5, -2, 1.5], "widths": [3, 2]}
@@ -67,7 +82,12 @@ CONSTANTS = {
     "Nodes": ["node"],
 }
 COMMON = ["linear"] * 4 + ["batch_norm", "layer_norm", "unit", "norm"] * 2
-LEARNED = ["conv", "kernel", *(x.name for x in FUNCTIONS.values() if x.section == "learned")]
+LEARNED = [
+    "conv",
+    "kernel",
+    "spectral",
+    *(x.name for x in FUNCTIONS.values() if x.section == "learned"),
+]
 LONGEST = 110
 
 
@@ -133,6 +153,11 @@ class Formulas:
             "Part": [*self.sets, *CONSTANTS["Part"]],
             "EdgeSet": edge_sets,
         }
+        self.kinds = list(domain.group_kinds)
+        if domain.name == "grid":
+            self.kinds += ["vector", "vector", "pseudovector", "pseudoscalar"]
+        if self.kinds:
+            self.named["Size"] = ["2", "2", "3", "scalar(2)", *(f"{x}(2)" for x in self.kinds)]
         builtins = [name for name in domain.builtins if random.random() < 0.4 or name == "pos"]
         for name in [*builtins, *scope.level.fields]:
             self.add(name)
@@ -194,6 +219,11 @@ class Formulas:
                 text = self.random.choice(BY_CATEGORY).format(operand(), label)
             elif on == "both" and self.random.random() < 0.3:
                 text = f"only({operand()}, {self.random.choice(self.sets)})"
+            elif self.kinds and self.random.random() < 0.25:
+                wanted = f"{self.random.choice([*self.kinds, 'scalar'])}(2)"
+                text = self.random.choice(TO_A_TYPE).format(operand(), wanted)
+            elif "offset" in self.scope.state.domain.builtins and self.random.random() < 0.15:
+                text = self.random.choice(FILTERS).format(operand())
             elif lies_in_space(last.value) and self.random.random() < 0.45:
                 text = self.random.choice(ON_WHAT_TURNS).format(operand(), operand())
             elif self.random.random() < 0.35:

@@ -318,14 +318,31 @@ class LayerMaker:
         return {"repeat": 1, "layers": [message, energy, {"update": {self.name: derivative}}]}
 
     def unpool(self):
-        return (
-            {"unpool": list(self.state.stages[-1].assigned)[-1]} if self.state.level.finer else None
-        )
+        if not self.state.level.finer:
+            return None
+        name, refinements = list(self.state.stages[-1].assigned)[-1], self.state.domain.refinements
+        if refinements and self.random.random() < 0.7:
+            function = self.random.choice(list(refinements.values()))
+            name = random_call(self.random, function, lambda: name, self.formulas({}).named)
+        return {"unpool": name}
+
+    def board(self):
+        """Cells side by side, and a linear to a type."""
+        domain, formulas = self.state.domain, self.formulas({})
+        if not (term := formulas.pick(["node"])):
+            return None
+        side, over = (4, {}) if domain.size else (2, {"over": "blocks(2)"})
+        flat = {"pool": {self.name: f"flatten({term.text}, {side**domain.axes})"}, **over}
+        read = self.random.choice(["{}", "{}", "tanh({})", "concat({0}, {0})"]).format(self.name)
+        update = {self.name: f"linear({read}, {self.random.choice(formulas.named['Size'])})"}
+        return {"repeat": 1, "layers": [flat, {"update": update}]}
 
     def any(self):
         makers = [self.update] * 3 + [self.message] * 4 + [self.pool] * 2 + [self.unpool] * 3
         if self.state.domain.sets:
             makers += [self.message] * 3 + [self.join, self.round_trip, self.within_union] * 2
+        if self.state.domain.name == "grid":
+            makers += [self.board, self.unpool, self.unpool]
         if self.positions():
             makers += [self.message, self.message, self.move, self.strain, self.strain] * 3
         layer = self.random.choice([*makers, self.gradient])()
@@ -349,7 +366,7 @@ def declared(random, value, kinds):
         return " + ".join(random.sample(parts, len(parts))) + _site(random, value)
     kind = value.tensor.kind
     other = {"scalar": "pseudoscalar", "pseudoscalar": "scalar", "vector": "position"}.get(
-        kind, "vector" if value.rep.group == "space" else kind
+        kind, "vector" if value.rep.plain_name == "vector" else kind
     )
     kind = other if other in kinds and random.random() < 0.04 else kind
     counts = value.tensor.columns or [value.categories or value.width]
@@ -373,9 +390,9 @@ def closed(random, spec, state):
     if not state.stages:
         return spec | {"outputs": {}}
     name = list(state.stages[-1].assigned)[-1]
+    last = state.level.fields[name]
     endings = [
-        [{"update": {name: f"group_pool({name})"}}]
-        * (state.level.fields[name].rep.group == "point"),
+        [{"update": {name: f"group_pool({name})"}}] if "regular" in str(last.tensor) else [],
         [{"unpool": name}] if state.level.finer and random.random() < 0.6 else [],
         [{"pool": {name: f"mean({name})"}}] if random.random() < 0.2 else [],
     ]

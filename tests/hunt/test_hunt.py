@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from blueprint.domains import DOMAIN_NAMES, mesh, points
+from blueprint.domains.grid import filters
 from blueprint.domains.grid import proof as grid
 from blueprint.domains.mesh import proof as gauge
 from blueprint.domains.sequence import causal
@@ -154,6 +155,12 @@ WEAKENED = {
         lambda hows: (*hows, "mean"),
     ),
     "blocks keep every shift": ("grid", grid, "_blocks_fault", unless(bool)),
+    "every filter is symmetric": (
+        "grid",
+        filters.Filters,
+        "breaking",
+        lambda rule: lambda *args: (),
+    ),
     "all is a polynomial": ("sphere", sphere, "_approximation", unless(is_unary)),
     "frames are all alike": ("mesh", gauge, "_frame_fault", unless(bool)),
     "pos is intrinsic": ("mesh", mesh, "prove_isometry", lambda rule: lambda *args: ()),
@@ -168,6 +175,7 @@ MENTIONS = {
     "max is linear": r"[EO]\(3\).*'vector",
     "positions scale": r"[ET]\(\d\).*'position'",
     "signs don't matter": r"'[EO]\(\d\).*pseudo",
+    "every filter is symmetric": "C4|D4|p4",
     "frames are all alike": "gauge.*tangent",
     "pos is intrinsic": "isometry",
     "boosts keep lengths": "1,3.*vector",

@@ -10,6 +10,7 @@ from tests.hunt.calls import random_constant, random_single_call
 from tests.hunt.cancelling import random_difference_spec, random_shape_spec
 from tests.hunt.claims import try_claims, try_shapes
 from tests.hunt.definitions import try_definitions
+from tests.hunt.finite import random_accepted_finite_spec, random_finite_spec
 from tests.hunt.geometry import random_accepted_geometry, random_crystal_spec, random_irreps_spec
 from tests.hunt.rounds import random_repeated_spec
 from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
@@ -21,12 +22,14 @@ TRIALS = {
     "sets": (partial(random_spec, several_sets=1), try_claims),
     "irreps": (random_irreps_spec, try_claims),
     "crystals": (random_crystal_spec, try_claims),
+    "groups": (random_finite_spec, try_claims),
     "definitions": (random_spec, try_definitions),
     "stepping": (random_causal_spec, try_stepping),
     "shapes": (random_shape_spec, try_shapes),
     "derivatives": (random_accepted_spec, agreement.derivatives),
     "set_derivatives": (partial(random_accepted_spec, several_sets=1), agreement.derivatives),
     "geometry_derivatives": (random_accepted_geometry, agreement.derivatives),
+    "group_derivatives": (random_accepted_finite_spec, agreement.derivatives),
     "stress": (random_stress_spec, try_stress),
     "rounds": (random_repeated_spec, agreement.rounds),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),

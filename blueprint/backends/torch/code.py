@@ -12,6 +12,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from blueprint.ir.declarations import Named
 from blueprint.ir.graph import Function, Value
 
 # How tightly an expression binds.
@@ -117,6 +118,8 @@ def as_code(item: Any) -> Code:
             return Code(Use(item))
         case Function():
             return Code(item)
+        case Named(name=name, constant=constant):
+            return Code(Definition(name, as_code(constant)))
         case str():
             return Code(json.dumps(item) if item.isascii() else ascii(item))
         case list():

@@ -17,7 +17,7 @@ ANY = "Any"
 
 Classes = frozenset[str]
 
-_PERMUTATIONS = "blueprint.groups.permutations"
+_COPIED_FROM_GROUPS = ("actions", "windows")
 
 
 @dataclass(frozen=True)
@@ -263,9 +263,8 @@ def _sources() -> dict[str, str]:
         for x in subject.iterdir()
         if x.name.endswith(".py")
     }
-    permutations = package / "groups" / "permutations.py"
-    if permutations.is_file():
-        sources[_PERMUTATIONS] = permutations.read_text("utf-8")
+    for name in _COPIED_FROM_GROUPS:
+        sources[f"blueprint.groups.{name}"] = (package / "groups" / f"{name}.py").read_text("utf-8")
     return dict(sorted(sources.items()))
 
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from blueprint.domains.base import Coarsening
 from blueprint.domains.grid import operations as g
 from blueprint.domains.grid.functions import grid_of
+from blueprint.domains.grid.reach import strides
+from blueprint.domains.grid.shape import GridShape
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import ops
 from blueprint.ir.graph import Value, walk
-from blueprint.ir.rewrite import substitute
+from blueprint.ir.patterns import aggregator, relation_read
+from blueprint.ir.program import Program
+from blueprint.ir.rewrite import substitute, transform
 from blueprint.library.table import Call, Count, Table, Word
 
 MOST_PHASES = 512
@@ -85,3 +90,35 @@ def blocks(call: Call, k: Count, *, phase: Word = "fixed") -> Coarsening:
         advice = "pool in several steps of smaller blocks"
         raise Refusal(f"adaptive blocks may have {MOST_PHASES} cells", advice, "limit")
     return AdaptiveBlocks(call, k)
+
+
+def _ways_to_pool(program: Program) -> dict[Value, set[bool]]:
+    """For each `Blocks`, whether each of its aggregators is `first`."""
+    ways: dict[Value, set[bool]] = {}
+    for value in program.values:
+        if (blocks := g.blocks_of(value)) and relation_read(value):
+            ways.setdefault(blocks, set()).add(aggregator(value) == "first")
+    return ways
+
+
+def with_sizes_checked(program: Program, grid: GridShape) -> Program:
+    """Sizes are checked on entry, for all levels at once, so that the advice is right.
+
+    A size that blocks don't divide is rounded as in torch: up by a stride, and down by a pool. A
+    layer that does both needs one that they divide.
+    """
+    ways = _ways_to_pool(program)
+    layers: dict[int, str] = {}
+    for blocks, stride in strides(program).items():
+        assert blocks.origin is not None
+        if not grid.takes_any_size or len(ways.get(blocks, ())) > 1:
+            layers.setdefault(stride, program.stages[blocks.origin.stage - 1].title.lower())
+
+    def changed(old: Value, value: Value) -> Value:
+        if isinstance(value.op, g.Cells):
+            return value.changed(op=replace(value.op, blocks=tuple(layers.items())))
+        if isinstance(value.op, g.Blocks) and grid.takes_any_size and ways.get(old) == {True}:
+            return value.changed(op=replace(value.op, keeps_rest=True))
+        return value
+
+    return transform(program, changed)

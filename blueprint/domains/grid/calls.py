@@ -17,9 +17,11 @@ def _conv_as_call(conv: Value, grid: GridShape, at_any_cost: bool) -> Value | No
     own_bias = [submodule] if module_of(submodule).has_bias else []
     if [x.args[0] for x in bias] != own_bias or conv.op.stride > 1:
         return None
-    is_direct = conv.op.dilation == g.built_dilation(submodule) and not grid.periodic
+    is_direct = conv.op.dilation == g.built_dilation(submodule) and set(grid.boundaries) == {
+        "zeros"
+    }
     # To wrap a grid, or to run along one axis, torch's layers would put the channels first.
-    if not (at_any_cost or conv.rep.has_components or (is_direct and grid.axes > 1)):
+    if not (at_any_cost or conv.op.is_shared or (is_direct and grid.axes > 1)):
         return None
     return conv.changed(op=replace(conv.op, calls=True, is_direct=is_direct), args=conv.args[:4])
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from blueprint.groups.representations import Rep
 from blueprint.ir import ops
 from blueprint.ir.graph import OPAQUE, Op, Relation, Tensor, Type, Value
+from blueprint.ir.ops.base import numeric
 from blueprint.ir.ops.constants import module_of
 from blueprint.ir.patterns import partition_of
 from blueprint.ir.traits import Reads
@@ -19,9 +20,9 @@ class Cells(ops.MakesNodes):
     """(the first input). `blocks` has each stride that must divide the sizes, with its layer."""
 
     parameter: str
-    axes: int
-    periodic: bool
-    channels: int
+    boundaries: tuple[str, ...]
+    channels: tuple[int, ...]
+    size: tuple[int, ...]
     blocks: tuple[tuple[int, str], ...] = ()
 
 
@@ -39,10 +40,11 @@ class Window(Op):
 @dataclass(frozen=True)
 class Blocks(Op):
     """(fine cells), and with an adaptive phase, the `Phase`. A `trial` numbers one of the phases
-    that it chooses from."""
+    that it chooses from. If it `keeps_rest`, cells that are left over make a last block."""
 
     k: int
     trial: int | None = None
+    keeps_rest: bool = False
     reads = Reads.WINDOW
 
     def result_type(self, args: Sequence[Value]) -> Type:
@@ -82,25 +84,41 @@ class Coordinates(Op):
 
 @dataclass(frozen=True)
 class Offset(Op):
-    """(window)"""
+    """(window): a `vector` under a point group, and otherwise a scalar for each axis."""
 
     axes: int
+    vector: Rep | None
     reads = Reads.NEIGHBORS_IN_ORDER
-    whole = True
+    whole = equivariant = is_sliced_by_axis = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
-        return Tensor(args[0], self.axes)
+        return Tensor(args[0], 1, self.vector) if self.vector else Tensor(args[0], self.axes)
+
+
+@dataclass(frozen=True)
+class Board(Op):
+    """(value, membership): the cells of each sample or block, as components that a turn moves."""
+
+    sides: tuple[int, ...]
+    rep: Rep
+    blamed: str
+    reads = Reads.NEIGHBORS_IN_ORDER
+    equivariant = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1].relation.target, args[0].width, self.rep)
 
 
 @dataclass(frozen=True)
 class Kernel(Op):
-    """(edge value, window, submodule). Its weights are shared along the point group's orbits."""
+    """(edge value, window, submodule). If it `is_shared`, a finite group's layer holds it."""
 
     outputs: int
     rep: Rep
+    is_shared: bool
     calls: bool = False
     reads = Reads.WINDOW
-    equivariant = True
+    equivariant = mixes_components = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return Tensor(args[1], self.outputs, self.rep)
@@ -112,6 +130,7 @@ class Conv(Op):
 
     outputs: int
     rep: Rep
+    is_shared: bool
     size: int
     stride: int = 1
     dilation: int = 1
@@ -119,10 +138,42 @@ class Conv(Op):
     calls: bool = False
     is_direct: bool = False  # the layer's own padding and dilation are the right ones
     reads = Reads.WINDOW
-    equivariant = True
+    equivariant = mixes_components = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return Tensor(args[3], self.outputs, self.rep)
+
+
+@dataclass(frozen=True)
+class WholeLayer(Op):
+    """(value, a site, submodule): a layer that is always called."""
+
+    outputs: int
+    rep: Rep
+    is_shared: bool
+    reads = Reads.WINDOW
+    equivariant = mixes_components = calls = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1].pairs, self.outputs, self.rep)
+
+
+class Spectral(WholeLayer):
+    """Its site is the value's cells."""
+
+
+class TransposedConv(WholeLayer):
+    """Its site is the membership of fine cells in the value's blocks."""
+
+
+class Interpolate(Op):
+    """(a value on blocks, the membership of fine cells in them)"""
+
+    reads = Reads.WINDOW
+    linear = channelwise = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return numeric(args[0]).tensor.on(args[1].pairs)
 
 
 def built_dilation(submodule: Value) -> object:
@@ -156,4 +207,5 @@ def stride_of(site: Value) -> int:
 
 
 def is_adaptive(blocks: Value) -> bool:
-    return blocks.op != Blocks(side_of(blocks)) or len(blocks.args) > 1
+    assert isinstance(blocks.op, Blocks)
+    return blocks.op.trial is not None or len(blocks.args) > 1

@@ -6,6 +6,7 @@ import math
 
 from blueprint.domains.base import Sizes
 from blueprint.domains.grid import operations as g
+from blueprint.domains.grid.shape import GridShape
 from blueprint.ir import ops
 from blueprint.ir.declarations import OWN
 from blueprint.ir.graph import Value
@@ -35,6 +36,8 @@ def _reach(value: Value, reaches: dict[Value, int]) -> int:
             reach += -reach % coarse  # a block that feels the border at all counts as a whole
         if value.site is blocks.args[0]:
             reach += coarse - fine
+        if isinstance(op, g.Interpolate):
+            reach += coarse
     return reach
 
 
@@ -61,8 +64,8 @@ def _indexed_cells(x: Value) -> Value | None:
     return x.site if isinstance(x.op, g.Coordinates) else None
 
 
-def grid_sizes(program: Program, axes: int) -> Sizes:
-    nodes, longest = None, []
+def grid_sizes(program: Program, grid: GridShape) -> Sizes:
+    nodes, extent, longest = None, grid.size or None, []
     for value in program.values:
         op = value.op
         if (
@@ -70,8 +73,10 @@ def grid_sizes(program: Program, axes: int) -> Sizes:
             and value.place == "sample"
             and value.args[0].site_name == OWN
         ):
-            nodes = op.count * g.stride_of(value.args[1]) ** axes
+            nodes = op.count * g.stride_of(value.args[1]) ** grid.axes
+        if isinstance(op, g.Board) and value.place == "sample":
+            extent = extent or tuple(side * g.stride_of(value.args[1]) for side in op.sides)
         if isinstance(op, ops.AsCategory) and (cells := _indexed_cells(value.args[0])):
             longest.append(op.size * g.stride_of(cells))
     multiple = math.lcm(*strides(program).values())
-    return Sizes(nodes, min(longest, default=None), multiple, receptive_radius(program))
+    return Sizes(nodes, min(longest, default=None), multiple, receptive_radius(program), extent)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from blueprint.domains.grid import operations as g
+from blueprint.groups.representations import SCALAR
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
@@ -25,7 +26,8 @@ def summed_kernel(value: Value) -> Value | None:
         return None
     assert isinstance(window.op, g.Window)
     cells = window.relation.target
-    return g.Conv(message.width, message.rep, window.op.size)(x, cells, message.args[2], cells)
+    op = g.Conv(message.width, message.rep, message.op.is_shared, window.op.size)
+    return op(x, cells, message.args[2], cells)
 
 
 def as_aggregate(total: Value, aggregate: Value) -> Value:
@@ -52,6 +54,9 @@ def _convolution_bias(value: Value, context: Context) -> Value | None:
     if value.op is not pw.ADD:
         return None
     conv, bias = value.args
+    # Any other type's own bias is no number for each channel.
+    if conv.rep is not SCALAR and conv.rep.plain_name != "regular":
+        return None
     fits = isinstance(bias.op, ops.Weight) and bias.width == conv.width and len(conv.args) == 4
     return conv.changed(args=(*conv.args, bias)) if fits and _open_conv(conv, context) else None
 

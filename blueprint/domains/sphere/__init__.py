@@ -66,6 +66,9 @@ class Sphere(Domain):
     def tolerance(self) -> float | None:
         return self.claims[0].tolerance if self.claims else None
 
+    def check_group_name(self, name: str) -> None:
+        raise Refusal("a sphere carries only scalars, so it takes no `groups`", "leave them out")
+
     def enter(self, inputs: Sequence[Field]) -> Layout:
         if self.sets:
             raise Refusal("a sphere has no edges, so it takes no further `nodes`", "use `pool`")

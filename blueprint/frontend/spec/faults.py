@@ -64,5 +64,7 @@ def schema_faults(
             message = f"{subject} must be {_EXPECTED.get(problem['type'], 'something else')}"
         if len(path) == 2 and path[0] in ("inputs", "outputs"):
             advice = "write its type, such as scalar(8) for 8 channels"
+        if path[:1] == ("groups",) and len(path) < 3:
+            advice = "name the group, and under it each type: `mirror:`, then `legs: [[2, 1]]`"
         faults.append(Diagnostic("schema", message, span, help=advice))
     return faults

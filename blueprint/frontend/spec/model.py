@@ -51,6 +51,10 @@ Assignments = Annotated[
     Formula | dict[str, Formula] | list[Formula | dict[str, Formula]],
     _expecting("a formula, a mapping of names to formulas, or a list of these"),
 ]
+Generators = Annotated[
+    list[list[Formula | list[Formula]]],
+    _expecting("a list of generators, each in brackets of its own, as in [[2, -1]]"),
+]
 Locals = Annotated[
     dict[str, Formula] | list[dict[str, Formula]], _expecting("a mapping of names to formulas")
 ]
@@ -127,7 +131,9 @@ class Layer(_Ordered):
     over: str | None = _key(
         "Pools to a coarser domain: blocks(k), clusters(c), top(score, ratio) or bandwidth(L)."
     )
-    unpool: Words | None = _key("The fields to copy back to the finer domain.")
+    unpool: Assignments | None = _key(
+        "The fields to copy back to the finer domain. On a grid, kernel(h, n) or interpolate(h)."
+    )
     repeat: Constant | None = _key("How many times the layer runs, with fresh weights, or a flag.")
     shared: Constant | None = _key("Whether every round of `repeat` uses the same weights.")
     layers: list[Layer] | None = _key("A group of layers, to repeat together.")
@@ -216,6 +222,10 @@ class Spec(_File):
     symmetry: Words = Field(description="One claim, a list of claims, or none.")
     use: Words | None = _key(_USE)
     params: dict[str, Param] | None = _key("Constants, which a caller can override.")
+    groups: dict[str, dict[str, Generators]] | None = _key(
+        "Groups of your own. For each type, how each generator acts: a signed permutation such as "
+        "[3, -1, 2], or the rows of an orthogonal matrix."
+    )
     nodes: dict[str, Formula] | None = _key(
         "Further node sets, each graph, set, sequence, a number of nodes, or a union: a + b."
     )

@@ -47,6 +47,8 @@ def write_yaml(data: Any) -> str:
             item = item.to_dict()  # type: ignore[attr-defined]
         if isinstance(item, Mapping):
             return {plain(key, depth + 1): plain(value, depth + 1) for key, value in item.items()}
+        if hasattr(item, "tolist"):  # an array or a tensor, such as a generator's matrix
+            item = item.tolist()
         if is_list(item):
             return [plain(value, depth + 1) for value in item]
         if item is None or isinstance(item, bool):

@@ -13,7 +13,16 @@ from lark.exceptions import VisitError
 from blueprint import limits
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.syntax.text import Text
-from blueprint.frontend.syntax.tree import Apply, Declaration, Expr, Name, Numeral, Operation, Slice
+from blueprint.frontend.syntax.tree import (
+    Apply,
+    Declaration,
+    Expr,
+    Listing,
+    Name,
+    Numeral,
+    Operation,
+    Slice,
+)
 from blueprint.resources import shipped_folder
 
 _CLOSER = {"(": ")", "[": "]"}
@@ -71,6 +80,9 @@ class _Builder(Transformer[Token, Any]):
 
     def bracketed(self, meta: Any, children: list[Expr]) -> Expr:
         return children[0]
+
+    def listing(self, meta: Any, children: list[Expr]) -> Expr:
+        return Listing(self._span(meta), tuple(children))
 
     def positive(self, meta: Any, children: list[Expr]) -> Expr:
         return children[1]

@@ -50,6 +50,13 @@ class Slice(Expr):
 
 
 @dataclass(frozen=True)
+class Listing(Expr):
+    """`(a, b)`: an option's value for each axis."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class Declaration:
     """A type with its site (`scalar(4) per edge`), or a claim with its tolerance."""
 
@@ -73,6 +80,8 @@ def operands_of(expr: Expr) -> tuple[Expr, ...]:
             return expr.operands
         case Slice():
             return (expr.operand,)
+        case Listing():
+            return expr.items
     return ()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from blueprint.groups.representations import Rep
 from blueprint.ir.graph import Op, Tensor, Type, Value
 from blueprint.ir.ops.base import LinearRowOp, RowOp, function_of, linear_in
 from blueprint.ir.traits import Reads
@@ -62,6 +63,19 @@ class LinearBy(LayerCall):
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return (function_of if self.has_bias else linear_in)(args[0], self.outputs)
+
+
+@dataclass(frozen=True)
+class GroupLinear(LayerCall):
+    """(value, submodule), and perhaps a category: the general map under a finite group."""
+
+    outputs: int
+    rep: Rep
+    componentwise = False
+    equivariant = mixes_components = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[0].site, self.outputs, self.rep)
 
 
 @dataclass(frozen=True)

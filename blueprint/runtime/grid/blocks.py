@@ -1,25 +1,36 @@
 """A grid's cells, grouped into the cells of a coarser grid."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.groups import widened
+from blueprint.runtime.core.groups import per_row, widened
 from blueprint.runtime.core.nodes import EqualSamples
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.maxima import shared_max
 
 
 class Blocks(EqualSamples):
-    """Cubes of side k. The first one starts at cell number `phase` of the cube at the origin."""
+    """Cubes of side k. The first one starts at cell number `phase` of the cube at the origin.
 
-    def __init__(self, fine: Cells, k: int, phase: Tensor | int = 0) -> None:
+    Where k doesn't divide a size, the cells that are left over are dropped, as torch's pooling
+    drops them. With `keeps_rest` they make a last block, as they do under a strided convolution.
+    """
+
+    def __init__(
+        self, fine: Cells, k: int, phase: Tensor | int = 0, keeps_rest: bool = False
+    ) -> None:
         axes = len(fine.extent)
-        extent = tuple(n // k for n in fine.extent)
+        extent = tuple((n + k - 1 if keeps_rest else n) // k for n in fine.extent)
+        if any(n == 0 for n in extent):
+            sizes = list(fine.extent)
+            raise ValueError(f"the input is too small: blocks({k}) meets a size of {sizes}")
         self.fine, self.k = fine, k
-        self.coarse = Cells(fine.size, extent, fine.periodic, fine.device)
+        self.coarse = Cells(fine.size, extent, fine.boundaries, fine.device)
         super().__init__(self.coarse.rows, k**axes, fine.device)
+        self.rows, self.covered = fine.rows, tuple(n * k for n in extent)
         # In `cubes`, the axes that count blocks alternate with those that run within one.
         self.across, self.within = tuple(range(1, 2 * axes, 2)), tuple(range(2, 2 * axes + 1, 2))
         self.cube_shape = (fine.size, *(side for n in extent for side in (n, k)))
@@ -34,19 +45,41 @@ class Blocks(EqualSamples):
             0, self.fine.rows_at([self.fine.steps(n) + sign * s for n, s in starts])
         )
 
+    def image(self, x: Tensor, step: int = 1) -> Tensor:
+        """The cells that the blocks cover, as [sample, *size, ...]."""
+        image = self.fine.unpack(self.shifted(x, 1))
+        return image[(slice(None), *(slice(0, n, step) for n in self.covered))]
+
     def cubes(self, x: Tensor) -> Tensor:
-        return self.shifted(x, 1).reshape(*self.cube_shape, *x.shape[1:])
+        return self.image(x).reshape(*self.cube_shape, *x.shape[1:])
+
+    def as_rows(self, image: Tensor) -> Tensor:
+        """The inverse of `image`. A cell that is left over copies the nearest one in a block."""
+        for axis, (n, covered) in enumerate(zip(self.fine.extent, self.covered, strict=True), 1):
+            if n != covered:
+                image = image.index_select(axis, self.fine.steps(n).clamp(max=covered - 1))
+        return self.shifted(self.fine.pack(image), -1)
+
+    def with_rest(self, x: Tensor, rest: Tensor | None) -> Tensor:
+        """The rows, with this value or 0 on the cells that are left over."""
+        if all(n <= covered for n, covered in zip(self.fine.extent, self.covered, strict=True)):
+            return x
+        like = self.fine.steps(0)
+        is_covered = self.fine.coordinates(like) < like.new_tensor(self.covered)
+        rest = x.new_zeros(()) if rest is None else rest.to(x.dtype)
+        return torch.where(per_row(is_covered.all(1), x), x, rest)
 
     def pad(self, x: Tensor) -> Tensor:
         axes = len(self.across)
         cubes = self.cubes(x).movedim(self.across, tuple(range(1, axes + 1)))
         return cubes.reshape(self.size, self.length, *x.shape[1:])
 
-    def unpad(self, padded: Tensor) -> Tensor:
-        axes, rest = len(self.across), padded.shape[2:]
-        cubes = padded.reshape(*self.coarse.shape, *[self.k] * axes, *rest)
+    def unpad(self, padded: Tensor, rest: Tensor | None = None) -> Tensor:
+        axes, channels = len(self.across), padded.shape[2:]
+        cubes = padded.reshape(*self.coarse.shape, *[self.k] * axes, *channels)
         cubes = cubes.movedim(tuple(range(1, axes + 1)), self.across)
-        return self.shifted(cubes.reshape(self.rows, *rest), -1)
+        image = cubes.reshape(self.fine.size, *self.covered, *channels)
+        return self.with_rest(self.as_rows(image), rest)
 
     @property
     def index(self) -> Tensor:  # type: ignore[override]
@@ -59,7 +92,34 @@ class Blocks(EqualSamples):
         copies = self.coarse.unpack(x)
         for axis in reversed(self.across):
             copies = copies.repeat_interleave(self.k, axis // 2 + 1)
-        return self.shifted(self.fine.pack(copies), -1)
+        return self.as_rows(copies)
+
+    def interpolate(self, x: Tensor) -> Tensor:
+        """Between the blocks' centres. Past the last of these it is flat, unless the axis wraps."""
+        image = self.coarse.unpack(x)
+        for axis, n in reversed(list(enumerate(self.coarse.extent, 1))):
+            places = self.fine.steps(n + 2) - 1
+            wraps = self.fine.boundaries[axis - 1] == "periodic"
+            padded = image.index_select(axis, places % n if wraps else places.clamp(0, n - 1))
+            before, after = padded.narrow(axis, 0, n), padded.narrow(axis, 2, n)
+            shifts = [(2 * cell + 1 - self.k) / (2 * self.k) for cell in range(self.k)]
+            cells = [image.lerp(before if shift < 0 else after, abs(shift)) for shift in shifts]
+            image = torch.stack(cells, axis + 1).flatten(axis, axis + 1)
+        return self.as_rows(image)
+
+    def through(self, layer: Any, x: Tensor) -> Tensor:
+        """From coarse rows to fine ones, by a transposed convolution with `output_size`."""
+        image = self.coarse.unpack(x).movedim(-1, 1)
+        sizes = [max(sides) for sides in zip(self.fine.extent, self.covered, strict=True)]
+        image = layer(image) if tuple(sizes) == self.covered else layer(image, sizes)
+        image = image.movedim(1, -1)[(slice(None), *map(slice, self.fine.extent))]
+        return self.shifted(self.fine.pack(image), -1)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return self.unpad(self.pad(x).softmax(1))
+
+    def middle(self, x: Tensor) -> Tensor:
+        return self.pad(x).sort(1).values[:, (self.length - 1) // 2]
 
     def sum(self, x: Tensor) -> Tensor:
         # One axis at a time is ten times faster than all at once.
@@ -75,11 +135,13 @@ class Blocks(EqualSamples):
         return self.coarse.pack(shared_max(self.cubes(x), *self.within))
 
     def first(self, x: Tensor) -> Tensor:
-        corner: list[slice | int] = [slice(None), 0] * len(self.across)
-        return self.coarse.pack(self.cubes(x)[(slice(None), *corner)])
+        return self.coarse.pack(self.image(x, self.k))
 
     def concatenate(self, x: Tensor, n: int, name: str) -> Tensor:
         return self.pad(x).movedim(1, -2).flatten(-2)
+
+    def as_board(self, x: Tensor, sides: tuple[int, ...], name: str) -> Tensor:
+        return self.pad(x).flatten(1, -2)
 
 
 def cell_energy(*fields: Tensor) -> Tensor:

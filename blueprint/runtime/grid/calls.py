@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.grid.cells import Cells
+from blueprint.runtime.grid.cells import Cells, inside
 from blueprint.runtime.grid.windows import Windows
 
 
@@ -14,17 +14,20 @@ def call_convolution(
     layer: Any, cells: Cells, x: Tensor, size: int, dilation: int, built_dilation: int
 ) -> Tensor:
     margin = size // 2 * dilation
-    if dilation == built_dilation and margin <= min(cells.extent):
+    # Torch has one padding mode for all axes, and neither wraps nor mirrors more than once.
+    (boundary, *others), reach = set(cells.boundaries), min(cells.extent)
+    fits = margin < reach if boundary == "reflect" else margin <= reach
+    if dilation == built_dilation and fits and not others:
         return cells.through(layer, x)
     # Pad each axis here, and list its cells so that the layer's steps reach the right ones.
     image, places = cells.unpack(x), []
-    for axis, n in enumerate(cells.extent, 1):
+    for axis, (n, boundary) in enumerate(zip(cells.extent, cells.boundaries, strict=True), 1):
         order = (cells.steps(n + 2 * margin) % dilation).argsort(stable=True)
         places.append(order.argsort()[margin : margin + n] * built_dilation)
         source = order.repeat_interleave(built_dilation) - margin
-        if not cells.periodic:
+        if boundary == "zeros":
             image = F.pad(image.movedim(axis, -1), (0, 2 * margin)).movedim(-1, axis)
-        image = image.index_select(axis, source % image.shape[axis])
+        image = image.index_select(axis, inside(source, image.shape[axis], boundary))
     image = layer(image.movedim(-1, 1)).movedim(1, -1)
     for axis, place in enumerate(places, 1):
         image = image.index_select(axis, place)

@@ -12,14 +12,21 @@ from blueprint.runtime.core.checks import require_tensor
 from blueprint.runtime.core.nodes import EqualSamples
 
 
+def inside(places: Tensor, n: int, boundary: str) -> Tensor:
+    """The cell that each place reads, on an axis of n cells. A mirror stands on the last cell."""
+    if boundary != "reflect" or n == 1:
+        return places % n
+    return n - 1 - (places % (2 * n - 2) - (n - 1)).abs()
+
+
 class Cells(EqualSamples):
-    """`size` grids of `extent` cells each, in row-major order."""
+    """`size` grids of `extent` cells each, in row-major order. Each axis has a boundary."""
 
     def __init__(
-        self, size: int, extent: tuple[int, ...], periodic: bool, device: torch.device
+        self, size: int, extent: tuple[int, ...], boundaries: tuple[str, ...], device: torch.device
     ) -> None:
         super().__init__(size, math.prod(extent), device)
-        self.extent, self.periodic = extent, periodic
+        self.extent, self.boundaries = extent, boundaries
         self.shape = (size, *extent)
 
     def steps(self, n: int) -> Tensor:
@@ -28,8 +35,8 @@ class Cells(EqualSamples):
     def rows_at(self, places: Sequence[Tensor]) -> Tensor:
         """The rows of the sub-grid with these coordinates, [m] or [size, m], along each axis."""
         rows = self.steps(self.size)[:, None]
-        for n, place in zip(self.extent, places, strict=True):
-            rows = (rows[:, :, None] * n + (place % n).unsqueeze(-2)).flatten(1)
+        for n, boundary, place in zip(self.extent, self.boundaries, places, strict=True):
+            rows = (rows[:, :, None] * n + inside(place, n, boundary).unsqueeze(-2)).flatten(1)
         return rows.flatten()
 
     def coordinates(self, like: Tensor) -> Tensor:
@@ -40,6 +47,15 @@ class Cells(EqualSamples):
         if self.length != n:
             raise ValueError(f"{name}: flatten({n}) needs {n} cells, but gets {list(self.extent)}")
         return self.pad(x).movedim(1, -2).flatten(-2)
+
+    def as_board(self, x: Tensor, sides: tuple[int, ...], name: str) -> Tensor:
+        """Each sample's cells, as further components."""
+        if self.extent != sides:
+            raise ValueError(
+                f"{name}: flatten takes a board of {list(sides)} cells, but gets "
+                f"{list(self.extent)}. Another shape is declared as in grid(2, size=(6, 7))"
+            )
+        return self.pad(x).flatten(1, -2)
 
     def through(self, layer: Any, x: Tensor) -> Tensor:
         """From rows to rows, by a layer that takes and gives [batch, channels, *extent]."""
@@ -61,15 +77,16 @@ class Cells(EqualSamples):
         """A centred convolution, from rows to rows."""
         margin = weight.shape[-1] // 2 * dilation
         extent = self.extent
-        if self.periodic and margin:
+        padding = [margin if boundary == "zeros" else 0 for boundary in self.boundaries]
+        if min(padding) < margin:
             # Unlike F.pad, this keeps the channels last, and may wrap around more than once.
-            extent = tuple(n + 2 * margin for n in extent)
-            x = x.index_select(0, self.rows_at([self.steps(n) - margin for n in extent]))
-            margin = 0
-        padding = [margin] * len(extent)
+            copied = [margin - zeros for zeros in padding]
+            extent = tuple(n + 2 * more for n, more in zip(extent, copied, strict=True))
+            places = [self.steps(n) - more for n, more in zip(extent, copied, strict=True)]
+            x = x.index_select(0, self.rows_at(places))
         if len(extent) == 1:
             # conv1d would copy its input to put the channels first.
-            extent, weight, padding = (1, *extent), weight.unsqueeze(2), [0, margin]
+            extent, weight, padding = (1, *extent), weight.unsqueeze(2), [0, *padding]
         image = x.reshape(self.size, *extent, x.shape[-1]).movedim(-1, 1)
         conv = F.conv2d if len(extent) == 2 else F.conv3d
         image = conv(image, weight, bias, stride, padding, dilation, groups)
@@ -79,14 +96,13 @@ class Cells(EqualSamples):
 def grid_cells(
     x: Any,
     name: str,
-    axes: int,
-    periodic: bool = False,
-    channels: int = 0,
+    boundaries: tuple[str, ...],
+    channels: tuple[int, ...] = (),
+    size: tuple[int, ...] = (),
     blocks: Sequence[tuple[int, str]] = (),
 ) -> Cells:
     """The cells of an input. `blocks` has the stride after each coarsening, and its layer."""
-    shape = require_tensor(x, name).shape
-    leading = [channels] if channels > 0 else []
+    shape, axes, leading = require_tensor(x, name).shape, len(boundaries), list(channels)
     fits = len(shape) == 1 + len(leading) + axes and list(shape[1:-axes]) == leading
     if not fits or any(n == 0 for n in shape[-axes:]):
         wanted = ["batch", *map(str, leading), *("depth", "height", "width")[-axes:]]
@@ -94,6 +110,8 @@ def grid_cells(
             f"{name} must be [{', '.join(wanted)}] with at least one cell, but is {list(shape)}"
         )
     extent = tuple(shape[-axes:])
+    if size and extent != size:
+        raise ValueError(f"{name} has size {list(extent)}, but the grid is {list(size)}")
     for stride, layer in blocks:
         if any(n % stride != 0 for n in extent):
             step = math.lcm(*(stride for stride, _ in blocks))
@@ -103,4 +121,4 @@ def grid_cells(
                 f"{name} has size {list(extent)}, which the blocks of {layer} don't divide. "
                 f"Sizes must be multiples of {step}: pad it to {above}{crop}"
             )
-    return Cells(shape[0], extent, periodic, x.device)
+    return Cells(shape[0], extent, boundaries, x.device)

@@ -1,64 +1,42 @@
 """Convolution kernels that commute with a point group."""
 
-import math
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+import torch.nn.functional as F
+from torch import Tensor
 
-from blueprint.groups.permutations import Motion, point_group, shared_taps
-from blueprint.runtime.core.modules import draw_as_linear
+from blueprint.groups.actions import Action, only_reorders
+from blueprint.groups.windows import window_action
+from blueprint.runtime.core.group_layers import GroupLayer
+from blueprint.runtime.grid.blocks import Blocks
 from blueprint.runtime.grid.cells import Cells
+from blueprint.runtime.grid.rings import ring_filters
+from blueprint.runtime.grid.spectral import spectral_convolution
 from blueprint.runtime.grid.windows import Windows
 
 
-class GroupKernel(nn.Module):
-    """A map to regular fields, [rows, group element, field], from such fields or from scalars.
-
-    It holds the identity element's kernel. Each other element uses a moved copy of it.
-    """
+class SteerableLayer(GroupLayer):
+    """A matrix for each cell of a cube of side `size`. `axes` is the group's action on offsets."""
 
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        size: int,
-        generators: tuple[Motion, ...],
-        lifts: bool = False,
-        groups: int = 1,
-        bias: bool = True,
+        self, inputs: int, outputs: int, size: int, group: Action, axes: Action, **options: Any
     ) -> None:
-        super().__init__()
-        group = point_group(generators)
-        self.order, self.groups, self.window = len(group), groups, (size,) * len(group[0])
-        elements = () if lifts else (self.order,)
-        shape = (inputs // groups, *elements, *self.window)
-        self.weight = nn.Parameter(torch.empty(outputs, *shape))
-        self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
-        # No buffer: tools average those, and leave them empty when they load on to `meta`.
-        self.taps = torch.tensor(shared_taps(generators, size, lifts), device="cpu")
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        draw_as_linear(math.prod(self.weight.shape[1:]), self.weight, self.bias)
+        window, cube = window_action(axes, size), (size,) * len(axes[0])
+        stored = cube if only_reorders(axes) else (len(window[0]),)
+        super().__init__(inputs, outputs, group, window=window, window_shape=stored, **options)
+        self.cube, self.filters = cube, None if only_reorders(axes) else ring_filters(size)
 
     def expanded(self) -> Tensor:
         """The weight of the plain convolution between `as_channels` of input and output."""
-        outputs, inputs = self.weight.shape[:2]
-        taps = self.taps.to(self.weight.device, non_blocking=True)
-        copies = self.weight.flatten(2).movedim(2, 0).contiguous().index_select(0, taps)
-        fields = (self.groups, outputs // self.groups, inputs)
-        copies = copies.view(self.order, math.prod(self.window), -1, *fields)
-        weight = copies.permute(3, 0, 4, 1, 2, 5).reshape(self.order * outputs, *self.window, -1)
-        return weight.movedim(-1, 1)
+        weight = self.matrices()
+        if self.filters is not None:
+            weight = self.filters.to(weight.dtype).to(weight.device, non_blocking=True) @ weight
+        return weight.contiguous().unflatten(1, self.cube).movedim(-1, 1)
 
-    def as_channels(self, x: Tensor) -> Tensor:
-        """Fields as plain channels, in which each of `groups` is contiguous."""
-        if x.dim() == 2:
-            return x
-        return x.unflatten(2, (self.groups, -1)).transpose(1, 2).flatten(1)
 
-    def as_fields(self, x: Tensor) -> Tensor:
-        return x.unflatten(1, (self.groups, self.order, -1)).transpose(1, 2).flatten(2)
+class GroupKernel(SteerableLayer):
+    def summands(self) -> int:
+        return self.fields[1] * self.basis.sizes[1] * self.basis.sizes[2]
 
     def on_edges(self, edges: Windows, x: Tensor) -> Tensor:
         return self.as_fields(edges.apply_kernel(self.as_channels(x), self.expanded()))
@@ -76,11 +54,25 @@ class GroupKernel(nn.Module):
         stride: int = 1,
         dilation: int = 1,
     ) -> Tensor:
-        if bias is not None:
-            bias = self.as_channels(bias.expand(1, self.order, -1))[0].contiguous()
         x = self.as_channels(x)
-        x = cells.convolve(x, self.expanded(), bias, stride, dilation, self.groups)
+        x = cells.convolve(x, self.expanded(), self.biases(bias), stride, dilation, self.groups)
         return self.as_fields(x)
 
-    def extra_repr(self) -> str:
-        return f"{list(self.weight.shape)}, shared by {self.order} group elements"
+
+class GroupUnpool(SteerableLayer):
+    """A transposed convolution whose stride is its size."""
+
+    def forward(self, blocks: Blocks, x: Tensor) -> Tensor:
+        matrices = self.expanded().flatten(2).movedim(2, 0)
+        bias = self.biases(self.bias)
+        biases = None if bias is None else bias.repeat(len(matrices))
+        cubes = F.linear(self.as_channels(x), matrices.flatten(0, 1), biases)
+        return self.as_fields(blocks.unpad(cubes.unflatten(1, matrices.shape[:2]), bias))
+
+
+class GroupSpectral(SteerableLayer):
+    """The group moves frequencies as it moves offsets, so they share their weights alike."""
+
+    def forward(self, cells: Cells, x: Tensor) -> Tensor:
+        weight, bias = self.expanded(), self.biases(self.bias)
+        return self.as_fields(spectral_convolution(cells, self.as_channels(x), weight, bias))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from blueprint.groups.permutations import window_offsets
+from blueprint.groups.windows import window_offsets
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.grid.cells import Cells
@@ -17,8 +17,9 @@ class Windows(Edges):
         senders, receivers = [], []
         for offset in self.offsets:
             places = [cells.steps(n) for n in cells.extent]
-            if not cells.periodic:
-                places = [x[-o:] if o <= 0 else x[:-o] for x, o in zip(places, offset, strict=True)]
+            for axis, step in enumerate(offset):
+                if cells.boundaries[axis] == "zeros":
+                    places[axis] = places[axis][-step:] if step <= 0 else places[axis][:-step]
             receivers.append(cells.rows_at(places))
             senders.append(cells.rows_at([x + o for x, o in zip(places, offset, strict=True)]))
         self.lengths = [rows.shape[0] for rows in receivers]
@@ -35,6 +36,6 @@ class Windows(Edges):
 
 
 def window_edges(cells: Cells, width: int) -> Windows:
-    key = (cells.shape, cells.periodic, width)
+    key = (cells.shape, cells.boundaries, width)
     nothing = cells.steps(0)  # the key says it all, and this gives the device
     return remembered("windows", lambda _: Windows(cells, width), nothing, key, 8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import permutations, product
+from itertools import product
 from typing import Any
 
 import torch
@@ -20,18 +20,21 @@ from blueprint.testing.worlds.bounds import Bounds
 from blueprint.testing.worlds.raster import Rasters
 from blueprint.testing.worlds.renumbering import renumbering_case
 from blueprint.testing.worlds.sample import Sample
+from blueprint.testing.worlds.turns import BLOB_WIDTH, draw_fine_turn, point_group, smoothed
 
 _LONGEST = {1: 24, 2: 12, 3: 6}  # cells along an axis, by the number of axes
+_SMOOTH_RADIUS = 12  # of the content of an image that a finer turn is measured on
+_WIDEST_SMOOTH_MARGIN = 32
 _ASSUMED_RADIUS = {1: 32, 2: 8, 3: 3}
 
 
 @dataclass(frozen=True)
 class Shift(Element):
-    """Node outputs are compared `border` cells inside the grid, in both places."""
+    """Node outputs are compared `borders` cells inside the grid, in both places."""
 
     cells: tuple[int, ...]
     size: tuple[int, ...]
-    border: int | None  # None on a periodic grid
+    borders: tuple[int | None, ...]  # None where it is periodic
     rounds = False
 
     def _strides(self, x: Tensor) -> list[int]:
@@ -46,59 +49,17 @@ class Shift(Element):
 
     def compare(self, field: Field, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         expected = self.move(field, before)
-        if field.per != "node" or self.border is None:
+        if field.per != "node":
             return expected, after
         inside = []
-        for n, stride, length in zip(self.cells, self._strides(before), before.shape, strict=False):
-            low, high = (math.ceil((self.border + max(0, x)) / stride) for x in (n, -n))
-            inside.append(slice(low, max(low, length - high)))
+        axes = zip(self.cells, self.borders, self._strides(before), before.shape, strict=False)
+        for n, border, stride, length in axes:
+            low, high = (math.ceil(((border or 0) + max(0, x)) / stride) for x in (n, -n))
+            inside.append(slice(None) if border is None else slice(low, max(low, length - high)))
         return expected[tuple(inside)], after[tuple(inside)]
 
     def __str__(self) -> str:
         return f"shift by {list(self.cells)} cells"
-
-
-@dataclass(frozen=True)
-class Turn(Element):
-    """Reorders the axes, then reverses some of them."""
-
-    order: tuple[int, ...]
-    reverse: tuple[int, ...]
-    rounds = False
-
-    @property
-    def mirrors(self) -> bool:
-        swaps = sum(a > b for n, a in enumerate(self.order) for b in self.order[n:])
-        return (swaps + len(self.reverse)) % 2 == 1
-
-    def move(self, field: Field, x: Tensor) -> Tensor:
-        if field.per == "node":
-            x = x.permute(*self.order, *range(len(self.order), x.dim())).flip(self.reverse)
-        return -x if field.kind == "pseudoscalar" and self.mirrors else x
-
-    def act(self, sample: Sample) -> Sample:
-        return replace(super().act(sample), size=tuple(sample.size[n] for n in self.order))
-
-    def __str__(self) -> str:
-        steps = []
-        if self.order != tuple(sorted(self.order)):
-            steps.append(f"put the axes in the order {list(self.order)}")
-        if self.reverse:
-            steps.append(f"reverse the axes {list(self.reverse)}")
-        return f"{'mirror' if self.mirrors else 'rotate'}: {', then '.join(steps)}"
-
-
-def point_group(name: str, axes: int) -> list[Turn]:
-    """All of its elements but the identity."""
-    if name == "flip":
-        return [Turn(tuple(range(axes)), (axes - 1,))]
-    turns = [
-        Turn(order, tuple(n for n in range(axes) if reverse[n]))
-        for order in permutations(range(axes))
-        for reverse in product((False, True), repeat=axes)
-    ]
-    with_mirrors = {"C4": False, "octahedral": False, "D4": True}[name]
-    return [turn for turn in turns[1:] if with_mirrors or not turn.mirrors]
 
 
 class Grids(Rasters):
@@ -113,11 +74,12 @@ class Grids(Rasters):
         super().__init__(signature, bounds)
         domain: Any = signature.domain
         self.axes = self.node_axes(signature)
-        self.periodic: bool = domain.periodic
+        self.wraps = [boundary == "periodic" for boundary in domain.boundaries]
+        self.periodic = all(self.wraps)
         steps = (x.size or 1 for x in signature.domain.claims if x.name == "translation")
         self.multiple = math.lcm(bounds.multiple, *steps)
         self.radius = _ASSUMED_RADIUS[self.axes] if bounds.radius is None else bounds.radius
-        if bounds.radius is None and (size := self._fixed_size()):
+        if bounds.radius is None and not self.periodic and (size := self._fixed_size()):
             self.radius = max(0, min(self.radius, (min(size) - self.multiple - 2) // 4))
 
     def draws(self, style: Style) -> bool:
@@ -138,8 +100,9 @@ class Grids(Rasters):
         return guess if self._guesses_margin(check) else ""
 
     def _fixed_size(self) -> tuple[int, ...] | None:
-        if self.bounds.size:
-            return self.bounds.size
+        domain: Any = self.signature.domain
+        if self.bounds.size or domain.size:
+            return self.bounds.size or domain.size
         if not self.bounds.nodes:
             return None
         blocks = self.bounds.nodes // self.bounds.multiple**self.axes
@@ -174,12 +137,37 @@ class Grids(Rasters):
     def case(self, choices: Choices, claim: Claim) -> Case:
         if claim.name == "permutation":
             return renumbering_case(self, choices)
-        if claim.name != "translation":
-            return self.sample(choices), choices.pick(point_group(claim.name, self.axes))
+        if claim.name == "translation":
+            return self._shift_case(choices, claim)
+        if claim.tolerance is not None:
+            return self._smooth_case(choices, claim)
+        return self.sample(choices), choices.pick(point_group(claim.name, self.axes))
+
+    def _smooth_case(self, choices: Choices, claim: Claim) -> Case:
+        """Content in the middle of a square, far enough from the border that stays behind."""
+        tail = 3 * BLOB_WIDTH
+        half = _SMOOTH_RADIUS + tail + min(2 * self.radius, _WIDEST_SMOOTH_MARGIN)
+        blocks = math.ceil(2 * half / self.multiple) + choices.integer(0, 1)
+        size = self._fixed_size() or (blocks * self.multiple,) * 2
+        half = min(size) / 2
+        radius = min(_SMOOTH_RADIUS, max(half - tail, half / 3))
+        sample = self.filled(choices, size)
+        tensors = {
+            field: smoothed(field, x, radius) if field.per == "node" else x
+            for field, x in sample.tensors.items()
+        }
+        compared = max(min(radius + BLOB_WIDTH, half - self.radius - 1), radius / 2)
+        return replace(sample, tensors=tensors), draw_fine_turn(
+            choices, claim.name, compared / half
+        )
+
+    def _shift_case(self, choices: Choices, claim: Claim) -> Case:
         step, margin = claim.size or 1, 0 if self.periodic else 2 * self.radius
+        margins = [0 if wraps else margin for wraps in self.wraps]
         size = self._size(choices, least=2 * margin + step + 1)
-        room = [max(0, n - 2 * margin - 1) // step for n in size]
-        if not self.periodic and not (any(room) and min(size) > 2 * margin):
+        free = [n - 2 * own for n, own in zip(size, margins, strict=True)]
+        room = [max(0, n - 1) // step for n in free]
+        if not self.periodic and not (any(room) and min(free) > 0):
             raise ValueError(
                 f"a size of {list(size)} leaves no room to shift content that stays {margin} cells "
                 f"from the border: {claim} can be tested from {2 * margin + step + 1} cells a side"
@@ -190,16 +178,13 @@ class Grids(Rasters):
             steps[room.index(max(room))] = min(1, max(room))
         cells = tuple(n * step * choices.pick((1, -1)) for n in steps)
         sample = self.filled(choices, size)
-        if self.periodic:
-            return sample, Shift(cells, size, None)
         # The content comes right up to the stated margin, before the shift or after it.
-        content = torch.zeros(size, dtype=torch.bool)
-        ends = (
-            (margin + max(0, -n), length - margin - max(0, n))
-            for n, length in zip(cells, size, strict=True)
-        )
-        content[tuple(slice(low, max(low, high)) for low, high in ends)] = True
+        content, inside = torch.zeros(size, dtype=torch.bool), []
+        for n, length, wraps in zip(cells, size, self.wraps, strict=True):
+            low, high = margin + max(0, -n), length - margin - max(0, n)
+            inside.append(slice(None) if wraps else slice(low, max(low, high)))
+        content[tuple(inside)] = True
         for field, x in sample.tensors.items():
             if field.per == "node":
                 x[~content] = 0
-        return sample, Shift(cells, size, self.radius)
+        return sample, Shift(cells, size, tuple(None if x else self.radius for x in self.wraps))

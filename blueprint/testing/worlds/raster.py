@@ -20,8 +20,9 @@ class Rasters(World):
     own_kind = "raster"
 
     def arguments(self, joined: Joined) -> dict[str, Any]:
+        cells = tuple(range(1, joined.masks[OWN].dim()))
         return super().arguments(joined) | {
-            field.name: x.movedim(-1, 1).contiguous()
+            field.name: x.movedim(cells, tuple(range(-len(cells), 0))).contiguous()
             for field, x in joined.tensors.items()
             if field.per == OWN and x.dim() > joined.masks[OWN].dim()
         }
@@ -60,7 +61,7 @@ class Rasters(World):
                 f"the output `{field.name}` is declared {field}, so it should have shape "
                 f"[{wanted}] and then {axes} axes of cells, but it has {list(x.shape)}"
             )
-        return x[focus].movedim(0, -1) if len(leading) == 2 else x[focus]
+        return x[focus].movedim(tuple(range(-axes, 0)), tuple(range(axes)))
 
     def readings(self, x: Tensor, sample: Sample) -> Iterator[tuple[str, Tensor]]:
         yield from super().readings(x, sample)

@@ -37,6 +37,8 @@ def channel_axes(field: Field, dimension: int) -> tuple[int, ...]:
         "irrep": (irrep_size(field.degree, dimension),),
         "matrix": (dimension, dimension),
     }
+    if field.components:
+        components = {field.kind: (field.components,)}
     counted = () if field.count is None else (field.count,)
     return (*counted, *components.get(field.kind, ()))
 

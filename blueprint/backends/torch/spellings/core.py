@@ -19,13 +19,14 @@ from blueprint.backends.torch.code import (
 )
 from blueprint.backends.torch.shortcuts import is_count
 from blueprint.backends.torch.spellings.table import (
+    as_fields,
     layer_at,
     rows_of,
     spelling,
     spells,
     unless_default,
 )
-from blueprint.domains.layout import component_shape
+from blueprint.domains.layout import channel_axes, component_shape
 from blueprint.ir import loops, ops
 from blueprint.ir.graph import Value
 
@@ -63,9 +64,14 @@ def _broadcast(op: ops.Broadcast, value: Value, x: Code, site: Code) -> Code:
 def _input_shape(op: ops.Input, site: Value) -> tuple[Any, ...]:
     channels = [op.within[1] if op.within else op.type.width] if op.has_channel_axis else []
     if op.axes is ops.Axes.CHANNELS_FIRST:
-        return as_code(site).size, *channels, starred(as_code(site).shape[1:])
+        return as_code(site).size, *channels, *op.components, starred(as_code(site).shape[1:])
     rows = starred(as_code(site).shape) if op.axes is ops.Axes.PACKED else rows_of(site)
     return rows, *channels, *op.components
+
+
+def _channel_places(axes: int) -> tuple[Any, Any]:
+    """Where so many axes lie in an image, and where they lie in rows."""
+    return (1, -1) if axes == 1 else (tuple(range(1, axes + 1)), tuple(range(-axes, 0)))
 
 
 @spelling.register
@@ -76,7 +82,7 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
     else:
         x = rt.floats(argument, op.parameter, shape, like)
     if op.axes is ops.Axes.CHANNELS_FIRST:
-        x = x.movedim(1, -1)
+        x = x.movedim(*_channel_places(op.has_channel_axis + len(op.components)))
     if op.axes is not ops.Axes.ROWS:
         x = site.pack(x)
     if op.type.columns:
@@ -120,7 +126,9 @@ def _output(op: ops.Output, value: Value, x: Code, site: Code, *ends: Code) -> C
         return rt.dense_pairs(x, site, *ends)
     if op.axes is not ops.Axes.ROWS:
         x = site.unpack(x)
-    return x.movedim(-1, 1).contiguous() if op.axes is ops.Axes.CHANNELS_FIRST else x
+    if op.axes is ops.Axes.CHANNELS_FIRST:
+        return x.movedim(*reversed(_channel_places(channel_axes(op.field)))).contiguous()
+    return x
 
 
 @spelling.register
@@ -175,6 +183,12 @@ def _call_linear(op: ops.CallLinear, value: Value, x: Code, layer: Code) -> Code
     if op.groups > 1:
         return rt.call_in_groups(layer, x, op.groups)
     return layer(x) if value.args[0].site else layer(x[None])[0]
+
+
+@spelling.register
+def _group_linear(op: ops.GroupLinear, value: Value, x: Code, layer: Code, *label: Code) -> Code:
+    is_constant = value.site is None and value.width
+    return as_fields(layer(x[None])[0] if is_constant else layer(x, *label), value)
 
 
 @spelling.register

@@ -6,7 +6,7 @@ from typing import Any
 
 from blueprint.backends.torch.code import Code, as_code, helper, like, operation, rt, this
 from blueprint.backends.torch.shortcuts import CheckedBatch, NodeCount
-from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
+from blueprint.backends.torch.spellings.table import as_fields, spelling, spells, unless_default
 from blueprint.domains.graph import operations as graph
 from blueprint.domains.grid import operations as grid
 from blueprint.domains.mesh import operations as mesh
@@ -48,19 +48,25 @@ def _node_count(op: NodeCount, value: Value, x: Code) -> Code:
 # Grids.
 spells(grid.Window, lambda op, cells: rt.window_edges(cells, op.size))
 spells(grid.Coordinates, lambda op, cells: cells.coordinates(like))
-spells(grid.Offset, lambda op, window: window.displacements(like))
+spells(grid.Board, lambda op, x, cells: cells.as_board(x, op.sides, op.blamed))
+spells(grid.Interpolate, lambda op, x, blocks: blocks.interpolate(x))
+
+
+@spelling.register
+def _offset(op: grid.Offset, value: Value, window: Code) -> Code:
+    return window.displacements(like).unsqueeze(-1) if op.vector else window.displacements(like)
 
 
 @spelling.register
 def _cells(op: grid.Cells, value: Value, x: Code) -> Code:
-    options = unless_default(
-        periodic=(op.periodic, False), channels=(op.channels, 0), blocks=(op.blocks, ())
-    )
-    return rt.grid_cells(x, op.parameter, op.axes, **options)
+    options = unless_default(channels=(op.channels, ()), size=(op.size, ()), blocks=(op.blocks, ()))
+    return rt.grid_cells(x, op.parameter, op.boundaries, **options)
 
 
 @spelling.register
 def _blocks(op: grid.Blocks, value: Value, cells: Code, *phase: Code) -> Code:
+    if op.keeps_rest:
+        return rt.Blocks(cells, op.k, keeps_rest=True)
     return rt.Blocks(cells, op.k, op.trial) if op.trial else rt.Blocks(cells, op.k, *phase)
 
 
@@ -72,8 +78,8 @@ def _phase(op: grid.Phase, value: Value, cells: Code, *fields: Code) -> Code:
 
 @spelling.register
 def _kernel(op: grid.Kernel, value: Value, x: Code, window: Code, layer: Code) -> Code:
-    if op.rep.has_components:
-        return layer(window, x) if op.calls else layer.on_edges(window, x)
+    if op.is_shared:
+        return as_fields(layer(window, x) if op.calls else layer.on_edges(window, x), value)
     if op.calls:
         return rt.call_on_windows(layer, window, x, grid.built_dilation(value.args[2]))
     return window.apply_kernel(x, layer.weight)
@@ -82,10 +88,10 @@ def _kernel(op: grid.Kernel, value: Value, x: Code, window: Code, layer: Code) -
 @spelling.register
 def _conv(op: grid.Conv, value: Value, x: Code, cells: Code, layer: Code, *rest: Code) -> Code:
     bias, options = rest[1:], unless_default(stride=(op.stride, 1), dilation=(op.dilation, 1))
-    if op.rep.has_components:
-        return (
-            layer(cells, x, **options) if op.calls else layer.convolve(cells, x, *bias, **options)
-        )
+    if op.is_shared and op.calls:
+        return as_fields(layer(cells, x, **options), value)
+    if op.is_shared:
+        return as_fields(layer.convolve(cells, x, *bias, **options), value)
     if op.is_direct:
         return cells.through(layer, x)
     if op.calls:
@@ -94,6 +100,13 @@ def _conv(op: grid.Conv, value: Value, x: Code, cells: Code, layer: Code, *rest:
     return cells.convolve(
         x, layer.weight, *bias, **options, **unless_default(groups=(op.groups, 1))
     )
+
+
+@spelling.register
+def _whole_layer(op: grid.WholeLayer, value: Value, x: Code, site: Code, layer: Code) -> Code:
+    if op.is_shared:
+        return as_fields(layer(site, x), value)
+    return layer(site, x) if isinstance(op, grid.Spectral) else site.through(layer, x)
 
 
 # Meshes.

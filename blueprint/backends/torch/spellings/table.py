@@ -55,3 +55,8 @@ def layer_at(path: Sequence[str | int | Code]) -> Code:
     for key in path[isinstance(path[0], int) :]:
         code = Code(*tokens_of(code), f".{key}") if isinstance(key, str) else code[key]
     return code
+
+
+def as_fields(result: Code, value: Value) -> Code:
+    """A finite group's layer gives even scalars an axis of components."""
+    return result if value.rep.has_components else result.squeeze(-2)

@@ -1,0 +1,99 @@
+"""Learned maps that commute with a finite group. Values are [rows, components, channels]."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from blueprint.groups.actions import Action
+from blueprint.runtime.core.functions import grouped_linear
+from blueprint.runtime.core.invariants import invariants_of
+from blueprint.runtime.core.linear_by import linear_by
+from blueprint.runtime.core.modules import draw_as_linear
+
+
+class GroupLayer(nn.Module):
+    """For each pair of channels, a weight for each equivariant map from `source` to `target`.
+
+    `group` is the regular representation, and a type that is left out is a scalar. A map to regular
+    fields holds the kernel of the identity element, and each other element uses a moved copy.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        group: Action,
+        source: Action | None = None,
+        target: Action | None = None,
+        identity: int = 0,
+        groups: int = 1,
+        bias: bool = True,
+        labels: int = 0,
+        window: Action | None = None,
+        window_shape: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__()
+        scalar = ((1,),) * len(group)
+        actions = (target or scalar, source or scalar, window or scalar)
+        self.order, self.groups = len(group[0]), groups
+        self.basis = invariants_of(group, actions, identity if target == group else 0)
+        self.bias_basis = invariants_of(group, actions[:1]) if bias else None
+        stored: tuple[int, ...] = () if self.basis.count == 1 else (self.basis.count,)
+        if target == group:
+            stored = (len(source[0]), *window_shape) if source else window_shape
+        leading = (labels, outputs) if labels else (outputs,)
+        self.blocks, self.fields = labels or groups, (math.prod(leading), inputs // groups)
+        self.weight = nn.Parameter(torch.empty(*leading, inputs // groups, *stored))
+        biases = self.bias_basis.count if self.bias_basis else 0
+        shape = (*leading, biases) if biases > 1 else leading
+        self.bias = nn.Parameter(torch.empty(shape)) if biases else None
+        self.reset_parameters()
+
+    def summands(self) -> int:
+        """How many products make one output."""
+        return self.fields[1] * self.basis.sizes[1]
+
+    def reset_parameters(self) -> None:
+        draw_as_linear(self.summands(), self.weight, self.bias)
+
+    def matrices(self) -> Tensor:
+        """[outputs, the window's filters, inputs], between `as_channels` of input and output."""
+        copies = self.basis.expand(self.weight.reshape(*self.fields, self.basis.count))
+        copies = copies.unflatten(3, (self.blocks, -1)).permute(3, 0, 4, 2, 1, 5)
+        return copies.flatten(4).flatten(0, 2)
+
+    def biases(self, bias: Tensor | None) -> Tensor | None:
+        """One for each of those outputs."""
+        if bias is None:
+            return None
+        if self.bias_basis is None:
+            copies = bias.expand(self.basis.sizes[0], -1)
+        else:
+            copies = self.bias_basis.expand(bias.reshape(self.fields[0], -1))
+        return copies.unflatten(1, (self.blocks, -1)).transpose(0, 1).flatten().contiguous()
+
+    def as_channels(self, x: Tensor) -> Tensor:
+        """Fields as plain channels, in which each of `groups` is contiguous."""
+        if x.dim() == 2:
+            return x
+        return x.unflatten(2, (self.groups, -1)).transpose(1, 2).flatten(1)
+
+    def as_fields(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (self.groups, self.basis.sizes[0], -1)).transpose(1, 2).flatten(2)
+
+    def extra_repr(self) -> str:
+        return f"{list(self.weight.shape)}, shared by {self.order} group elements"
+
+
+class GroupLinear(GroupLayer):
+    def forward(self, x: Tensor, label: Tensor | None = None) -> Tensor:
+        x, matrix, bias = self.as_channels(x), self.matrices()[:, 0], self.biases(self.bias)
+        if label is not None:
+            bias = None if bias is None else bias.view(self.blocks, -1)
+            return self.as_fields(linear_by(x, label, matrix.unflatten(0, (self.blocks, -1)), bias))
+        if self.groups == 1:
+            return self.as_fields(F.linear(x, matrix, bias))
+        x = grouped_linear(x, matrix, self.groups)
+        return self.as_fields(x if bias is None else x + bias)
