@@ -15,7 +15,7 @@ from blueprint.groups.representations import Rep, direct_sum
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Op, Tensor, Type, Value, current_origin
-from blueprint.ir.ops.base import numeric
+from blueprint.ir.ops.base import common_width, numeric
 from blueprint.ir.ops.constants import number_of
 
 
@@ -71,6 +71,8 @@ class Bundle(Op):
         fullest = max(sides.values(), key=len)
         order = fullest if all(x.keys() <= fullest.keys() for x in sides.values()) else {}
         types = order | {rep: x for side in sides.values() for rep, x in side.items()}
+        for rep, x in (entry for side in sides.values() for entry in side.items()):
+            types[rep] = max(types[rep], x, key=lambda y: y.width)
         total, start, results = sum(x.width for x in types.values()), 0, []
         for rep, example in types.items():
             given = [sides[x].get(rep) if x in sides else x for x in args]
@@ -83,6 +85,9 @@ class Bundle(Op):
                 else own or build.to_site(build.zeros(example), x.site)
                 for x, own in zip(args, given, strict=True)
             ]
+            if isinstance(op, ops.Join):  # it doesn't broadcast for itself
+                width = common_width(operands[:-1])
+                operands[:-1] = (build.tile(x, width // x.width) for x in operands[:-1])
             results.append(op(*operands))
             start += example.width
         return self.of(results)

@@ -50,7 +50,7 @@ def _grid_head(random):
     axes = random.choice("1222223")
     boundaries = random.choices(["periodic", "periodic", "zeros", "reflect"], k=int(axes))
     boundary = boundaries[0] if random.random() < 0.8 else f"({', '.join(boundaries)})"
-    claims = random.sample(GRIDS[axes], random.choice([0, 1, 1, 1, 1]))
+    claims = random.sample(GRIDS[axes], random.choice([0, 1, 1, 1]))
     if random.random() < 0.4 and (axes != "3" or boundary == "periodic"):
         claims.append(random.choice(["translation", "translation(2)"]))
     inputs = {"x": "scalar(2)", "u": random.choice(GRID_KINDS)}

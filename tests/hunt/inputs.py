@@ -18,7 +18,18 @@ def drawn(spec, random, style=ORDINARY, samples=None):
     choices = Choices(random.randint, 0, style, real_inputs(signature, edges_only=True))
     samples = samples or random.choice([1, 2, 2])
     batch = world.batch(choices, samples, padded=samples > 1)
-    return accepted(signature, report, batch.arguments)
+    arguments = accepted(signature, report, batch.arguments)
+    if signature.domain.name == "grid" and world.multiple > 1 and random.random() < 0.6:
+        arguments = _with_odd_sizes(arguments, signature)
+    return arguments
+
+
+def _with_odd_sizes(arguments, signature):
+    """With one more cell along the last axis, on a grid whose blocks needn't divide it."""
+    if not signature.domain.shape.takes_any_size or signature.domain.size:
+        return arguments
+    images = {x.name: arguments[x.name] for x in signature.inputs if x.per == "node"}
+    return arguments | {name: torch.cat([x, x[..., :1]], -1) for name, x in images.items()}
 
 
 def completely_joined(arguments):

@@ -284,3 +284,12 @@ def test_a_graph_may_start_with_a_matrix():
     model = built(rows("sum(m_j)", {"m": "matrix(2)"}, "matrix(2)"))
     m = draw(2, 2, 3, 3)
     assert torch.equal(model(m, torch.tensor([[0, 1], [1, 0]])), m.flip(0))
+
+
+def test_a_join_of_bundles_broadcasts_a_part_of_one_channel():
+    inputs = {"x": "scalar(1) + vector(1)", "y": "scalar(2) per slot"}
+    outputs, nodes = {"h": "scalar(2) + vector(1) per both"}, {"slot": 2, "both": "slot + node"}
+    model = built(spec([{"update": "join(y, x)"}], inputs, outputs, "set", "O(3)", nodes=nodes))
+    x, y = torch.randn(1, 3, 4).double(), torch.randn(1, 2, 2).double()
+    on_slots = torch.cat([y, y.new_zeros(1, 2, 3)], -1)
+    torch.testing.assert_close(model(x, y), torch.cat([on_slots, x[..., [0, 0, 1, 2, 3]]], 1))
