@@ -28,6 +28,7 @@ TITLES = {
     "builtins": "Built-in values",
     "neighborhoods": "`neighbors`",
     "coarsenings": "`over`",
+    "refinements": "`unpool`",
 }
 
 
@@ -36,7 +37,7 @@ def page():
     for function in FUNCTIONS.values():
         sections[function.section][function.usage, function.doc] = list(DOMAIN_NAMES)
     for name in DOMAIN_NAMES:
-        for table in ("functions", "builtins", "neighborhoods", "coarsenings"):
+        for table in ("functions", "builtins", "neighborhoods", "coarsenings", "refinements"):
             for function in getattr(domain_class(name), table).values():
                 section = function.section if table == "functions" else table
                 sections[section][function.usage, function.doc].append(name)

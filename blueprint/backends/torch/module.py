@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import textwrap
 from collections.abc import Iterable
 
 from blueprint.backends.torch import data, helpers
@@ -18,7 +19,7 @@ from blueprint.backends.torch.code import (
     this,
     tokens_of,
 )
-from blueprint.backends.torch.comments import commented, docstring, indented
+from blueprint.backends.torch.comments import WIDTH, commented, docstring, indented
 from blueprint.backends.torch.statements import FunctionWriter
 from blueprint.backends.torch.weights import (
     checkpoint_lines,
@@ -275,9 +276,18 @@ class _FileWriter:
         text = "\n\n".join(part.strip() for part in (program.description, summary) if part)
         body = [*docstring(text), *(line for member in members for line in ["", *member])]
         classes.append([head, *indented(body)])
-        constants = [f"{name} = {source}" for source, name in self.constants.items()]
+        constants = [_constant(name, source) for source, name in self.constants.items()]
         parts = [*map("\n".join, classes), *self.top_level, helpers.joined(sources), *constants]
         return f"{HEADER}\n" + "\n\n\n".join(filter(None, [imports, *parts])) + "\n"
+
+
+def _constant(name: str, source: str) -> str:
+    """A formatter would give each number of a long table a line of its own."""
+    line = f"{name} = {source}"
+    if len(line) <= WIDTH or not source.startswith("(") or '"' in source:
+        return line
+    rows = textwrap.wrap(source[1:-1], WIDTH - 4, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([f"{name} = (", *indented(rows), ")  # fmt: skip"])
 
 
 def write_module(program: Program, step: Program | None, checked: Program, summary: str) -> str:
