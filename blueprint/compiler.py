@@ -19,6 +19,7 @@ from blueprint.ir.account import Firing, Fusion
 from blueprint.ir.declarations import Argument
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rewrite
+from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
 from blueprint.kernels.fusion import fuse
 from blueprint.passes.algebra import simplify
 from blueprint.passes.bands import with_bands
@@ -100,9 +101,13 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if _has_grad(compiled.program):
         _differentiate(compiled)
     if backend != "reference":
+        has_kernels = backend == "native" or (backend == "auto" and c.available())
+        if has_kernels:
+            compiled.run(fuse_recurrent_layers, c.C_TARGET)
         compiled.run(simplify, domain.rules)
-        if backend == "native" or (backend == "auto" and c.available()):
+        if has_kernels:
             compiled.run(rewrite, SEARCH_RULES)
+            compiled.run(fuse_cells, c.C_TARGET)
             compiled.run(fuse, c.C_TARGET)
             compiled.run(with_native_products)
         compiled.run(specialise)

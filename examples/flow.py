@@ -16,9 +16,10 @@ import blueprint
 
 # A regular field has 8 channels, so the two run the same convolutions.
 MODELS = {"D4": (["translation(4)", "D4"], 4), "plain": ("translation(4)", 32)}
-VISCOSITY, STEP, SUBSTEPS = 0.004, 0.25, 10
+VISCOSITY, STEP, SUBSTEPS = 0.006, 0.2, 8
 FRAMES = 16  # steps in a trajectory, after its first frame
 TEST_TRAJECTORIES = 16
+NOISE = 0.02  # on training inputs, so that a model learns to damp the errors that it will make
 
 
 def trajectories(count: int, side: int) -> Tensor:
@@ -62,7 +63,8 @@ def trained(name: str, before: Tensor, after: Tensor, options: argparse.Namespac
     for _ in track(range(options.steps), f"{name}, {len(before)} samples", transient=True):
         batch = torch.randint(len(before), (4,))
         optimiser.zero_grad()
-        F.mse_loss(model(before[batch]), after[batch]).sqrt().backward()
+        given = before[batch] + NOISE * torch.randn_like(before[batch])
+        F.mse_loss(model(given), after[batch]).sqrt().backward()
         optimiser.step()
         schedule.step()
     return model.eval()
@@ -91,8 +93,10 @@ def plot(errors: dict[str, dict[int, Tensor]], last: dict[str, Tensor], path: Pa
     by_step, by_samples = top.subplots(1, 2)
     for name, own in errors.items():
         by_step.plot(own[max(own)].numpy(), marker=".", label=name)
-        by_samples.loglog(list(own), [float(x[-1]) for x in own.values()], marker="o", label=name)
+        by_samples.semilogx(list(own), [float(x[-1]) for x in own.values()], marker="o", label=name)
     by_step.set(xlabel="steps", ylabel="relative error", title=f"with {max(own)} samples")
+    by_samples.set_xticks(list(own), map(str, own))
+    by_samples.minorticks_off()
     by_samples.set(xlabel="training samples", title=f"after {FRAMES} steps")
     by_step.legend()
     largest = float(vorticity_of(last["solver"]).abs().max())

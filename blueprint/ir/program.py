@@ -56,6 +56,7 @@ class Program:
     traced: Mapping[Value, Value] = field(default_factory=dict)  # what earlier values have become
     fallbacks: tuple[Fallback, ...] = ()
     supplied: tuple[Supplied, ...] = ()
+    calls_every_layer: bool = False  # so no pass may read a layer's weights in place of its call
 
     @cached_property
     def values(self) -> list[Value]:

@@ -14,6 +14,7 @@ from blueprint.ir.patterns import aggregator, edge_aggregator, is_inner_product
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import outline, rebuilt, remapped
 from blueprint.ir.traits import Reads
+from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.kernel import Kernel, kernel_of
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import is_matrix_product, obstacle
@@ -31,13 +32,14 @@ class Target:
 
     limits: Limits
     compile: Callable[[Kernel], Hashable]
+    compile_cell: Callable[[CellKernel], Hashable]
 
 
 @dataclass(frozen=True)
 class Fused(ops.SeveralResults):
     """(relation, inputs). The `twin` computes the same in torch, wherever the kernel can't run."""
 
-    kernel: Kernel
+    kernel: Kernel | CellKernel
     code: Hashable
     twin: Function
     title: str = field(compare=False)
@@ -56,7 +58,7 @@ class Fused(ops.SeveralResults):
         return self.twin.results[number].tensor.on(site)
 
 
-def _check_size(region: Region, limits: Limits) -> None:
+def check_size(region: Region, limits: Limits) -> None:
     if not region.inputs:
         raise Refusal("it reads nothing but numbers")
     if len(region.values) > limits.values or len(region.inputs) > limits.inputs:
@@ -145,7 +147,7 @@ def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
                 region, turned = _turned_round(found)
         given = (region.relation, *region.inputs)
         try:
-            _check_size(region, target.limits)
+            check_size(region, target.limits)
             with in_place_of(first):
                 kernel = kernel_of(region, target.limits)
             code = target.compile(kernel)

@@ -5,27 +5,25 @@ The backward pass is the IR's own derivative of the region, lowered like the for
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Parameter, Value, walk
+from blueprint.ir.graph import Value, walk
 from blueprint.ir.patterns import aggregator, is_fixed
-from blueprint.ir.pullbacks import Outer
 from blueprint.ir.reverse import backpropagate
 from blueprint.ir.traits import Reads
 from blueprint.kernels import terms as t
 from blueprint.kernels.limits import Limits
-from blueprint.kernels.lowering import Components, linear, lower, matrix_gradient
-from blueprint.kernels.operations import Attend, MixRows
+from blueprint.kernels.lowerer import Lowerer, depending_on, reads_of
+from blueprint.kernels.lowering import Components
+from blueprint.kernels.operations import Attend
 from blueprint.kernels.prepare import weighed_values
 from blueprint.kernels.reductions import Reduction
 from blueprint.kernels.regions import Region
 from blueprint.kernels.terms import Storage, Store, Term, formula
-
-FAULT = t.read(Storage("fault", "fault", 1))
 
 
 @dataclass(frozen=True)
@@ -65,31 +63,6 @@ def gradient_at(read: Term) -> Term:
     return t.read(gradient_of(storage), end, offset, read.width)
 
 
-def rows_of(x: Value, region: Region) -> str:
-    if x.site is None:
-        return "constant"
-    if x.site is region.relation.pairs:
-        return "edge"
-    return "node" if x.site is region.relation.relation.target else "sender"
-
-
-def _storage(name: str, x: Value, region: Region) -> Storage:
-    width = x.width * x.rep.size
-    for y in region.values:
-        if isinstance(y.op, ops.Linear | MixRows) and y.args[1] is x:
-            width = (
-                y.width * y.args[0].width // (y.op.groups if isinstance(y.op, ops.Linear) else 1)
-            )
-    return Storage(name, rows_of(x, region), width)
-
-
-def _reads(storage: Storage, count: int, end: str = "i") -> Components:
-    width = storage.width // count
-    return [
-        t.read(storage, end if storage.is_on_nodes else "", n * width, width) for n in range(count)
-    ]
-
-
 def _with_attention(region: Region) -> list[Value]:
     """The results, with each softmax moved from a message into the aggregate that it weighs."""
     weighed = weighed_values(region.values)
@@ -115,21 +88,10 @@ def _with_attention(region: Region) -> list[Value]:
     return [attending(result) for result in region.results]
 
 
-def _summands(x: Value) -> Iterator[Value]:
-    if x.op is pw.ADD:
-        for arg in x.args:
-            yield from _summands(arg)
-    else:
-        yield x
-
-
-class _Builder:
+class _Builder(Lowerer):
     def __init__(self, region: Region, limits: Limits) -> None:
-        self.limits, self.reduction = limits, Reduction()
-        self.inputs = {x: _storage(f"in{n}", x, region) for n, x in enumerate(region.inputs)}
-        self.outputs = [_storage(f"out{n}", x, region) for n, x in enumerate(region.results)]
-        self.results = _with_attention(region)
-        self.terms = {x: _reads(storage, x.rep.size) for x, storage in self.inputs.items()}
+        super().__init__(region, limits)
+        self.reduction, self.results = Reduction(), _with_attention(region)
         self.saved: dict[Term, Term] = {}
         self.prepare: list[Store] = []
         # What the forward pass finds out on the way, by the aggregator and the pairs' values.
@@ -173,22 +135,12 @@ class _Builder:
     def _lower_one(self, x: Value) -> Components:
         op = x.op
         if isinstance(op, ops.Gather) and x.args[0] in self.inputs:
-            return _reads(self.inputs[x.args[0]], x.rep.size, op.end)
+            return reads_of(self.inputs[x.args[0]], x.rep.size, op.end)
         if isinstance(op, ops.Gather):
             return [self._prepared(term) for term in self.terms[x.args[0]]]
         if op.reads is Reads.NEIGHBORS:
             return self._from_statistics(x)
-        if isinstance(op, ops.Transpose):
-            return self.terms[x.args[0]]
-        args = [self.terms[arg] for arg in x.args if arg.width]
-        if isinstance(op, ops.Linear) and x.args[1] not in self.inputs:
-            return [linear(g, args[1][0], op.groups, True, self.limits) for g in args[0]]
-        return lower(x, args, self.limits)
-
-    def lowered(self, value: Value) -> Components:
-        for x in walk([value], stop=lambda y: y in self.terms or not y.width):
-            self.terms[x] = self._lower_one(x)
-        return self.terms[value]
+        return super()._lower_one(x)
 
     def _aggregated(self, result: Value, outputs: Components) -> Components:
         op, message, reduction = result.op, result.args[0], self.reduction
@@ -211,46 +163,23 @@ class _Builder:
 
     def forward(self, values: Sequence[Value]) -> None:
         reduction = self.reduction
-        for x in values:
-            for arg in self.lowered(x.args[0]) if x.op is pw.INV_SQRT else ():
-                is_negative = t.reduce(t.apply(pw.LT, arg, t.ZERO), arg.width)
-                reduction.step.append(Store(FAULT, is_negative))
+        reduction.step += self.faults(values)
         for result, storage in zip(self.results, self.outputs, strict=True):
-            outputs = _reads(storage, result.rep.size)
+            outputs = reads_of(storage, result.rep.size)
             if storage.rows == "edge":
                 reduction.step += map(Store, outputs, self.lowered(result))
             else:
                 reduction.finish += map(Store, outputs, self._aggregated(result, outputs))
                 self.terms[result] = outputs
 
-    def _shares(self, leaf: Value, gradient: Value) -> Iterator[tuple[Term, Term]]:
-        summands = list(_summands(gradient))
-        if not isinstance(summands[0].op, Outer):
-            yield from zip(self.lowered(leaf), self.lowered(gradient), strict=True)
-            return
-        for x in summands:
-            assert isinstance(x.op, Outer)
-            for left, right in zip(*map(self.lowered, x.args[:2]), strict=True):
-                yield from matrix_gradient(x.op, left, right, self.terms[leaf][0], self.limits)
-
     def backward(self, values: Sequence[Value], varying: Sequence[Value]) -> dict[Term, list[Term]]:
         # A gather is a leaf: adding up its gradient at either end is for the target to schedule.
         leaves = [x for x in varying if not self.inputs[x].is_on_nodes]
         leaves += [x for x in values if isinstance(x.op, ops.Gather) and x.args[0] in varying]
-        steps: dict[Value, None] = {}
-        for x in values:
-            if x not in leaves and any(arg in steps or arg in leaves for arg in x.args):
-                steps[x] = None
         seeds = []
         for number, (result, storage) in enumerate(zip(self.results, self.outputs, strict=True)):
-            seed = Parameter(number, result.type)()
-            self.terms[seed] = _reads(gradient_of(storage), result.rep.size)
-            seeds.append((result, seed))
-        found: dict[Term, list[Term]] = {}
-        for leaf, gradient in backpropagate(list(steps), seeds, leaves).items():
-            for read, term in self._shares(leaf, gradient):
-                found.setdefault(read, []).append(term)
-        return found
+            seeds.append((result, self.seed(number, result, gradient_of(storage))))
+        return self.shares(backpropagate(depending_on(leaves, values), seeds, leaves))
 
 
 def kernel_of(region: Region, limits: Limits) -> Kernel:

@@ -6,7 +6,7 @@ F.linear(x, self.w.weight) + self.w.bias   becomes   self.w(x)
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
@@ -140,7 +140,7 @@ def with_every_call(program: Program, as_call: AsCall) -> Program:
     def called(_: Value, value: Value) -> Value:
         return linear_call(value, True) or _other_call(value) or as_call(value, True) or value
 
-    return with_recordings(transform(program, called))
+    return with_recordings(replace(transform(program, called), calls_every_layer=True))
 
 
 def with_recordings(program: Program, kind: type[Op] = Op) -> Program:

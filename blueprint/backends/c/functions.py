@@ -21,7 +21,7 @@ from blueprint.kernels.terms import Storage, Store, Term
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
 _WIDE_ROWS = 200
-_STACK_NUMBERS = 262144
+STACK_NUMBERS = 262144
 _MOST_TERMS = 40000  # more take the C compiler too long
 _CHUNK_WORK = 2**20  # numbers that are worth waking a thread for
 _ROW_COUNTS = {"node": "g->nodes", "sender": "g->senders", "edge": "g->edges"}
@@ -30,15 +30,17 @@ _TITLES = {
     "listed": "Each edge, as listed",
     "i": "Each node's incoming edges",
     "j": "Each node's outgoing edges",
+    "steps": "Each sample's steps, from the first",
+    "steps back": "Each sample's steps, from the last",
 }
 
 
-def _touched(stores: Iterable[Store]) -> list[Storage]:
+def touched_by(stores: Iterable[Store]) -> list[Storage]:
     reads = t.reads_in(x for store in stores for x in (store.target, store.value))
     return list(dict.fromkeys(x.storage for x in reads))
 
 
-def _declared(kind: str, names: Iterable[str]) -> list[str]:
+def declared(kind: str, names: Iterable[str]) -> list[str]:
     text = ", ".join(name.replace(" ", "\0") for name in names)
     lines = textwrap.wrap(f"{kind} {text};", 92, subsequent_indent="    ") if text else []
     return [line.replace("\0", " ") for line in lines]
@@ -46,10 +48,10 @@ def _declared(kind: str, names: Iterable[str]) -> list[str]:
 
 def _in_panels(rows: int, width: int) -> str:
     """The size of a matrix, with the room that `multiply` needs."""
-    return f"{-(-rows // 6) * 6} * PANELS({width})"
+    return f"{rows} * PANELS({width})"
 
 
-class _ProcedureWriter:
+class ProcedureWriter:
     def __init__(self, name: str, procedure: Procedure, gradients: Sequence[Storage]) -> None:
         self.name, self.procedure = name, procedure
         self.stages: dict[int, list[Stage]] = {}
@@ -72,7 +74,7 @@ class _ProcedureWriter:
         for x in (x.value for x in stores if x.value.op == "product"):
             storage = Storage(f"matrix{len(self.packed)}", "constant", x.args[1].width)
             self.packed.setdefault((x.args[1], x.detail), (storage, x))
-        shared = [x for x in _touched(stores) if x.rows not in ("state", "tile", "fault")]
+        shared = [x for x in touched_by(stores) if x.rows not in ("state", "tile", "fault")]
         self.scratch = [x for x in shared if x not in procedure.parameters]
         self.slots = procedure.parameters + self.scratch + [x for x, _ in self.packed.values()]
 
@@ -127,7 +129,7 @@ class _ProcedureWriter:
             is_wide = sum(x.width for x in reads if x.detail[1] == far) > _WIDE_ROWS
             soon = f"[{position} + AHEAD / 2]" if is_wide else f"[{position} + AHEAD]"
             rows = {far: f"far{soon}", "edge": f"number{soon}"}
-            if any(x.rows == "block" for x in _touched(stores)):
+            if any(x.rows == "block" for x in touched_by(stores)):
                 rows = {}
         return [head, *self.fetches(stores, rows), *self.block(stores, is_hot=True)]
 
@@ -177,29 +179,21 @@ class _ProcedureWriter:
 
     def require_room(self, sweep: Sweep, numbers: int) -> None:
         """Tiles, states and whatever one pass leaves for another lie on a thread's stack."""
-        if numbers + numbers_kept(sweep.step) > _STACK_NUMBERS:
-            raise Refusal(f"it holds more than {_STACK_NUMBERS:,} numbers at a time")
+        if numbers + numbers_kept(sweep.step) > STACK_NUMBERS:
+            raise Refusal(f"it holds more than {STACK_NUMBERS:,} numbers at a time")
 
-    def function(self, number: int) -> list[str]:
+    def body(self, number: int, touched: Sequence[Storage]) -> list[str]:
         sweep, stages = self.sweeps[number], self.stages[number]
-        touched = _touched(
-            [*sweep.stores, *(Store(earlier(x.target), t.ZERO) for x in sweep.start)]
-        )
-        targets = [x.target.storage for x in sweep.stores]
-        self.enclosing = reduce(or_, ((self.demand or {}).get(x, 0) for x in targets))
         tiles = [x for x in touched if x.rows == "tile"]
         row = sum(max(x.width, 16) for x in tiles)
         tile = 6 * max(1, min(16, _TILE_NUMBERS // (6 * row + 1)))
         self.require_room(
             sweep, (tile + 1) * row + sum(x.width for x in touched if x.rows == "state")
         )
-        lines = _declared(
-            "rows", (f"{x.name} = w->{self.slot(x)}" for x in touched if x in self.slots)
-        )
-        lines += _declared(
+        lines = declared(
             "LOCAL", (f"{x.name}[PAD({x.width})]" for x in touched if x.rows == "state")
         )
-        lines += _declared("LOCAL", (f"{x.name}[{tile + 1}][PANELS({x.width})]" for x in tiles))
+        lines += declared("LOCAL", (f"{x.name}[{tile + 1}][PANELS({x.width})]" for x in tiles))
         if sweep.order == "nodes":
             lines.append("long last = w->g.nodes * (chunk + 1) / w->chunks;")
             head = "for (long i = w->g.nodes * chunk / w->chunks; i < last; i++)"
@@ -211,6 +205,16 @@ class _ProcedureWriter:
             lines += braced(f"for (long tile = first; tile < last; tile += {tile})", body)
         else:
             lines += self.by_node(sweep, stages, tile, number >= len(self.procedure.sweeps))
+        return lines
+
+    def function(self, number: int) -> list[str]:
+        sweep = self.sweeps[number]
+        copies = (Store(earlier(x.target), t.ZERO) for x in sweep.start)
+        touched = touched_by([*sweep.stores, *copies])
+        targets = [x.target.storage for x in sweep.stores]
+        self.enclosing = reduce(or_, ((self.demand or {}).get(x, 0) for x in targets))
+        slots = (f"{x.name} = w->{self.slot(x)}" for x in touched if x in self.slots)
+        lines = [*declared("rows", slots), *self.body(number, touched)]
         self.enclosing = 0
         head = f"static void {self.name}{number}(job *w, long chunk)"
         return [f"/* {_TITLES[sweep.order]}. */", *braced(head, lines)]
@@ -251,13 +255,16 @@ class _ProcedureWriter:
             places = f"{self.slot(target)}.data + {offset}, {self.slot(sums)}"
             yield f"{self.wanted([target])}add_chunks(&w, {places}, {m}, {n}, PANELS({n}));"
 
+    def plan(self, sums: int) -> str:
+        return f"plan(g, slot, {int(bool(self.procedure.in_blocks))}, {sums}, {self.grain})"
+
     def lines(self) -> list[str]:
         given, slots = len(self.procedure.parameters), len(self.slots)
         sums = sum(x.width for x in self.scratch if x.rows == "chunk")
         entry = [
             f"rows slot[{slots}] = {{0}};",
             f"memcpy(slot, given, {given} * sizeof(rows));",
-            f"job w = plan(g, slot, {int(bool(self.procedure.in_blocks))}, {sums}, {self.grain});",
+            f"job w = {self.plan(sums)};",
         ]
         if slots > given:
             entry += ["int ok = 1;", *self.reservations(), *braced("if (ok)", list(self.work()))]
@@ -270,7 +277,12 @@ class _ProcedureWriter:
         return [line for function in functions for line in ["", *function]]
 
 
-def c_source(forward: Procedure, backward: Procedure, inputs: int) -> str:
-    lines = _ProcedureWriter("forward", forward, ()).lines()
-    lines += _ProcedureWriter("backward", backward, backward.parameters[-inputs:]).lines()
+def c_source(
+    forward: Procedure,
+    backward: Procedure,
+    inputs: int,
+    writer: type[ProcedureWriter] = ProcedureWriter,
+) -> str:
+    lines = writer("forward", forward, ()).lines()
+    lines += writer("backward", backward, backward.parameters[-inputs:]).lines()
     return "\n".join(lines) + "\n"

@@ -136,34 +136,68 @@ INLINE void reduce(real *to, const real *from, long outer, long times, long inne
             y[l] = SINGLE ? name##f(a[l] __VA_OPT__(, b[l])) : name(a[l] __VA_OPT__(, b[l])); \
         return *(vec *)y;                                                         \
     }
-LANEWISE(log) LANEWISE(log1p) LANEWISE(expm1) LANEWISE(tanh) LANEWISE(erf)
+LANEWISE(log) LANEWISE(log1p) LANEWISE(erf)
 LANEWISE(sin) LANEWISE(cos) LANEWISE(floor) LANEWISE(sqrt) LANEWISE(pow, vec b)
 LANEWISE(rint) LANEWISE(acos) LANEWISE(atan2, vec b)
 
 INLINE vec v_abs(vec a) { return (vec)((mask)a & ~(mask)splat(-0.0)); }
 
-/* The library's exp is slow where it underflows, which a softmax does all the time. */
-INLINE vec v_exp(vec a) {
-    const real limit = SINGLE ? 105 : 750, whole = SINGLE ? 0x1.8p23 : 0x1.8p52;
-    const real ln2 = SINGLE ? 0x1.62e4p-1 : 0x1.62e42feep-1;
-    const real ln2_rest = SINGLE ? 1.42860682030941723e-6 : 1.90821492927058770e-10;
-    const int bits = SINGLE ? 23 : 52;
-    a = pick(v_abs(a) > limit, (vec)(((mask)a & (mask)splat(-0.0)) | (mask)splat(limit)), a);
-    vec shifted = a * (real)M_LOG2E + whole, n = shifted - whole, r = a - n * ln2 - n * ln2_rest;
-    vec square = r * r, even = {0}, odd = {0};
-    double term = SINGLE ? 1 / 5040.0 : 1 / 6227020800.0;
-    _Pragma("GCC unroll 6") for (int k = SINGLE ? 7 : 13; k > 1; term *= k * (k - 1), k -= 2) {
-        int first = k == (SINGLE ? 7 : 13);
-        odd = first ? splat(term) : odd * square + (real)term;
-        even = first ? splat(term * k) : even * square + (real)(term * k);
-    }
-    /* 2^n goes in as two factors, so that overflow and underflow come out right. */
-    mask power = (mask)shifted - (mask)splat(whole), half = power >> 1, one = (mask)splat(1);
-    vec y = (even + odd * r) * square + r + 1;
-    return y * (vec)(one + (half << bits)) * (vec)(one + ((power - half) << bits));
+INLINE vec with_sign_of(vec a, vec size) {
+    return (vec)(((mask)a & (mask)splat(-0.0)) | (mask)size);
 }
 
-INLINE vec v_elu(vec a) { return pick(a > 0, a, v_expm1(pick(a > 0, splat(0), a))); }
+/* a b + c, rounded once where the processor can. */
+INLINE vec fused(vec a, vec b, vec c) {
+#if BYTES == 64
+    typedef double doubles __attribute__((vector_size(BYTES)));
+    if (SINGLE) return (vec)__builtin_ia32_vfmaddps512_mask((floats)a, (floats)b, (floats)c, -1, 4);
+    return (vec)__builtin_ia32_vfmaddpd512_mask((doubles)a, (doubles)b, (doubles)c, -1, 4);
+#elif BYTES == 32 && defined __FMA__
+    typedef double doubles __attribute__((vector_size(BYTES)));
+    if (SINGLE) return (vec)__builtin_ia32_vfmaddps256((floats)a, (floats)b, (floats)c);
+    return (vec)__builtin_ia32_vfmaddpd256((doubles)a, (doubles)b, (doubles)c);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE vec two_to(mask power) { return (vec)((mask)splat(1) + (power << (SINGLE ? 23 : 52))); }
+
+/* exp(a) is 2^power times one more than the result. */
+INLINE vec exp_less_one(vec a, mask *power) {
+    const real whole = SINGLE ? 0x1.8p23 : 0x1.8p52;
+    const real ln2 = SINGLE ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    const real ln2_rest = SINGLE ? 1.42860682030941723e-6 : 1.90821492927058770e-10;
+    vec shifted = fused(a, splat(M_LOG2E), splat(whole)), n = whole - shifted;
+    vec r = fused(n, splat(ln2_rest), fused(n, splat(ln2), a)), sum = {0};
+    double term = SINGLE ? 1 / 5040.0 : 1 / 6227020800.0;
+    _Pragma("GCC unroll 12") for (int k = SINGLE ? 7 : 13; k > 1; term *= k--)
+        sum = k == (SINGLE ? 7 : 13) ? splat(term) : fused(sum, r, splat(term));
+    *power = (mask)shifted - (mask)splat(whole);
+    return fused(sum, r * r, r);
+}
+
+/* The library's exp is slow where it underflows, which a softmax does all the time. */
+INLINE vec v_exp(vec a) {
+    const real limit = SINGLE ? 105 : 750;
+    mask power;
+    vec y = exp_less_one(pick(v_abs(a) > limit, with_sign_of(a, splat(limit)), a), &power) + 1;
+    /* 2^n goes in as two factors, so that overflow and underflow come out right. */
+    return y * two_to(power >> 1) * two_to(power - (power >> 1));
+}
+
+INLINE vec expm1_of_negative(vec a) {
+    mask power;
+    vec y = exp_less_one(pick(a < -40, splat(-40), a), &power), scale = two_to(power);
+    return fused(y, scale, scale - 1);
+}
+
+INLINE vec v_tanh(vec a) {
+    vec less = expm1_of_negative(-2 * v_abs(a));
+    return with_sign_of(a, v_abs(less / (less + 2)));
+}
+
+INLINE vec v_elu(vec a) { return pick(a > 0, a, expm1_of_negative(pick(a > 0, splat(0), a))); }
 INLINE vec v_softplus(vec a) { return pick(a > 0, a, splat(0)) + v_log1p(v_exp(-v_abs(a))); }
 
 /* Matrix products on a tile of edges. A row's result doesn't depend on its place in the tile. */
@@ -177,28 +211,36 @@ static void pack(real *to, const real *from, long depth, long n, long down, long
             to[(c - c % PANEL) * depth + k * PANEL + c % PANEL] = from[k * down + c * across];
 }
 
-/* y[m][n] = a[m][depth] b[depth][n], or +=. There is room to round m up to 6 and n to a PANEL. */
+INLINE void multiply_block(
+    int height, int vectors, long depth, int adds, real *y, long y_down,
+    const real *a, long a_down, long a_across, const real *b, long b_down
+) {
+    vec sums[6][2] = {0};
+    for (long k = 0; k < depth; k++, a += a_across, b += b_down)
+        _Pragma("GCC unroll 6") for (int q = 0; q < height; q++)
+            _Pragma("GCC unroll 2") for (int v = 0; v < vectors; v++)
+                sums[q][v] += a[q * a_down] * ((const vec *)b)[v];
+    _Pragma("GCC unroll 6") for (int q = 0; q < height; q++)
+        _Pragma("GCC unroll 2") for (int v = 0; v < vectors; v++) {
+            vec *to = (vec *)(y + q * y_down) + v;
+            *to = adds ? *to + sums[q][v] : sums[q][v];
+        }
+}
+
+/* y[m][n] = a[m][depth] b[depth][n], or +=. There is room to round n up to whole vectors. */
 static __attribute__((noinline, optimize("fp-contract=fast"))) void multiply(
     long m, long n, long depth, int adds, real *y, long y_down,
     const real *a, long a_down, long a_across, const real *b, long b_down, long b_across
 ) {
+#define BLOCK(height, vectors) multiply_block(height, vectors, depth, adds, y + r * y_down + c, \
+    y_down, a + r * a_down, a_down, a_across, b + c * b_across, b_down)
+#define ROWS(height) n - c > LANES ? BLOCK(height, 2) : BLOCK(height, 1), r += height
     for (long c = 0; c < n; c += PANEL)
-        for (long r = 0; r < m; r += 6) {
-            vec sums[6][2] = {0};
-            const real *left = a + r * a_down, *right = b + c * b_across;
-            for (long k = 0; k < depth; k++, left += a_across, right += b_down) {
-                vec low = *(const vec *)right, high = *(const vec *)(right + LANES);
-                _Pragma("GCC unroll 6") for (int q = 0; q < 6; q++) {
-                    sums[q][0] += left[q * a_down] * low;
-                    sums[q][1] += left[q * a_down] * high;
-                }
-            }
-            _Pragma("GCC unroll 6") for (int q = 0; q < 6; q++) {
-                vec *to = (vec *)(y + (r + q) * y_down + c);
-                to[0] = adds ? to[0] + sums[q][0] : sums[q][0];
-                to[1] = adds ? to[1] + sums[q][1] : sums[q][1];
-            }
-        }
+        for (long r = 0; r < m;)
+            if (m - r >= 6 && m - r != 8) ROWS(6);
+            else if (m - r >= 4) ROWS(4);
+            else if (m - r >= 2) ROWS(2);
+            else ROWS(1);
 }
 
 /* Graphs. Work is cut into chunks by the sizes alone, so the thread count changes no bit. */
@@ -252,9 +294,39 @@ static job plan(const graph *g, rows *slot, int in_blocks, long sums, long grain
     return (job){*g, slot, block, least(chunks, most), 0, g->edges};
 }
 
+/* Subnormal numbers are slow, here and in whatever reads them. So a sweep gives 0 in their place,
+   and then puts its thread's mode back. */
+static void run_chunk(job *w, void sweep(job *, long), long chunk) {
+#ifdef __SSE__
+    unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | 0x8000);
+    sweep(w, chunk);
+    __builtin_ia32_ldmxcsr(mode);
+#else
+    sweep(w, chunk);
+#endif
+}
+
 static void run(job *w, void sweep(job *, long)) {
-    #pragma omp parallel for schedule(dynamic) num_threads(w->g.threads) if (w->chunks > 1)
-    for (long chunk = 0; chunk < w->chunks; chunk++) sweep(w, chunk);
+    if (w->chunks == 1) return run_chunk(w, sweep, 0);
+    #pragma omp parallel for schedule(dynamic) num_threads(w->g.threads)
+    for (long chunk = 0; chunk < w->chunks; chunk++) run_chunk(w, sweep, chunk);
+}
+
+/* A cell runs a tile of samples side by side, so that its products have several rows. */
+static job plan_cell(const graph *g, rows *slot, long sums, long tile) {
+    long tiles = (g->nodes + tile - 1) / tile, most = least(1024, 16 + (1 << 19) / (sums + 1));
+    long chunks = tiles + (g->nodes > 1 && tiles % 2) + (tiles == 0);
+    return (job){*g, slot, g->edges, least(chunks, most), 0, g->edges};
+}
+
+/* The rows at which some samples start, and their lengths. Those still running are a prefix. */
+static void longest_first(const int *start, long count, long *first, long *length) {
+    for (long n = 0; n < count; n++) {
+        long t = n, own = start[n + 1] - start[n];
+        for (; t && length[t - 1] < own; t--) first[t] = first[t - 1], length[t] = length[t - 1];
+        first[t] = start[n], length[t] = own;
+    }
 }
 
 static int reserve(rows *to, long n, long width, int zeroed) {

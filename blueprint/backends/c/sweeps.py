@@ -9,11 +9,12 @@ from typing import Literal
 
 from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
+from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.kernel import Kernel, gradient_at, gradient_of
 from blueprint.kernels.reductions import Reduction
 from blueprint.kernels.terms import Storage, Store, Term
 
-Order = Literal["nodes", "listed", "i", "j"]
+Order = Literal["nodes", "listed", "i", "j", "steps", "steps back"]
 
 _NARROW = 16
 _FEW_SHARES = 4  # more are the components of a tensor product, which are too many to save
@@ -24,7 +25,9 @@ class Sweep:
     """`step` runs for each node, for each edge as listed, or for each edge at each node's end i or
     j. Then the other blocks are as in `Reduction`, and a node with no edge runs only `empty`.
 
-    No two nodes or edges write to one place, so any of them may run at once.
+    A cell's runs for each of a sample's steps, after `entry` has fetched what other steps left.
+
+    No two nodes, edges or samples write to one place, so any of them may run at once.
     """
 
     order: Order
@@ -33,10 +36,11 @@ class Sweep:
     merge: Sequence[Store] = ()
     finish: Sequence[Store] = ()
     empty: Sequence[Store] = ()
+    entry: Sequence[Store] = ()
 
     @property
     def stores(self) -> list[Store]:
-        return [*self.start, *self.step, *self.merge, *self.finish, *self.empty]
+        return [*self.start, *self.step, *self.merge, *self.finish, *self.empty, *self.entry]
 
 
 @dataclass
@@ -116,9 +120,11 @@ def _from_the_wider_end(
     return [_sweep(end, loop) for end, loop in loops.items()]
 
 
-def _add_gradients(
+def gradient_stores(
     backward: Procedure, inputs: Sequence[Storage], parts: Mapping[Term, Sequence[Term]]
-) -> None:
+) -> tuple[list[Store], dict[Term, Term], set[Storage]]:
+    """What each edge stores or adds to its chunk's sums, what it sends to its ends, and the inputs
+    whose gradients must start at 0. It adds the totals of those sums to the procedure."""
     stores: list[Store] = []
     for x in (x for x in parts if x.storage.rows == "constant"):
         for g in parts[x] if parts[x][0].op == "outer" else [t.total(parts[x])]:
@@ -134,7 +140,13 @@ def _add_gradients(
         widths = (sum(x.width for x in reads if x.detail[1] == end) for end in ("", "i", "j"))
         return bool(reads) and all(width in (0, storage.width) for width in widths)
 
-    cleared = {x for x in inputs if not is_covered(x)}
+    return stores, on_nodes, {x for x in inputs if not is_covered(x)}
+
+
+def _add_gradients(
+    backward: Procedure, inputs: Sequence[Storage], parts: Mapping[Term, Sequence[Term]]
+) -> None:
+    stores, on_nodes, cleared = gradient_stores(backward, inputs, parts)
     everything = walk(g for terms in parts.values() for g in terms)
     shares = list(dict.fromkeys(on_nodes.values()))
     has_products = any(x.op in ("product", "outer") for x in everything)
@@ -162,11 +174,15 @@ def forward_procedure(kernel: Kernel) -> Procedure:
     return Procedure([*kernel.inputs, *kernel.outputs, *kernel.saved], [sweep])
 
 
-def backward_procedure(kernel: Kernel) -> Procedure:
-    """Of the inputs, what is kept, the outputs' gradients and the inputs'."""
+def backward_parameters(kernel: Kernel | CellKernel) -> list[Storage]:
+    """The inputs, what is kept, the outputs' gradients and the inputs'."""
     results = (*kernel.outputs, *kernel.saved)
     kept, gradients = [results[n] for n in kernel.keeps], (*kernel.outputs, *kernel.inputs)
-    backward = Procedure([*kernel.inputs, *kept, *map(gradient_of, gradients)])
+    return [*kernel.inputs, *kept, *map(gradient_of, gradients)]
+
+
+def backward_procedure(kernel: Kernel) -> Procedure:
+    backward = Procedure(backward_parameters(kernel))
     if kernel.prepare:
         backward.sweeps.append(Sweep("nodes", kernel.prepare))
     _add_gradients(backward, kernel.varying, dict(kernel.gradients))

@@ -6,9 +6,11 @@ import sys
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from blueprint.backends.c.cells import cell_source
 from blueprint.backends.c.functions import c_source
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.sweeps import backward_procedure, forward_procedure
+from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.fusion import Target
 from blueprint.kernels.kernel import Kernel
 from blueprint.kernels.limits import Limits
@@ -37,11 +39,16 @@ def _compile(kernel: Kernel) -> CKernel:
     return CKernel(c_source(forward, backward, len(kernel.inputs)), ends)
 
 
+@lru_cache(maxsize=64)
+def _compile_cell(kernel: CellKernel) -> CKernel:
+    return CKernel(cell_source(kernel), "")
+
+
 # The inputs that need a gradient are bits of a word.
 _LIMITS = Limits(
     components=17, values=3000, inputs=62, few_inputs=8, few_outputs=4, small_matrix=64
 )
-C_TARGET = Target(_LIMITS, _compile)
+C_TARGET = Target(_LIMITS, _compile, _compile_cell)
 
 
 @cache

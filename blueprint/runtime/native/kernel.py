@@ -124,10 +124,14 @@ class FusedKernel:
             for x, shape in zip(inputs, self.takes, strict=True)
         ]
 
+    def filled(self, wanted: int) -> Sequence[tuple[Any, ...]]:
+        return (*self.gives, *self.saves)
+
     def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        sizes, shapes = self.sizes(site), (*self.gives, *self.saves)
+        sizes, shapes = self.sizes(site), self.filled(wanted)
         results = [unfilled((sizes[place], *shape), inputs[0]) for place, *shape in shapes]
-        self.run("forward", site, wanted, [*self.laid_out(inputs), *results])
+        absent = [None] * (len(self.gives) + len(self.saves) - len(results))
+        self.run("forward", site, wanted, [*self.laid_out(inputs), *results, *absent])
         return results
 
     def backward(

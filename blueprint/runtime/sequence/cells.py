@@ -20,6 +20,9 @@ class Recurrent(nn.RNNBase):
     def __init__(self, mode: str, inputs: int, n: int) -> None:
         super().__init__(mode, inputs, n, batch_first=True)
 
+    def cell_weights(self) -> list[Tensor]:
+        return [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
+
     def start(self, x: Tensor) -> list[Tensor]:
         """The initial state: h, and for an LSTM also c."""
         zeros = self.weight_hh_l0.new_zeros(x.shape[0], self.hidden_size)
@@ -52,7 +55,7 @@ class Recurrent(nn.RNNBase):
 
     def forward(self, x: Tensor, states: list[Tensor] | None = None) -> tuple[Tensor, ...]:
         """The output at each step, and then the last states. `states` are those to start from."""
-        weights = [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
+        weights = self.cell_weights()
         if any_length(x):
             if torch.onnx.is_in_onnx_export():
                 return (self.as_onnx(x, weights),)
@@ -88,6 +91,9 @@ class WarpRecurrent(Recurrent):
         super().reset_parameters()
         if hasattr(self, "weight_warp"):  # not yet, while the base class is made
             draw_as_linear(self.input_size, self.weight_warp, None)
+
+    def cell_weights(self) -> list[Tensor]:
+        return [*super().cell_weights(), self.weight_warp]
 
     def moved(self, *row: Tensor) -> list[Tensor]:
         *states, from_x, fraction = row

@@ -13,6 +13,8 @@ from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
 from blueprint.backends.torch.spellings.table import rows_of, spelling, spells
 from blueprint.ir.graph import NodeSet, Value
+from blueprint.kernels.cell_kernel import CellKernel
+from blueprint.kernels.cells import RecurByKernel
 from blueprint.kernels.fusion import Fused
 from blueprint.kernels.operations import MixRows
 from blueprint.kernels.terms import Storage
@@ -44,13 +46,15 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
     description = {
         "takes": list(map(_shape, value.args[1:], kernel.inputs)),
         "gives": list(map(_shape, op.twin.results, kernel.outputs)),
-        "saves": [("node", x.width) for x in kernel.saved],
+        "saves": [(x.rows, x.width) for x in kernel.saved],
         "keeps": list(kernel.keeps),
         "ends": code.ends,
     }
     source = Definition(f"{op.title}_source".upper(), _text(code.source))
     site, kind = value.args[0], rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
-    if isinstance(site.type, NodeSet):
+    if isinstance(kernel, CellKernel):
+        kind = rt.ScanKernel
+    elif isinstance(site.type, NodeSet):
         kind, args = rt.RowKernel, (rows_of(site), *args[1:])
     given = {name: item for name, item in description.items() if item}
     made = kind(**given, source=_after_prelude(Code(source)))
@@ -84,5 +88,6 @@ def _sum_of_products(op: products.SumOfProducts, value: Value, *args: Code) -> C
     )
 
 
+spells(RecurByKernel, lambda op, x, nodes, layer: rt.recur_by_kernel(op.function, nodes, layer, x))
 spells(products.Column, lambda op, bias: bias.unsqueeze(-1))
 spells(MixRows, lambda op, x, matrix: operation(x, "@", matrix))
