@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from blueprint.backends.c import target as c
+from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.products import with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
@@ -106,7 +107,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
             compiled.run(fuse_recurrent_layers, c.C_TARGET)
         compiled.run(simplify, domain.rules)
         if has_kernels:
-            compiled.run(rewrite, SEARCH_RULES)
+            compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
             compiled.run(fuse_cells, c.C_TARGET)
             compiled.run(fuse, c.C_TARGET)
             compiled.run(with_native_products)

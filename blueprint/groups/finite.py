@@ -189,3 +189,26 @@ def group_of_motions(generators: tuple[Generator, ...], motions: tuple[Motion, .
     elements = sorted(set(elements))
     identity = elements.index(tuple(range(1, len(motions[0]) + 1)))
     return _with_regular(generators, permutations_of(motions, elements), identity)
+
+
+def by_cosets(group: FiniteGroup, subgroup: FiniteGroup) -> FiniteGroup:
+    """The group with its elements listed as [the subgroup's element, coset], so that a regular
+    field of it is several of the subgroup's, side by side."""
+    cosets, action = group.order // subgroup.order, group.action(group.regular)
+    inner = list(
+        zip(subgroup.action(subgroup.regular), subgroup.action(group.regular), strict=True)
+    )
+    places: dict[int, int] = {}
+    for start in (group.identity, *range(group.order)):
+        if start in places:
+            continue
+        places[start], orbit = subgroup.identity * cosets + len(places) // subgroup.order, [start]
+        for element in orbit:
+            own, coset = divmod(places[element], cosets)
+            for small, large in inner:
+                if (source := large[element] - 1) not in places:
+                    places[source] = (small[own] - 1) * cosets + coset
+                    orbit.append(source)
+    elements = sorted(places, key=places.__getitem__)
+    listed = tuple(tuple(places[move[x] - 1] + 1 for x in elements) for move in action)
+    return _with_regular(group.generators, listed, places[group.identity])

@@ -36,7 +36,7 @@ from blueprint.domains.layout import (
 )
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.groups.actions import only_reorders
-from blueprint.groups.finite import FiniteGroup, group_of_motions
+from blueprint.groups.finite import FiniteGroup, by_cosets, group_of_motions
 from blueprint.groups.representations import SCALAR, Rep
 from blueprint.ir.bundles import Bundle
 from blueprint.ir.declarations import OWN, Claim, Field
@@ -142,10 +142,13 @@ class Grid(Domain):
         moves = self.shape.moves
         if not moves:
             return super().claimed_group()
-        if only_reorders(tuple(moves.values())) and not self.claimed_generators:
-            return group_of_motions(tuple(moves), tuple(moves.values()))
+        motions = {x: move for x, move in moves.items() if only_reorders((move,))}
+        exact = group_of_motions(tuple(motions), tuple(motions.values())) if motions else None
+        if motions == moves and not self.claimed_generators:
+            return exact
         types = (self.shape.vector, *self.declared_types.values())
-        return self.generated_by((*moves, *self.claimed_generators), types)
+        group = self.generated_by((*moves, *self.claimed_generators), types)
+        return by_cosets(group, exact) if exact else group
 
     @property
     def dimension(self) -> int:

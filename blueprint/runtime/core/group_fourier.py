@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.groups.actions import Action, spanning_tree
+from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.invariants import signed_sources
 from blueprint.runtime.core.modules import draw_as_linear
 
@@ -35,13 +36,17 @@ def irreducible_subspaces(quotients: Tensor) -> list[Tensor]:
 
 
 class FourierBasis:
-    """`transform` is [frequency, element], and each of `blocks` is [element, subspace, d, d]."""
+    """`transform` is [frequency, element], and each of `blocks` is [element, subspace, d, d].
+
+    Elements go by their components. `numbers` has these in the order of `on_every_element`.
+    """
 
     def __init__(self, group: Action, identity: int) -> None:
         sources = signed_sources(group, group) - 1
         numbers = (sources == identity).long().argmax(1)  # each element's component
         quotients = sources[numbers.argsort()]
         products = quotients.argsort(1)
+        self.numbers, self.inverses = numbers, quotients[:, identity]
         generators = [move.index(identity + 1) for move in group]
         bases = irreducible_subspaces(quotients)
         self.transform = torch.cat([x.mT.flatten(0, 1) for x in bases])
@@ -75,15 +80,17 @@ class RegularLinear(nn.Module):
     def reset_parameters(self) -> None:
         draw_as_linear(self.weight[0].numel(), self.weight, self.bias)
 
+    def matrices(self, blocks: Tensor) -> Tensor:
+        blocks = blocks.to(self.weight.dtype).to(self.weight.device, non_blocking=True)
+        return torch.einsum("usab,oiu->saobi", blocks, self.weight).flatten(3).flatten(1, 2)
+
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        transform = self.fourier.transform.to(weight.dtype).to(weight.device, non_blocking=True)
+        transform = self.fourier.transform.to(self.weight.dtype).to(x.device, non_blocking=True)
         sizes = [blocks.shape[1] * blocks.shape[2] for blocks in self.fourier.blocks]
         results = []
         for blocks, part in zip(self.fourier.blocks, (transform @ x).split(sizes, 1), strict=True):
             _, spaces, d, _ = blocks.shape
-            blocks = blocks.to(weight.dtype).to(weight.device, non_blocking=True)
-            matrices = torch.einsum("usab,oiu->saobi", blocks, weight).flatten(3).flatten(1, 2)
+            matrices = derived(self, f"dimension {d}", functools.partial(self.matrices, blocks))
             rows = part.unflatten(1, (spaces, d)).flatten(2).transpose(0, 1)
             results.append((rows @ matrices.mT).transpose(0, 1).unflatten(2, (d, -1)).flatten(1, 2))
         y = transform.T @ torch.cat(results, 1)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.groups.actions import Action
+from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.functions import grouped_linear
 from blueprint.runtime.core.invariants import invariants_of
 from blueprint.runtime.core.linear_by import linear_by
@@ -37,7 +38,7 @@ class GroupLayer(nn.Module):
         super().__init__()
         scalar = ((1,),) * len(group)
         actions = (target or scalar, source or scalar, window or scalar)
-        self.order, self.groups = len(group[0]), groups
+        self.group, self.identity, self.order, self.groups = group, identity, len(group[0]), groups
         self.basis = invariants_of(group, actions, identity if target == group else 0)
         self.bias_basis = invariants_of(group, actions[:1]) if bias else None
         stored: tuple[int, ...] = () if self.basis.count == 1 else (self.basis.count,)
@@ -89,7 +90,8 @@ class GroupLayer(nn.Module):
 
 class GroupLinear(GroupLayer):
     def forward(self, x: Tensor, label: Tensor | None = None) -> Tensor:
-        x, matrix, bias = self.as_channels(x), self.matrices()[:, 0], self.biases(self.bias)
+        x, bias = self.as_channels(x), self.biases(self.bias)
+        matrix = derived(self, "matrices", self.matrices)[:, 0]
         if label is not None:
             bias = None if bias is None else bias.view(self.blocks, -1)
             return self.as_fields(linear_by(x, label, matrix.unflatten(0, (self.blocks, -1)), bias))

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from blueprint.groups.actions import Action, only_reorders
 from blueprint.groups.windows import window_action
+from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.group_layers import GroupLayer
 from blueprint.runtime.grid.blocks import Blocks
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.rings import ring_filters
-from blueprint.runtime.grid.spectral import spectral_convolution
+from blueprint.runtime.grid.spectral import by_frequency, spectral_convolution
 from blueprint.runtime.grid.windows import Windows
 
 
@@ -24,10 +25,14 @@ class SteerableLayer(GroupLayer):
         window, cube = window_action(axes, size), (size,) * len(axes[0])
         stored = cube if only_reorders(axes) else (len(window[0]),)
         super().__init__(inputs, outputs, group, window=window, window_shape=stored, **options)
-        self.cube, self.filters = cube, None if only_reorders(axes) else ring_filters(size)
+        self.axes, self.cube = axes, cube
+        self.filters = None if only_reorders(axes) else ring_filters(size)
 
     def expanded(self) -> Tensor:
         """The weight of the plain convolution between `as_channels` of input and output."""
+        return derived(self, "expanded", self.sampled)
+
+    def sampled(self) -> Tensor:
         weight = self.matrices()
         if self.filters is not None:
             weight = self.filters.to(weight.dtype).to(weight.device, non_blocking=True) @ weight
@@ -74,5 +79,6 @@ class GroupSpectral(SteerableLayer):
     """The group moves frequencies as it moves offsets, so they share their weights alike."""
 
     def forward(self, cells: Cells, x: Tensor) -> Tensor:
-        weight, bias = self.expanded(), self.biases(self.bias)
-        return self.as_fields(spectral_convolution(cells, self.as_channels(x), weight, bias))
+        matrices = derived(self, "matrices", lambda: by_frequency(self.sampled()))
+        x, bias = self.as_channels(x), self.biases(self.bias)
+        return self.as_fields(spectral_convolution(cells, x, matrices, bias))

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.modules import draw_as_linear
 from blueprint.runtime.grid.cells import Cells
@@ -36,9 +37,14 @@ def along_axis(matrix: Tensor, x: Tensor, axis: int) -> Tensor:
     return product.view(*x.shape[:axis], matrix.shape[0], *x.shape[axis + 1 :])
 
 
+def by_frequency(weight: Tensor) -> Tensor:
+    """From [outputs, inputs, *frequencies] to [*frequencies, outputs, inputs]."""
+    return weight.flatten(0, 1).flatten(1).T.contiguous().view(*weight.shape[2:], *weight.shape[:2])
+
+
 def spectral_convolution(cells: Cells, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Frequency f is multiplied by (a + b + i (b - a)) / 2, for a = weight[f], b = weight[-f]."""
-    highest, axes = weight.shape[-1] // 2, tuple(range(1, weight.dim() - 1))
+    highest, axes = weight.shape[0] // 2, tuple(range(1, weight.dim() - 1))
     waves = [hartley_waves(n, highest, weight[:0]) for n in cells.extent]
     x = cells.unpack(x)
     for axis in axes:
@@ -46,9 +52,9 @@ def spectral_convolution(cells: Cells, x: Tensor, weight: Tensor, bias: Tensor |
     # With the frequencies in one row, reversing it negates them.
     spectrum = joined_waves(x).flatten(1, -2).transpose(0, 1)
     halves = torch.cat([spectrum + spectrum.flip(0), spectrum - spectrum.flip(0)], 1) / 2
-    products = torch.bmm(halves, weight.flatten(2).permute(2, 0, 1).contiguous().mT)
+    products = torch.bmm(halves, weight.flatten(0, -3).mT)
     even, odd = products.unflatten(1, (2, cells.size)).unbind(1)
-    x = joined_waves((even - odd.flip(0)).transpose(0, 1).unflatten(1, weight.shape[2:]))
+    x = joined_waves((even - odd.flip(0)).transpose(0, 1).unflatten(1, weight.shape[:-2]))
     for axis in reversed(axes):
         x = along_axis(waves[axis - 1].T, x, axis)
     return cells.pack(x if bias is None else x + bias.to(x.dtype))
@@ -65,7 +71,8 @@ class Spectral(nn.Module):
         draw_as_linear(self.weight.shape[1], self.weight, self.bias)
 
     def forward(self, cells: Cells, x: Tensor) -> Tensor:
-        return spectral_convolution(cells, x, self.weight, self.bias)
+        matrices = derived(self, "matrices", lambda: by_frequency(self.weight))
+        return spectral_convolution(cells, x, matrices, self.bias)
 
     def extra_repr(self) -> str:
         outputs, inputs, size = self.weight.shape[:3]

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.c import products
+from blueprint.backends.c.convolutions import FourierConv
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
 from blueprint.backends.torch.code import Code, Definition, member, operation, rt
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
-from blueprint.backends.torch.spellings.table import rows_of, spelling, spells
+from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
 from blueprint.ir.graph import NodeSet, Value
 from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.cells import RecurByKernel
@@ -78,6 +79,13 @@ def _sparse_input(op: products.SparseInputProduct, value: Value, x: Code, layer:
     source = _after_prelude(_file("sparse_input.c", "SPARSE_INPUT_SOURCE"))
     kernel = Definition("sparse_input", rt.SparseInput(value.args[0].width, op.outputs, source))
     return member(Code(kernel), "product")(x, layer)
+
+
+@spelling.register
+def _fourier_conv(op: FourierConv, value: Value, x: Code, cells: Code, layer: Code) -> Code:
+    source = _after_prelude(_file("group_convolution.c", "GROUP_CONVOLUTION_SOURCE"))
+    kernel = Code(Definition("group_convolution", rt.GroupConvolution(source)))
+    return member(kernel, "convolve")(layer, cells, x, **unless_default(dilation=(op.dilation, 1)))
 
 
 @spelling.register
