@@ -124,6 +124,8 @@ class Evaluator:
         with self.origin(expr.span, "the slice", [expr.operand]):
             if not 0 <= start < stop <= x.width:
                 advice = f"its channels are [0:{x.width}], and a slice takes at least one"
+                if x.rep.has_length and start < x.width * x.rep.size:
+                    advice += ". For the numbers within a channel, slice components(...)"
                 raise Refusal(f"this slice is not within {x.tensor}", advice)
             if x.tensor.columns and stop == start + 1:
                 return ops.Column(start)(x)

@@ -29,6 +29,9 @@ def _number(evaluator: Evaluator, document: Document, path: KeyPath) -> float:
         return evaluator.number(parse_formula(document.values[path]))
 
 
+_ROWS = "if it is a row of a matrix, put the rows in one more pair of brackets"
+
+
 def _signed_permutation(numbers: list[float]) -> Move:
     size = len(numbers)
     if size > limits.COMPONENTS:
@@ -37,9 +40,9 @@ def _signed_permutation(numbers: list[float]) -> Move:
     if missing := set(range(1, size + 1)) - sources:
         advice = f"list each of 1 to {size} once, with a minus where the sign changes"
         if 0 in sources and len(sources) == size:
-            advice = "components are counted from 1, so that each can have a sign"
+            advice = "components are counted from 1, so that each can have a sign; " + _ROWS
         elif any(number % 1 for number in numbers) or 0 in sources:
-            advice = "if it is a row of a matrix, put the rows in one more pair of brackets"
+            advice = _ROWS
         raise Refusal(f"this generator is no permutation: it lacks {min(missing)}", advice)
     return tuple(map(int, numbers))
 

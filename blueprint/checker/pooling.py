@@ -191,10 +191,15 @@ def run_pool(scope: PoolScope) -> None:
         _descend(scope, names)
 
 
-def _field_unpooled(expr: Expr) -> str:
-    """`g` and `kernel(g, 8)` both assign g."""
-    source = expr.args[0] if isinstance(expr, Apply) and expr.args else expr
-    return source.name if isinstance(source, Name) else "h"
+def _field_unpooled(coarse: Level, expr: Expr) -> str:
+    """`g` and `kernel(relu(g), 8)` both assign g."""
+    if isinstance(expr, Name):
+        return expr.name
+    name, *others = dict.fromkeys([x for x in names_in(expr) if x in coarse.fields] or ["h"])
+    if others:
+        advice = f"name the result, as in `unpool: {{{name}: ...}}`"
+        raise Refusal(f"this reads {name} and {others[0]}, so it could assign either", advice)
+    return name
 
 
 def _unpooled(scope: Scope, coarse: Level, expr: Expr) -> Value:
@@ -213,7 +218,7 @@ def _unpooled(scope: Scope, coarse: Level, expr: Expr) -> Value:
 def run_unpool(scope: Scope) -> None:
     coarse, copies = scope.level, []
     for name, path, span in scope.entries("unpool"):
-        name = name or scope.read(path, _field_unpooled) or "h"
+        name = name or scope.read(path, partial(_field_unpooled, coarse)) or "h"
         copies.append((name, span, scope.read(path, partial(_unpooled, scope, coarse))))
     fine = coarse.finer or coarse
     fine.fields |= _everywhere(coarse.fields)

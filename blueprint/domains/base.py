@@ -159,6 +159,11 @@ class Domain:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def own_claims(self) -> list[Claim]:
+        """Those that `prove_own` is about."""
+        return [x for x in self.claims if x.name != "permutation" and x.name not in self.groups]
+
     def accept(self, claim: Claim) -> Sequence[Claim]:
         """The claims that a written one stands for."""
         form = claim.name if claim.size is None else f"{claim.name}(n)"

@@ -36,6 +36,7 @@ class AfterScan(Op):
 
     reads = Reads.LINKED_ROW
     closes_loop = 1
+    equivariant = True
 
 
 def previous(x: Value) -> Value:

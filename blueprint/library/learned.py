@@ -207,12 +207,12 @@ def _mixed(
 def mlp(
     call: Call,
     x: Value,
-    *widths: Count,
+    *widths: Size,
     act: Expr | None = None,
     bias: Flag | None = None,
     init: Expr | None = None,
 ) -> Value:
-    """A `linear` to each width, with `act` (by default relu) between them and none after."""
+    """A `linear` to each width or type, with `act` (by default relu) only between them."""
     for number, n in enumerate(widths):
         if number:
             x = call.invoke("relu", x) if act is None else call.apply(act, x)

@@ -176,3 +176,26 @@ def test_spectral_multiplies_low_frequencies(extent):
 def test_refusals(layers, boundary, cause):
     (found,) = errors(grid(layers, boundary=boundary))
     assert cause in found.message
+
+
+@pytest.mark.parametrize("how", ["interpolate(2 * g)", "interpolate(x=g + g)"])
+def test_unpooling_assigns_the_field_that_it_reads(how):
+    def model(unpool):
+        layers = [{"update": {"g": "x"}}, pooled({"g": "max(x)"}), {"unpool": unpool}, "g"]
+        return built(grid(layers))
+
+    x = images(4, 6)
+    assert_same(model(how)(x), 2 * model("interpolate(g)")(x))
+
+
+def test_unpooling_two_fields_needs_a_name():
+    layers = [pooled({"g": "max(x)", "h": "min(x)"}), {"unpool": "interpolate(g + h)"}]
+    assert "could assign either" in errors(grid(layers))[0].message
+
+
+def test_an_adaptive_phase_needs_a_periodic_grid_under_a_users_group_too():
+    written = grid(
+        [pooled("sum(x)", 2, "adaptive"), {"unpool": "h"}], symmetry="mirror", boundary="zeros"
+    )
+    (found,) = errors(written | {"groups": {"mirror": {"legs": [[2, 1]]}}})
+    assert "needs a periodic grid" in found.message

@@ -268,3 +268,40 @@ def test_verify_sees_that_c4_is_not_c8():
 def test_refusals(symmetry, layers, cause):
     found = errors(grid(layers, "vector", symmetry, u="vector"))
     assert any(cause in f"{x.message} {x.help}" for x in found)
+
+
+def test_a_board_may_not_follow_an_adaptive_phase():
+    layers = [pooled("max(x)", 2, "adaptive"), {"pool": "flatten(h, 4)"}, "linear(h, scalar(4))"]
+    (found,) = errors(grid(layers, "scalar(4) per sample", "D4"))
+    assert "adaptive phase" in found.reason
+
+
+@pytest.mark.parametrize(
+    "read", ["concat(a, b)", "1 - a", "a * sigmoid(a)", "relu(dropout(concat(a, b, c), 0.1))"]
+)
+def test_what_may_stand_between_boards_and_their_linear(read):
+    fine = {"pool": {"a": "flatten(x, 16)", "c": "mean(x)"}}
+    coarse = [pooled("max(x)"), {"pool": {"b": "flatten(h, 4)"}}]
+    layers = [fine, *coarse, f"linear({read}, scalar(4))"]
+    assert holds(grid(layers, "scalar(4) per sample", "D4") | {"domain": "grid(2, size=4)"})
+
+
+def test_dropout_on_a_board_drops_single_cells_and_two_readers_share_it():
+    heads = "concat(linear(h, scalar(1), name=w), linear(h, scalar(1), name=w))"
+    layers = [{"pool": "flatten(x, 9)"}, "dropout(h, 0.5)", heads]
+    model = built(grid(layers, "scalar(2) per sample", "D4", x="scalar(1)")).train()
+    first, second = model(torch.ones(500, 1, 3, 3).double()).T
+    assert torch.equal(first, second)
+    assert len(first.round(decimals=8).unique()) > 30
+
+
+@pytest.mark.parametrize(
+    ("layers", "cause"),
+    [
+        ([pooled("max(x)"), {"pool": "mean"}], "doesn't divide the size [6, 7]"),
+        ([{"pool": "flatten(x, 40)"}, "linear(h, scalar(4))"], "42 cells, not 40"),
+    ],
+)
+def test_layers_must_fit_a_declared_size(layers, cause):
+    written = grid(layers, "scalar(4) per sample", "D2") | {"domain": "grid(2, size=(6, 7))"}
+    assert any(cause in found.message for found in errors(written))

@@ -6,6 +6,7 @@ import blueprint
 from blueprint.checker.elaboration import elaborate
 from blueprint.checker.scope import Scope
 from blueprint.checker.signature import read_signature
+from blueprint.domains.grid.operations import stride_of
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.spec.writer import write_yaml
 from blueprint.ir import ops
@@ -331,9 +332,19 @@ class LayerMaker:
         domain, formulas = self.state.domain, self.formulas({})
         if not (term := formulas.pick(["node"])):
             return None
-        side, over = (4, {}) if domain.size else (2, {"over": "blocks(2)"})
+        side, over = 2, {"over": "blocks(2)"}
+        if domain.size:
+            side, over = max(domain.size[0] // stride_of(self.state.level.nodes), 1), {}
         flat = {"pool": {self.name: f"flatten({term.text}, {side**domain.axes})"}, **over}
-        read = self.random.choice(["{}", "{}", "tanh({})", "concat({0}, {0})"]).format(self.name)
+        reads = [
+            "{}",
+            "{}",
+            "tanh({})",
+            "concat({0}, {0})",
+            "1 - {0} * {0}",
+            "elu(concat({0}, {0}))",
+        ]
+        read = self.random.choice(reads).format(self.name)
         update = {self.name: f"linear({read}, {self.random.choice(formulas.named['Size'])})"}
         return {"repeat": 1, "layers": [flat, {"update": update}]}
 

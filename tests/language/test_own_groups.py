@@ -276,3 +276,22 @@ def test_a_wrong_generator_is_refused_at_its_line(entry, kind, cause):
 def test_a_wrong_group_is_refused(groups, keys, kind, cause):
     written = under({}, ["x"], {"x": "a"}, "a") | {"groups": groups} | keys
     assert any(x.kind == kind and cause in x.message for x in errors(written))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"update": {"s": "mlp(q, regular(4), legs(2))"}},
+        {
+            "neighbors": "previous",
+            "state": {"r": "regular(3)"},
+            "update": {"r": "tanh(linear(q_i, regular(3)) + linear(r_j, regular(3)))"},
+        },
+    ],
+)
+def test_a_policy_may_be_an_mlp_or_a_cell(layer):
+    layers = [layer, {"update": {"s": "linear(r, legs(2))"}}] if "state" in layer else [layer]
+    written = spec(layers, {"q": "legs(2)"}, {"s": "legs(2)"}, "sequence", ["causal", "mirror"])
+    written["groups"] = {"mirror": {"legs": [[2, 1]]}}
+    assert blueprint.verify(written, examples=3, backend="torch").ok
+    assert_backends_agree(written, {"q": torch.randn(3, 5, 2, 2).double()})

@@ -62,7 +62,7 @@ def _written(entries: tuple[object, ...]) -> str:
 
 class Grid(Domain):
     name = "grid"
-    claim_forms = ("translation", "translation(n)", *GENERATORS, *WALLPAPERS)
+    claim_forms = ("translation", "translation(n)", *GENERATORS, *WALLPAPERS, "Cn within t")
     kinds = ("scalar", "category", "pseudoscalar", "vector", "pseudovector", "matrix")
     default_neighbors = "window(3)"
     builtins = BUILTINS
@@ -122,10 +122,6 @@ class Grid(Domain):
             )
         names = ("translation", group) if claim.name in WALLPAPERS else (claim.name,)
         return [replace(claim, name=name) for name in names]
-
-    @property
-    def own_claims(self) -> list[Claim]:
-        return [x for x in self.claims if x.name != "permutation" and x.name not in self.groups]
 
     def check_space(self) -> None:
         turns = math.lcm(*(turns_of(claim.name) for claim in self.own_claims))

@@ -77,13 +77,18 @@ class AdaptiveBlocks(FixedBlocks):
 def blocks(call: Call, k: Count, *, phase: Word = "fixed") -> Coarsening:
     """Cubes of side k. With `phase=adaptive`, each sample's cubes start where the pooled fields
     have the largest sum of squares, which keeps unit translations on a periodic grid."""
-    grid = grid_of(call)
+    grid, stride = grid_of(call), k * g.stride_of(call.nodes)
+    if not grid.takes_any_size and any(n % stride for n in grid.size):
+        raise Refusal(
+            f"these blocks span {stride} cells, which doesn't divide the size {list(grid.size)}",
+            "a point group or a periodic boundary needs blocks that cover the grid",
+        )
     if phase == "fixed":
         return FixedBlocks(call, k)
     if phase != "adaptive":
         advice = suggest(phase, ("fixed", "adaptive"), "it is fixed or adaptive")
         raise Refusal(f"unknown phase `{phase}`", advice, "name")
-    if not (grid.periodic or call.domain.claims):
+    if not (grid.periodic or call.domain.own_claims):
         # Under a claim it is the proof that refuses this, so that `unchecked` can show why.
         raise Refusal("an adaptive phase needs a periodic grid", "write boundary=periodic")
     if k**grid.axes > MOST_PHASES:

@@ -50,7 +50,12 @@ def _order_fault(value: Value, claim: Claim) -> Fault | None:
         return Fault("is the cell's place, which moving the grid changes", advice)
     relation, advice = relation_read(value), UNORDERED
     if isinstance(value.op, g.Board) and not _is_shift(claim):
-        return None
+        if value.place != "sample" or not _under_adaptive_phase(value.args[1].relation.source):
+            return None
+        return Fault(
+            "reads coarse cells whose place depends on the adaptive phase",
+            "use blocks of a fixed phase before a board",
+        )
     if isinstance(value.op, ops.Flatten) and not (_is_shift(claim) or is_fine(claim.name)):
         advice = (
             "read it only with a linear to a type, as in linear(h, scalar(n)), which shares "
