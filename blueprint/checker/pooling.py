@@ -19,7 +19,7 @@ from blueprint.checker.state import Fields, Level
 from blueprint.domains.base import Coarsening
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, names_in, terms_in
 from blueprint.ir import build, bundles, ops
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
@@ -195,7 +195,8 @@ def _field_unpooled(coarse: Level, expr: Expr) -> str:
     """`g` and `kernel(relu(g), 8)` both assign g."""
     if isinstance(expr, Name):
         return expr.name
-    name, *others = dict.fromkeys([x for x in names_in(expr) if x in coarse.fields] or ["h"])
+    read = [x.name for x in terms_in(expr) if isinstance(x, Name) and x.name in coarse.fields]
+    name, *others = dict.fromkeys(read or ["h"])
     if others:
         advice = f"name the result, as in `unpool: {{{name}: ...}}`"
         raise Refusal(f"this reads {name} and {others[0]}, so it could assign either", advice)
