@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from blueprint.api import build, check, emit
+from blueprint.api import build, check, emit, infer
 from blueprint.checker.guarantees import Guarantee
 from blueprint.frontend.diagnostics import Diagnostic, SpecError
 from blueprint.frontend.spec import Layer, Spec
@@ -34,6 +34,7 @@ __all__ = [
     "build",
     "check",
     "emit",
+    "infer",
     "read_mesh",
     "verify",
 ]

@@ -1,4 +1,4 @@
-"""`check`, `emit` and `build`."""
+"""`check`, `infer`, `emit` and `build`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from blueprint.compiler import Backend
     from blueprint.explainers import Masking
+    from blueprint.inference import Inference
 
 Modules = Mapping[str, Callable[..., Any]] | None
 
@@ -25,6 +26,17 @@ def check(spec: SpecLike, params: Overrides = None) -> Report:
     """Proves the spec's claims, or raises `SpecError`. A spec is a path, a dict or a `Spec`."""
     with compiling():
         return judge(spec, params)
+
+
+def infer(spec: SpecLike, params: Overrides = None) -> Inference:
+    """Every claim that the model can be proved to have as it is built, strongest first.
+
+    The spec's own claims may be false. Any other fault raises `SpecError`.
+    """
+    with compiling():
+        from blueprint.inference import inferred
+
+        return inferred(judge(spec, params, unchecked=True), params)
 
 
 def emit(

@@ -9,8 +9,8 @@ import blueprint
 PACKAGE = Path(blueprint.__file__).parent
 # Each imports only from those before it.
 ORDER = """limits resources compiling frontend groups runtime ir library proofs domains checker
-explain report passes kernels backends compiler explainers importer api meshes minibatch testing
-population atoms cli""".split()  # noqa: SIM905
+explain report inference passes kernels backends compiler explainers importer api meshes
+minibatch testing population atoms cli""".split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

@@ -47,12 +47,22 @@ class Model:
 
 @dataclass(frozen=True)
 class Analysis:
-    """`model` is None unless the spec is well typed. A `repeat` is described by its first round."""
+    """`model` is None unless the spec is well typed, and `signature` unless its layers were read.
+
+    A `repeat` is described by its first round, and a definition by its first call.
+    """
 
     diagnostics: list[Diagnostic]
     model: Model | None = None
     terms: Mapping[Span, Value] = field(default_factory=dict)  # each with its type and site
     uses: Mapping[Span, Span] = field(default_factory=dict)  # from a name to its definition
+    signature: Signature | None = None
+    assigned: Mapping[tuple[str, Span], list[Value]] = field(default_factory=dict)  # by round
+
+    @property
+    def values(self) -> list[Value]:
+        """All that a term or a field has been."""
+        return [*self.terms.values(), *(x for own in self.assigned.values() for x in own)]
 
 
 def _warn_of_unused(state: State, live: set[Value]) -> None:
@@ -100,4 +110,6 @@ def analyse(spec: SpecLike, params: Overrides = None) -> Analysis:
             model = _proved(state, program)
     except SpecError as error:
         return Analysis(error.diagnostics)
-    return Analysis(state.faults.all, model, state.terms, state.uses)
+    return Analysis(
+        state.faults.all, model, state.terms, state.uses, state.signature, state.definitions
+    )

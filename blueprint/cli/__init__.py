@@ -7,6 +7,7 @@ import typer
 from blueprint.cli.check import check
 from blueprint.cli.compile import compile_spec
 from blueprint.cli.explain import explain
+from blueprint.cli.infer import infer
 from blueprint.cli.new import new, schema
 from blueprint.cli.verify import verify
 
@@ -16,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(check)
+app.command()(infer)
 app.command("compile")(compile_spec)
 app.command()(verify)
 app.command()(explain)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -26,6 +27,7 @@ from blueprint.frontend.diagnostics import Refusal, Source, Span, SpecError
 from blueprint.frontend.spec.faults import BODY_TAGS, schema_faults
 from blueprint.frontend.spec.reader import Document, read_yaml
 from blueprint.frontend.spec.writer import is_list, write_yaml
+from blueprint.frontend.syntax.text import Text
 
 
 def _expecting(what: str) -> WrapValidator:
@@ -256,6 +258,20 @@ class Spec(_File):
         if self._document:
             fresh.document.folder = self._document.folder
         return fresh, fresh.document
+
+    def also_claiming(self, claim: str) -> Spec:
+        """A copy with one more claim, in which every formula keeps its place in the source."""
+        spec, document = self.located()
+        own = spec.symmetry if isinstance(spec.symmetry, list) else [spec.symmetry]
+        claims, span = (
+            [x for x in (*own, claim) if x.lower() != "none"],
+            document.span(("symmetry",)),
+        )
+        texts = {("symmetry", n): Text(x, span, implied=True) for n, x in enumerate(claims)}
+        copy = spec.model_copy(update={"symmetry": claims})
+        copy._document = replace(document, values=document.values | texts)
+        copy._as_read = repr(copy.to_dict())
+        return copy
 
 
 @contextmanager
