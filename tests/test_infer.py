@@ -136,6 +136,8 @@ def test_a_claim_about_other_inputs_is_no_candidate():
     found = blueprint.infer(pulling("pos_j - pos_i", symmetry="T(4)"))
     assert names(found) == ["permutation", *(x.replace("3", "4") for x in SPACE)]
     assert found.near_misses == []
+    unread = spec([{"update": "x"}], {"x": "scalar(4)", "v": "vector"})
+    assert "O(1,3)" not in names(blueprint.infer(unread))
 
 
 def test_a_subgroup_of_a_group_convolution_holds(monkeypatch):

@@ -140,7 +140,8 @@ def recursion(names: list[str]) -> Refusal:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, unsaved: Mapping[Path, str]) -> None:
+        self.unsaved = unsaved
         self.loaded: dict[Path, File | None] = {}  # None while it is being read
 
     def _library(self, entry: str, user: Document) -> File:
@@ -149,7 +150,7 @@ class _Loader:
         try:
             path = path.resolve()
             if path not in self.loaded:
-                if not path.is_file():
+                if path not in self.unsaved and not path.is_file():
                     raise self._missing(entry, path, shipped)
                 self._load(path, f"<{entry}>" if entry in shipped else _shown(entry, user))
         except (OSError, ValueError, RuntimeError) as error:
@@ -172,7 +173,11 @@ class _Loader:
             raise Refusal(f"a spec may use {limits.USED_FILES} files", kind="limit")
         self.loaded[path], faults = None, Faults()
         try:
-            library = Library.from_file(path, name)
+            if path in self.unsaved:
+                library = Library.from_yaml(self.unsaved[path], name)
+                library.document.folder = path.parent
+            else:
+                library = Library.from_file(path, name)
             file = self.read(library, library.document, {}, faults)
             faults.stop_on_errors()
         except BaseException:
@@ -216,7 +221,9 @@ def _in_used_file(fault: Diagnostic, use: Span) -> Diagnostic:
     return Diagnostic(fault.kind, message, use, help=fault.help)
 
 
-def read_file(spec: Spec, document: Document, overrides: Mapping[str, Any], faults: Faults) -> File:
-    loader = _Loader()
+def read_file(
+    spec: Spec | Library, document: Document, overrides: Mapping[str, Any], faults: Faults
+) -> File:
+    loader = _Loader(document.unsaved)
     loader.loaded[(document.folder / Path(document.source.name).name).resolve()] = None
     return loader.read(spec, document, overrides, faults)

@@ -8,6 +8,7 @@ from blueprint.cli.check import check
 from blueprint.cli.compile import compile_spec
 from blueprint.cli.explain import explain
 from blueprint.cli.infer import infer
+from blueprint.cli.lsp import lsp
 from blueprint.cli.new import new, schema
 from blueprint.cli.verify import verify
 
@@ -23,6 +24,7 @@ app.command()(verify)
 app.command()(explain)
 app.command()(new)
 app.command()(schema)
+app.command()(lsp)
 
 
 def _print_version(wanted: bool) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from blueprint import limits
 from blueprint.checker.analysis import Model
+from blueprint.checker.signature import Signature
 from blueprint.domains.base import SPACE_CLAIMS
 from blueprint.domains.sequence.causal import per_step
 from blueprint.frontend.diagnostics import Refusal
@@ -40,17 +41,18 @@ def _written_as(form: str, model: Model) -> Iterator[Claim]:
         yield Claim(name, span)
 
 
-def _boundary_types(model: Model) -> list[Tensor]:
-    """Of the inputs and outputs, and of a part of the structure such as a mesh's positions."""
-    signature = model.signature
+def declared_types(signature: Signature) -> list[Tensor]:
+    """Of the inputs and outputs. A claim may change them, as it does the size of a `vector`."""
     fields = [x for x in (*signature.inputs, *signature.outputs) if x.kind != "edges"]
-    declared = [part for x in fields for part in signature.domain.declared_type(x).parts]
-    return declared + [x.tensor for x in model.program.values if isinstance(x.op, ops.Input)]
+    return [part for x in fields for part in signature.domain.declared_type(x).parts]
 
 
 def says_nothing(model: Model, claim: Claim) -> bool:
     """Whether every model with these inputs and outputs has the claim."""
-    domain, types = model.signature.domain, _boundary_types(model)
+    domain = model.signature.domain
+    # A mesh's positions are read without being declared.
+    read = [x.tensor for x in model.program.values if isinstance(x.op, ops.Input)]
+    types = declared_types(model.signature) + read
     acting = generators_of(x.rep for x in types)
     if claim.name in domain.groups:
         return acting.isdisjoint(domain.groups[claim.name].generators)

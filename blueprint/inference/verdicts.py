@@ -14,20 +14,23 @@ from functools import cached_property
 from blueprint.checker.analysis import Analysis, Model, analyse
 from blueprint.checker.boundary import arguments
 from blueprint.checker.guarantees import Guarantee, symmetry_error
-from blueprint.checker.signature import Overrides
+from blueprint.checker.signature import Overrides, Signature
 from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Diagnostic
-from blueprint.inference.candidates import candidates
+from blueprint.inference.candidates import candidates, declared_types
 from blueprint.inference.containment import implies, strongest_first
 from blueprint.inference.results import Inference, NearMiss
 from blueprint.inference.sameness import are_same, finished_values, first_difference
-from blueprint.ir import ops
 from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
 from blueprint.proofs.findings import Break
 
 # None: the claim speaks of other inputs than this model takes.
 Verdict = Guarantee | NearMiss | None
+
+
+def _interface(signature: Signature) -> object:
+    return arguments(signature), declared_types(signature)
 
 
 def _breaks(diagnostics: list[Diagnostic], claim: Claim) -> list[Diagnostic]:
@@ -55,7 +58,7 @@ class _Judge:
         if claim in signature.domain.claims:
             return _as_checked(self.model, claim)
         trial = analyse(signature.spec.also_claiming(str(claim)), self.params)
-        if trial.signature is None or arguments(trial.signature) != arguments(signature):
+        if trial.signature is None or _interface(trial.signature) != _interface(signature):
             return None
         if trial.model is None or not are_same(
             self.model.program.values, trial.model.program.values
@@ -70,7 +73,7 @@ class _Judge:
     ) -> NearMiss | None:
         """The first term that the claim would change, and whatever would break it even then."""
         changed = first_difference(built, under_claim) or first_difference(under_claim, built)
-        if changed is None or isinstance(changed.op, ops.Input):
+        if changed is None:
             return None
         reason = f"was built without {claim}, and takes another form under it"
         advice = f"add `{claim}` to the symmetries, which makes it another model"

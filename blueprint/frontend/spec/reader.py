@@ -35,6 +35,7 @@ class Document:
     values: dict[KeyPath, Text] = field(default_factory=dict)
     keys: dict[KeyPath, Span] = field(default_factory=dict)
     folder: Path = field(default_factory=Path)  # where the paths under `use` start
+    unsaved: dict[Path, str] = field(default_factory=dict)  # an editor's text for used files
 
     def span(self, path: KeyPath) -> Span:
         """Of the value at this path, or else of the nearest that encloses it."""

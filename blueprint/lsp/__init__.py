@@ -1,0 +1,1 @@
+"""The language server. Only `features`, `server` and `positions` know the protocol."""

@@ -1,0 +1,127 @@
+"""The open files, and their diagnostics."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.exceptions import FeatureNotificationError
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from blueprint.frontend.diagnostics import Diagnostic
+from blueprint.lsp.drafts import Draft, extent
+from blueprint.lsp.entries import Target
+from blueprint.lsp.positions import Positions
+
+# Long enough to read the changes that are already waiting, so that only the last is checked.
+_PAUSE_SECONDS = 0.003
+_SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
+
+
+def _version() -> str:
+    with suppress(PackageNotFoundError):
+        return version("gdl-blueprint")
+    return "unknown"
+
+
+def _path_of(uri: str) -> Path:
+    """A buffer that is no file yet counts as lying in the server's own folder."""
+    path = Path(to_fs_path(uri) or "untitled.yaml")
+    with suppress(OSError, ValueError, RuntimeError):
+        return path.resolve()
+    return path.absolute()
+
+
+class SpecServer(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("blueprint", _version(), types.TextDocumentSyncKind.Full)
+        self._paths: dict[str, Path] = {}  # of the open files, by URI
+        self._drafts: dict[str, Draft] = {}  # kept until any file changes
+        self._waiting: dict[str, asyncio.TimerHandle] = {}
+
+    def _text(self, uri: str) -> str:
+        return self.workspace.get_text_document(uri).source
+
+    def draft(self, uri: str) -> Draft | None:
+        if uri in self._paths and uri not in self._drafts:
+            unsaved = {path: self._text(x) for x, path in self._paths.items() if to_fs_path(x)}
+            self._drafts[uri] = Draft(self._paths[uri], self._text(uri), unsaved)
+        return self._drafts.get(uri)
+
+    def positions(self, draft: Draft) -> Positions:
+        return Positions(draft.sent, self.workspace.position_codec)
+
+    def location(self, target: Target, asker: str) -> types.Location:
+        """An open file goes by the URI that the editor gave it, which may lead through a link."""
+        path = target.draft.path
+        known = (uri for uri in (asker, *self._paths) if self._paths.get(uri) == path)
+        uri = next(known, None) or path.as_uri()
+        return types.Location(uri, self.positions(target.draft).range(*target.extent))
+
+    def changed(self, uri: str) -> None:
+        """A file was opened, edited or saved."""
+        self._paths[uri] = _path_of(uri)
+        self._check_soon(uri)
+        self._check_users()
+
+    def closed(self, uri: str) -> None:
+        self._paths.pop(uri, None)
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+        self._check_users()
+
+    def _check_users(self) -> None:
+        """Any file that has `use` may lead to the one that changed."""
+        self._drafts.clear()
+        for uri in self._paths:
+            if (draft := self.draft(uri)) and draft.uses_files:
+                self._check_soon(uri)
+
+    def _check_soon(self, uri: str) -> None:
+        if uri not in self._waiting:
+            loop = asyncio.get_running_loop()
+            self._waiting[uri] = loop.call_later(_PAUSE_SECONDS, self._publish, uri)
+
+    def _publish(self, uri: str) -> None:
+        del self._waiting[uri]
+        if (draft := self.draft(uri)) is None:
+            return
+        try:
+            found = list(self.diagnostics(uri, draft).values())
+        except Exception as error:  # a fault of Blueprint's own must not leave stale marks
+            self.report_server_error(error, FeatureNotificationError)
+            found = []
+        current = self.workspace.get_text_document(uri).version
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, current))
+
+    def _trace(
+        self, uri: str, draft: Draft, fault: Diagnostic
+    ) -> Iterator[types.DiagnosticRelatedInformation]:
+        """For a fault inside a definition, the term itself and the calls that lead to it."""
+        steps = [
+            (fault.span, "the term at fault"),
+            *((x, "called here") for x in fault.calls[::-1]),
+        ]
+        for span, role in steps:
+            if span != fault.place and (file := draft.file_of(span)):
+                where = self.location(Target(file, extent(span)), uri)
+                yield types.DiagnosticRelatedInformation(where, role)
+
+    def diagnostics(self, uri: str, draft: Draft) -> dict[Diagnostic, types.Diagnostic]:
+        """Each of `check`'s, with its form in the protocol."""
+        positions, found = self.positions(draft), {}
+        for fault in draft.diagnostics:
+            message = fault.to_dict()["message"]
+            found[fault] = types.Diagnostic(
+                positions.range(*draft.marked_by(fault)),
+                f"{message}\nhelp: {fault.help}" if fault.help else message,
+                severity=_SEVERITIES[fault.severity],
+                code=fault.kind,
+                source="blueprint",
+                related_information=list(self._trace(uri, draft, fault)) or None,
+            )
+        return found
