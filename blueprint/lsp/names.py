@@ -99,9 +99,10 @@ def inputs(draft: Draft) -> Names:
     return found
 
 
-def _field(draft: Draft, name: str, span: Span, formula: KeyPath) -> Entry:
+def _field(draft: Draft, name: str, span: Span, formula: KeyPath | None) -> Entry:
+    """A constant's type is known only by its `formula`."""
     value = draft.assigned.get((name, extent(span)))
-    if value is None and name not in _RESULTS.values():
+    if value is None and formula:
         with suppress(Refusal):
             value = draft.terms.get(extent(parse_formula(draft.document.values[formula]).span))
     detail = type_and_site(value) if value else ""
@@ -121,10 +122,11 @@ def assignments(draft: Draft, layer: KeyPath) -> Iterator[tuple[str, KeyPath, En
                 yield key, formula, _field(draft, name, document.key_span(formula), formula)
             if not names and key in (*_RESULTS, *_LASTING):
                 name = document.values[path].value if key == "unpool" else _RESULTS.get(key, "h")
-                yield key, path, _field(draft, name, document.span(path), path)
+                own = path if key == "update" else None
+                yield key, path, _field(draft, name, document.span(path), own)
     if "message" in keys and "update" not in keys:
         path = (*layer, "message")
-        yield "update", path, _field(draft, "h", document.span(path), (*layer, "aggregate"))
+        yield "update", path, _field(draft, "h", document.span(path), None)
 
 
 def _layers(draft: Draft, owner: KeyPath) -> Iterator[KeyPath]:

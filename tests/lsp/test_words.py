@@ -40,6 +40,7 @@ HALF_TYPED = {
     "an open bracket": MODEL.replace("E(3)]", "E(3)]\nnodes: {slot: 4"),
     "an open quote": MODEL.replace("mean(h)", '"mean(h'),
     "an empty key": MODEL.replace("  - pool:", "  - message:\n  - pool:"),
+    "no aggregator": MODEL.replace("  - pool:", "  - message: h_j\n  - pool:"),
     "half a type": MODEL.replace("scalar(2) per edge", "sca"),
     "half a definition": MODEL.replace("define:\n", "define:\n  f(a): a +\n"),
     "half a formula": MODEL.replace("mean(h)", "mean(h, "),
