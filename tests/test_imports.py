@@ -9,7 +9,7 @@ import blueprint
 PACKAGE = Path(blueprint.__file__).parent
 # Each imports only from those before it.
 ORDER = """limits resources compiling frontend groups runtime ir library proofs domains checker
-explain report inference passes kernels backends compiler explainers importer api meshes
+explain report passes inference kernels backends compiler explainers importer api meshes
 minibatch testing population atoms lsp cli""".split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 
 import blueprint
 from blueprint.cli import app
-from blueprint.domains.grid import Grid, symmetries
 from tests.support import SPECS, from_text, spec
 
 SPACE = ["E(3)", "SE(3)", "O(3)", "T(3)", "SO(3)"]
+SQUARE = ["D4", "C4", "D2", "flip", "C2", "D1"]
 PERIODIC = "grid(2, boundary=periodic)"
 
 
@@ -26,6 +26,15 @@ def on(domain, update, symmetry="none"):
 def blurring(*layers, symmetry="none"):
     blur = {"message": "linear(x_j, 4)", "aggregate": "mean"}
     return spec([blur, *layers], domain=PERIODIC, symmetry=symmetry)
+
+
+def flowing(update):
+    return spec([{"update": update}], {"v": "vector(1)"}, {"h": "vector(1)"}, PERIODIC, "none")
+
+
+def walking(update):
+    groups = {"mirror": {"legs": [[3, 4, 1, 2]]}}
+    return spec([{"update": update}], {"q": "legs(1)"}, {"h": "legs(1)"}, groups=groups)
 
 
 def names(found):
@@ -56,10 +65,16 @@ CASES = {
         ["permutation", "T(3)"],
         ["E(3)"],
     ),
-    "blur": (blurring(), ["translation", "D4", "flip", "C4"], []),
-    "stride": (blurring(HALVED), ["translation(2)", "D4", "flip", "C4"], []),
+    "blur": (blurring(), ["translation", *SQUARE], []),
+    "stride": (blurring(HALVED), ["translation(2)", *SQUARE], []),
     "conv": (on(PERIODIC, "conv(x, 4)"), ["translation"], ["C4", "flip"]),
-    "turns": (on(PERIODIC, "group_pool(conv(x, 4))", "C4"), ["translation", "C4"], ["flip"]),
+    "turns": (on(PERIODIC, "group_pool(conv(x, 4))", "C4"), ["translation", "C4", "C2"], ["flip"]),
+    "flow": (flowing("v * sigmoid(norm(v))"), ["translation", *SQUARE], []),
+    "wind": (flowing("v + 1"), ["translation"], ["C2"]),
+    # It takes odd sizes too, and then the cells that no block covers lie on one side.
+    "any size": ({**blurring(HALVED), "domain": "grid(2)"}, ["translation(2)"], ["flip"]),
+    "own group": (walking("tanh(linear(q, 1))"), ["permutation", "mirror"], []),
+    "limping": (walking("linear(q, legs(1))"), ["permutation"], ["mirror"]),
     "lstm": (on("sequence", "lstm(x, 4)"), ["causal"], ["time_warp"]),
     "each step": (on("sequence", "mlp(x, 4, 4)"), ["time_warp", "causal"], []),
     "square": (on("sphere(bandwidth=3)", "conv(x * x, 4)"), ["SO(3)"], []),
@@ -75,7 +90,7 @@ def test_it_lists_what_holds_strongest_first(case):
     assert set(lacking) <= set(names(found.near_misses))
 
 
-@pytest.mark.parametrize("case", ["twist", "any map", "stride", "turns", "lstm", "square"])
+@pytest.mark.parametrize("case", ["twist", "any map", "turns", "flow", "limping", "lstm"])
 def test_the_built_model_has_what_is_listed_and_lacks_the_near_misses(case):
     written, _, lacking = CASES[case]
     holding = names(blueprint.infer(written))
@@ -138,14 +153,6 @@ def test_a_claim_about_other_inputs_is_no_candidate():
     assert found.near_misses == []
     unread = spec([{"update": "x"}], {"x": "scalar(4)", "v": "vector"})
     assert "O(1,3)" not in names(blueprint.infer(unread))
-
-
-def test_a_subgroup_of_a_group_convolution_holds(monkeypatch):
-    monkeypatch.setitem(symmetries.GENERATORS, "half_turn", {2: ((-1, -2),)})
-    monkeypatch.setattr(Grid, "claim_forms", (*Grid.claim_forms, "half_turn"))
-    convolution = "group_pool(conv(x, 4))"
-    assert "half_turn" in names(blueprint.infer(on(PERIODIC, convolution, "C4")))
-    assert "half_turn" not in names(blueprint.infer(on(PERIODIC, convolution, "flip")))
 
 
 @pytest.mark.parametrize("name", ["painn", "group_cnn", "spherical_relu_cnn", "gauge_mesh_cnn"])

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from blueprint.domains.base import Domain
 from blueprint.domains.grid import Grid
-from blueprint.domains.grid.symmetries import motions_of
-from blueprint.groups.permutations import point_group
+from blueprint.domains.grid.symmetries import moves_of
+from blueprint.groups.actions import moved
 from blueprint.inference.candidates import is_of_space
 from blueprint.ir.declarations import Claim
 from blueprint.proofs.space import LORENTZ, TRANSLATING, space_generators
@@ -18,7 +18,11 @@ def _motions(domain: Domain, claim: Claim) -> set[Hashable]:
     if claim.tolerance is not None or claim.name in domain.groups:
         return set()
     if isinstance(domain, Grid):
-        return set(point_group(motions_of([claim], domain.axes)))
+        generators = list(moves_of(claim.name, domain.axes).values())
+        elements = list(generators)
+        for element in elements:
+            elements += {moved(generator, element) for generator in generators} - set(elements)
+        return set(elements)
     if not is_of_space(claim):
         return set()
     # A turn of spacetime is no turn of a space of four dimensions.
@@ -35,9 +39,10 @@ def implies(domain: Domain, claim: Claim, other: Claim) -> bool:
 
 
 def strongest_first(domain: Domain, claims: list[Claim]) -> list[Claim]:
-    """Each comes after all that imply it, and otherwise keeps its place."""
+    """Each comes after all that imply it, and approximations last. The rest keep their order."""
 
-    def rank(claim: Claim) -> int:
-        return sum(implies(domain, other, claim) for other in claims if other != claim)
+    def rank(claim: Claim) -> tuple[bool, int]:
+        stronger = sum(implies(domain, other, claim) for other in claims if other != claim)
+        return claim.tolerance is not None, stronger
 
     return sorted(claims, key=rank)

@@ -20,7 +20,7 @@ from blueprint.frontend.diagnostics import Diagnostic
 from blueprint.inference.candidates import candidates, declared_types
 from blueprint.inference.containment import implies, strongest_first
 from blueprint.inference.results import Inference, NearMiss
-from blueprint.inference.sameness import are_same, finished_values, first_difference
+from blueprint.inference.sameness import are_same, as_computed, finished_values, first_difference
 from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value
 from blueprint.proofs.findings import Break
@@ -30,7 +30,9 @@ Verdict = Guarantee | NearMiss | None
 
 
 def _interface(signature: Signature) -> object:
-    return arguments(signature), declared_types(signature)
+    """What the model takes and gives, and the space that it lies in."""
+    types, domain = [as_computed(x) for x in declared_types(signature)], signature.domain
+    return arguments(signature), types, domain.dimension, domain.is_spacetime
 
 
 def _breaks(diagnostics: list[Diagnostic], claim: Claim) -> list[Diagnostic]:

@@ -38,6 +38,8 @@ def _callables(place: Place) -> Iterator[Entry]:
         yield from vocabulary.domains()
     if place.key == "over":
         yield from vocabulary.table(draft, "coarsenings")
+    if place.key == "unpool":
+        yield from vocabulary.table(draft, "refinements")
     if place.key == "neighbors":
         yield from vocabulary.table(draft, "neighborhoods")
     yield from _functions(draft)
@@ -169,8 +171,9 @@ def _in_value(place: Place, parameter: Parameter | None) -> Iterable[Entry]:
     if is_outermost and key == "aggregate":
         own = (x for x in vocabulary.functions(draft) if x.name in AGGREGATORS)
         return [*_arguments(place), *own, *names.params(draft).values()]
-    if key == "unpool":
-        return names.fields_at(draft, place.path).values()
+    if is_outermost and key == "unpool":
+        fields = names.fields_at(draft, place.path).values()
+        return [*fields, *vocabulary.table(draft, "refinements")]
     if key in _CONSTANT:
         return [*_arguments(place), *_constants(draft), *vocabulary.flags()]
     if place.owner[0] in (Layer, Body):

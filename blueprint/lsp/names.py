@@ -6,6 +6,7 @@ and past a formula that the checker refused. Their types come from the checker.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -26,6 +27,7 @@ Names = dict[str, Entry]
 _ORDER = ("state", "let", "", "attention", "message", "update", "pool", "unpool")
 _RESULTS = {"attention": "alpha", "message": "m"}
 _LASTING = ("update", "pool", "unpool")
+_UNPOOLED = re.compile(r"(?:\w+\(\s*)?(\w+)")  # `g` and `kernel(g, 8)` both assign g
 WEIGHTS_NAME = Parameter("name", "Word", False, None, False, True)
 
 
@@ -121,7 +123,8 @@ def assignments(draft: Draft, layer: KeyPath) -> Iterator[tuple[str, KeyPath, En
                 formula = (*path, name)
                 yield key, formula, _field(draft, name, document.key_span(formula), formula)
             if not names and key in (*_RESULTS, *_LASTING):
-                name = document.values[path].value if key == "unpool" else _RESULTS.get(key, "h")
+                source = _UNPOOLED.match(document.values[path].value) if key == "unpool" else None
+                name = source[1] if source else _RESULTS.get(key, "h")
                 own = path if key == "update" else None
                 yield key, path, _field(draft, name, document.span(path), own)
     if "message" in keys and "update" not in keys:
@@ -146,7 +149,7 @@ def _earlier_in_layer(draft: Draft, layer: KeyPath, path: KeyPath) -> Names:
     own_key, found = path[len(layer)], {}
     rank = _ORDER.index(own_key if own_key in _ORDER else "")
     for key, formula, entry in assignments(draft, layer):
-        if path[: len(formula)] == formula or _ORDER.index(key) > rank:
+        if path[: len(formula)] == formula or _ORDER.index(key) > rank or key == "unpool":
             break
         found[entry.name] = entry
     return found

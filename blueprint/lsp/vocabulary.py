@@ -79,7 +79,7 @@ def claims(draft: Draft) -> list[Entry]:
 
 def types(draft: Draft) -> list[Entry]:
     kinds = [kind for domain in _domains(draft) for kind in domain.kinds]
-    return words([*kinds, *(draft.domain.group_types if draft.domain else ())], "a type", "type")
+    return words([*kinds, *(draft.domain.group_kinds if draft.domain else ())], "a type", "type")
 
 
 def libraries(draft: Draft) -> Iterator[Entry]:

@@ -47,6 +47,18 @@ def _weaken_the_claim(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
     yield Fix.of(f"Claim `{match[1]}` in place of `{old}`", _claim_replaced(fault, old, match[1]))
 
 
+@RULES.reading(r"or claim (\w+)(?: or (\w+))?$")
+def _claim_a_subgroup(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
+    old = fault.diagnostic.symmetry
+    for new in filter(None, match.groups()):
+        yield Fix.of(f"Claim `{new}` in place of `{old}`", _claim_replaced(fault, old, new))
+
+
+@RULES.reading(r"^write `(\w+ within [\d.]+)`", r"or claim (\w+), which is exact")
+def _rewrite_the_claim(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
+    yield Fix.of(f"Claim `{match[1]}`", Edit(*fault.extent, match[1]))
+
+
 @RULES.reading(r"^add `(\w+)` to the symmetries")
 def _add_a_claim(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
     claims = [x for x in _listed(fault, "symmetry") if x.lower() != "none"]
