@@ -31,16 +31,19 @@ def _version() -> str:
 
 def _path_of(uri: str) -> Path:
     """A buffer that is no file yet counts as lying in the server's own folder."""
-    path = Path(to_fs_path(uri) or "untitled.yaml")
+    return Path(to_fs_path(uri) or "untitled.yaml").absolute()
+
+
+def _resolved(path: Path) -> Path:
     with suppress(OSError, ValueError, RuntimeError):
         return path.resolve()
-    return path.absolute()
+    return path
 
 
 class SpecServer(LanguageServer):
     def __init__(self) -> None:
         super().__init__("blueprint", _version(), types.TextDocumentSyncKind.Full)
-        self._paths: dict[str, Path] = {}  # of the open files, by URI
+        self._paths: dict[str, Path] = {}  # of the open files, resolved, by URI
         self._drafts: dict[str, Draft] = {}  # kept until any file changes
         self._waiting: dict[str, asyncio.TimerHandle] = {}
 
@@ -50,7 +53,7 @@ class SpecServer(LanguageServer):
     def draft(self, uri: str) -> Draft | None:
         if uri in self._paths and uri not in self._drafts:
             unsaved = {path: self._text(x) for x, path in self._paths.items() if to_fs_path(x)}
-            self._drafts[uri] = Draft(self._paths[uri], self._text(uri), unsaved)
+            self._drafts[uri] = Draft(_path_of(uri), self._text(uri), unsaved)
         return self._drafts.get(uri)
 
     def positions(self, draft: Draft) -> Positions:
@@ -58,14 +61,14 @@ class SpecServer(LanguageServer):
 
     def location(self, target: Target, asker: str) -> types.Location:
         """An open file goes by the URI that the editor gave it, which may lead through a link."""
-        path = target.draft.path
+        path = _resolved(target.draft.path)
         known = (uri for uri in (asker, *self._paths) if self._paths.get(uri) == path)
         uri = next(known, None) or path.as_uri()
         return types.Location(uri, self.positions(target.draft).range(*target.extent))
 
     def changed(self, uri: str) -> None:
         """A file was opened, edited or saved."""
-        self._paths[uri] = _path_of(uri)
+        self._paths[uri] = _resolved(_path_of(uri))
         self._check_soon(uri)
         self._check_users()
 

@@ -140,6 +140,12 @@ CASES = [
     (updating("x", domain=PERIODIC, symmetry="C8"), "C8", "C8 within 0.1"),
     (updating("x", domain=PERIODIC, symmetry="C8"), "C8", "C4"),
     (updating("x", domain="grid(2, boundary=(zeros, periodic))", symmetry="D4"), "D4", "D2"),
+    (spec_text("- update: x\n  update: relu(h)"), "  update: relu", "- update: relu"),
+    (
+        in_space("- update: mean(pos_j)", "h: position(1)"),
+        "mean(pos_j)",
+        "pos + mean(pos_j - pos_i)",
+    ),
     (halving(symmetry="p4"), "p4", "[translation(2), C4]"),
     (halving(outputs="h: scalar(4)", pool="flatten(3)", symmetry="none"), "(3)", "(4)"),
     (halving("blocks(2, phase=adaptive)"), "outputs", "  - unpool: h\noutputs"),

@@ -28,6 +28,7 @@ def _after_its_layer(fault: Fault, title: str, *edits: Edit | None) -> Fix:
 @RULES.reading(
     rf"(?:instead|an invariant|midpoint, write|around it|an entry): ({_FORMULA})$",
     rf"^write ({_FORMULA}) alone$",
+    rf"to the neighbors, or write ({_FORMULA})$",
     r"^write plain `(\w+)`$",
     r"(?:^write|, or) (\w+_[ij])(?= for the|, or turn)",
 )

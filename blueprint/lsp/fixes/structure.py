@@ -138,11 +138,11 @@ def _add_loops(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
         yield Fix.of("Add `+ self` to the neighbors", edit)
 
 
-@RULES.reading(r"^start another layer, with `- (\w+):`")
+@RULES.reading(r"^start another layer, with `- (\w+):`", r"^a new layer starts with `-`")
 def _split_the_layer(fault: Fault, match: re.Match[str]) -> Iterator[Fix]:
     """At the faulty key, or if that is the first, at the key that it can't stand beside."""
     text, start = fault.draft.text, fault.extent[0]
-    if fault.layer and fault.draft.keys_at(fault.layer)[:1] == [match[1]]:
+    if fault.layer and fault.draft.keys_at(fault.layer)[:1] == list(match.groups()):
         other = re.findall(r"`(\w+)`", fault.diagnostic.message)[-1]
         start = fault.draft.document.key_span((*fault.layer, other)).start
     if text[:start].endswith("  ") and not text[:start].rpartition("\n")[2].strip():
