@@ -32,11 +32,7 @@ _KINDS: dict[Role, types.CompletionItemKind] = {
 AtPosition = (
     types.HoverParams | types.DefinitionParams | types.CompletionParams | types.SignatureHelpParams
 )
-OfDocument = (
-    types.DidOpenTextDocumentParams
-    | types.DidChangeTextDocumentParams
-    | types.DidSaveTextDocumentParams
-)
+OpenedOrSaved = types.DidOpenTextDocumentParams | types.DidSaveTextDocumentParams
 
 
 def _markdown(text: str) -> types.MarkupContent:
@@ -59,8 +55,12 @@ def _initialize(server: SpecServer, params: types.InitializeParams) -> None:
     gc.freeze()
 
 
-def _changed(server: SpecServer, params: OfDocument) -> None:
-    server.changed(params.text_document.uri)
+def _opened(server: SpecServer, params: OpenedOrSaved) -> None:
+    server.opened(params.text_document.uri)
+
+
+def _edited(server: SpecServer, params: types.DidChangeTextDocumentParams) -> None:
+    server.edited(params.text_document.uri)
 
 
 def _closed(server: SpecServer, params: types.DidCloseTextDocumentParams) -> None:
@@ -147,9 +147,9 @@ def make_server() -> SpecServer:
     quick_fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix])
     for method, handler, options in (
         (types.INITIALIZE, _initialize, None),
-        (types.TEXT_DOCUMENT_DID_OPEN, _changed, None),
-        (types.TEXT_DOCUMENT_DID_CHANGE, _changed, None),
-        (types.TEXT_DOCUMENT_DID_SAVE, _changed, None),
+        (types.TEXT_DOCUMENT_DID_OPEN, _opened, None),
+        (types.TEXT_DOCUMENT_DID_CHANGE, _edited, None),
+        (types.TEXT_DOCUMENT_DID_SAVE, _opened, None),
         (types.TEXT_DOCUMENT_DID_CLOSE, _closed, None),
         (types.TEXT_DOCUMENT_HOVER, _hover, None),
         (types.TEXT_DOCUMENT_DEFINITION, _definition, None),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -44,7 +44,7 @@ class SpecServer(LanguageServer):
     def __init__(self) -> None:
         super().__init__("blueprint", _version(), types.TextDocumentSyncKind.Full)
         self._paths: dict[str, Path] = {}  # of the open files, resolved, by URI
-        self._drafts: dict[str, Draft] = {}  # kept until any file changes
+        self._drafts: dict[str, Draft] = {}  # each until it, or a file that it uses, changes
         self._waiting: dict[str, asyncio.TimerHandle] = {}
 
     def _text(self, uri: str) -> str:
@@ -66,23 +66,25 @@ class SpecServer(LanguageServer):
         uri = next(known, None) or path.as_uri()
         return types.Location(uri, self.positions(target.draft).range(*target.extent))
 
-    def changed(self, uri: str) -> None:
-        """A file was opened, edited or saved."""
+    def opened(self, uri: str) -> None:
+        """Or saved. Any file that has `use` may have been waiting for this one."""
         self._paths[uri] = _resolved(_path_of(uri))
-        self._check_soon(uri)
-        self._check_users()
+        self._check_again(uri, lambda draft: draft.uses_files)
+
+    def edited(self, uri: str) -> None:
+        path = self._paths.get(uri)
+        self._check_again(uri, lambda draft: any(x.path == path for x in draft.files))
 
     def closed(self, uri: str) -> None:
         self._paths.pop(uri, None)
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
-        self._check_users()
+        self._check_again(uri, lambda draft: draft.uses_files)
 
-    def _check_users(self) -> None:
-        """Any file that has `use` may lead to the one that changed."""
-        self._drafts.clear()
-        for uri in self._paths:
-            if (draft := self.draft(uri)) and draft.uses_files:
-                self._check_soon(uri)
+    def _check_again(self, changed: str, is_affected: Callable[[Draft], bool]) -> None:
+        others = [uri for uri, x in self._drafts.items() if uri != changed and is_affected(x)]
+        for uri in (changed, *others):
+            self._drafts.pop(uri, None)
+            self._check_soon(uri)
 
     def _check_soon(self, uri: str) -> None:
         if uri not in self._waiting:

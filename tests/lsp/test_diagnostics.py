@@ -89,6 +89,9 @@ def test_a_spec_follows_the_unsaved_text_of_a_file_that_it_uses(editor):
         "tanh",
     )
 
+    editor.type(library.replace("tanh", "relu"), "own.yaml")
+    assert editor.next_diagnostics()[0]["message"].startswith("relu breaks")
+
     editor.close("own.yaml")
     assert editor.next_diagnostics() == []
 
