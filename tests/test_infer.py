@@ -181,3 +181,8 @@ def test_the_command(tmp_path):
     broken.write_text(blueprint.Spec.from_dict(on("graph", "relu(y)")).to_yaml())
     result = CliRunner().invoke(app, ["infer", str(broken)])
     assert result.exit_code == 1 and "unknown name `y`" in result.output
+
+
+def test_a_candidate_under_which_no_layer_is_well_typed():
+    written = on("grid(2, boundary=(periodic, reflect))", "linear(index, pseudoscalar(4))")
+    assert "D4" in names(blueprint.infer(written).near_misses)

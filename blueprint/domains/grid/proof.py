@@ -138,7 +138,7 @@ def _prove_point_group(
     program: Program, grid: GridShape, claim: Claim, filters: Filters
 ) -> Iterator[Finding]:
     moves = moves_of(claim.name, grid.axes)
-    if fault := _unlike_axes(claim, grid):
+    if program.values and (fault := _unlike_axes(claim, grid)):
         cells = next((x for x in program.values if isinstance(x.op, g.Cells)), program.values[0])
         yield Break(claim, cells.changed(origin=Origin(claim.span, "the grid", 0)), *fault)
     for offset in filters.breaking(moves):
