@@ -147,9 +147,11 @@ def test_the_list_of_module_attributes_is_complete():
 def test_checking_and_emitting_import_no_torch():
     code = (
         "import sys, pathlib, blueprint, blueprint.cli\n"
+        "blueprint.emit(pathlib.Path(sys.argv[1]) / 'egnn.yaml')\n"
+        "assert 'numpy' not in sys.modules  # only groups of matrices and filters need it\n"
         "for path in pathlib.Path(sys.argv[1]).glob('*.yaml'):\n"
         "    blueprint.emit(path, backend='native')\n"
-        "print({'torch', 'hypothesis', 'numpy'} & set(sys.modules))"
+        "print({'torch', 'hypothesis'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code, SPECS], capture_output=True, text=True)
     assert done.stdout.strip() == "set()", done.stderr

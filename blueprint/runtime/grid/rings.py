@@ -16,7 +16,7 @@ def circular_harmonics(points: Tensor, frequency: int) -> Tensor:
     if frequency == 0:
         return torch.ones_like(points[:, :1])
     angles = frequency * torch.atan2(points[:, 1], points[:, 0])
-    return torch.stack([angles.cos(), angles.sin()], 1) * points.any(1, keepdim=True)
+    return torch.stack([angles.cos(), angles.sin()], 1).where(points.any(1, keepdim=True), 0)
 
 
 @functools.lru_cache(maxsize=16)
