@@ -1,174 +1,96 @@
-"""A training step on graphs, against each mode of PyTorch Geometric.
+"""Layers on large graphs, and whole models on Cora and PROTEINS, against PyTorch Geometric."""
 
-python -m benchmarks.graphs [--cora DIR] [--tu DIR] [--only ROW ...] [--modes MODE ...]
-"""
-
-import argparse
-import sys
-import warnings
-from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import torch
+from torch import nn
+from torch_geometric import nn as gnn
+from torch_geometric.datasets import Planetoid, TUDataset
+from torch_geometric.loader import DataLoader
 from torch_geometric.utils import to_torch_csr_tensor
 
-import blueprint
-from benchmarks.measure import measure, print_table
-from benchmarks.workloads import cora_workloads, protein_workloads, standard_workloads
-from blueprint.compiler import compile_program
-from blueprint.ir import ops
+from benchmarks import layers
+from benchmarks.contest import Contest, Peer
 
-PEER_MODES = ("eager", "compiled", "sparse")
-MODES = ("native", "torch", "floor", *PEER_MODES)
+WIDTH, HEADS = 128, 8
 
 
-def training(model, batches, prepare=dict):
-    """One forward and backward pass for each batch."""
-    leaves = [*model.parameters(), *(x for batch in batches for x in batch.values())]
-    seeds = {}
-
-    def step():
-        for batch in batches:
-            for leaf in leaves:
-                if isinstance(leaf, torch.Tensor):
-                    leaf.grad = None
-            outputs = model(**prepare(batch))
-            outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-            for x in outputs:
-                if x.shape not in seeds:
-                    seeds[x.shape] = torch.randn(x.shape)
-            torch.autograd.backward(outputs, [seeds[x.shape] for x in outputs])
-
-    return step
+def with_sparse_input(*arguments):
+    nodes = len(arguments[0])
+    return tuple(
+        to_torch_csr_tensor(x.flip(0), size=nodes) if x.dim() == 2 and x.dtype == torch.long else x
+        for x in arguments
+    )
 
 
-def with_sparse_input(batch):
-    adjacency = to_torch_csr_tensor(batch["edge_index"].flip(0), size=len(batch["x"]))
-    return {**batch, "edge_index": adjacency}
+def modes_of(peer, is_static=True):
+    """An adjacency that is new at each step would have to be made sparse within the step."""
+    modes = {
+        "PyG": Peer(peer()),
+        "PyG compiled": Peer(torch.compile(peer(), dynamic=not is_static)),
+    }
+    return modes | {"PyG sparse": Peer(peer(), with_sparse_input)} if is_static else modes
 
 
-def dense_products(workload, batches):
-    """Only the matrix products that the rewritten model needs, forward and backward."""
-    program = compile_program(blueprint.check(workload.spec), "torch").program
-    products = []
-    for batch in batches:
-        rows = {"node": len(batch["x"]), "edge": batch["edge_index"].shape[1]}
-        for value in program.values:
-            if value.op == ops.Linear(value.width) and value.place in rows:
-                x, count = value.args[0], rows[value.place]
-                is_data = x.op.name == "input" and not batch["x"].requires_grad
-                # In blocks, so that a product on the edges isn't charged for its memory.
-                block = count if value.place == "node" else 4096
-                matrices = torch.randn(block, x.width), torch.randn(value.width, x.width)
-                products += [(*matrices, torch.randn(block, value.width), is_data)] * (
-                    count // block
-                )
-
-    def step():
-        for x, weight, grad, is_data in products:
-            torch.mm(x, weight.T)
-            torch.mm(grad.T, x)
-            if not is_data:
-                torch.mm(grad, weight)
-
-    return step
+def large_graphs():
+    n, head = WIDTH, WIDTH // HEADS
+    gcn = partial(gnn.GCNConv, n, n, cached=True)
+    rows = {
+        "GCN": (layers.gcn, gcn),
+        "GraphSAGE, max": (layers.sage_max, lambda: gnn.SAGEConv(n, n, "max")),
+        "GAT": (layers.gat, lambda: gnn.GATConv(n, head, HEADS)),
+        "GATv2": (layers.gatv2, lambda: gnn.GATv2Conv(n, head, HEADS)),
+        "TransformerConv": (layers.transformer, lambda: gnn.TransformerConv(n, head, HEADS)),
+        "two-layer MLP message": (layers.mlp_message, lambda: layers.MLPMessage(n, n)),
+    }
+    x, edge_index = torch.randn(20_000, n).requires_grad_(), layers.standard_graph(20_000, 400_000)
+    spec = layers.graph_spec([layers.gcn(n)], n, n)
+    yield Contest("GCN, 20,000 nodes", spec, modes_of(gcn), [(x, edge_index)])
+    x, edge_index = torch.randn(50_000, n).requires_grad_(), layers.standard_graph()
+    for title, (layer, peer) in rows.items():
+        spec = layers.graph_spec([layer(n)], n, n)
+        yield Contest(f"{title}, 50,000 nodes", spec, modes_of(peer), [(x, edge_index)])
+    x, pos = (torch.randn(50_000, width).requires_grad_() for width in (64, 3))
+    peers = modes_of(lambda: layers.EGNN(64))
+    yield Contest("EGNN, 50,000 nodes", layers.egnn_spec(64), peers, [(x, pos, edge_index)])
 
 
-def contender(mode, workload, batches):
-    if mode in ("native", "torch"):
-        return training(blueprint.build(workload.spec, backend=mode), batches)
-    if mode == "floor":
-        return dense_products(workload, batches)
-    if mode == "compiled":
-        torch.compiler.reset()
-        return training(torch.compile(workload.peer(), dynamic=len(batches) > 1), batches)
-    if mode == "sparse" and len(batches) > 1:
-        return training(workload.peer(), batches, with_sparse_input)
-    if mode == "sparse":
-        batches = [with_sparse_input(batches[0])]
-    return training(workload.peer(), batches)
+def cora(folder):
+    def gcn():
+        return layers.Stack([gnn.GCNConv(1433, 16, cached=True), gnn.GCNConv(16, 7, cached=True)])
+
+    def gat():
+        return layers.Stack([gnn.GATConv(1433, 8, 8), gnn.GATConv(64, 7)])
+
+    data = Planetoid(folder, "Cora")[0]
+    rows = {
+        "GCN": ([partial(layers.gcn, 16), partial(layers.gcn, 7)], gcn),
+        "GAT": ([partial(layers.gat, 64), partial(layers.gat, 7, heads=1)], gat),
+    }
+    for title, (own, peer) in rows.items():
+        spec = layers.stack_spec(own, 1433, 7)
+        yield Contest(f"Cora, {title}", spec, modes_of(peer), [(data.x, data.edge_index)])
 
 
-def run(workload, modes):
-    torch.manual_seed(0)
-    batches = workload.batches()
-    print(f"Timing {workload.title}", file=sys.stderr)
-    results = measure({mode: contender(mode, workload, batches) for mode in modes})
-    return {mode: replace(x, seconds=x.seconds / len(batches)) for mode, x in results.items()}
+def proteins(folder):
+    def stack(convolution):
+        return layers.Stack([convolution(inputs) for inputs in (3, 64, 64)], nn.Linear(64, 2))
+
+    # More graphs than a model remembers, so each step meets a new one.
+    loader = DataLoader(TUDataset(folder, "PROTEINS"), 128, shuffle=True, drop_last=True)
+    calls = [(x.x, x.edge_index, x.batch, x.num_graphs) for x in loader]
+    rows = {
+        "GIN": (layers.gin, lambda n: gnn.GINConv(layers.two_layers(n, 64, 64))),
+        "GAT": (layers.gat, lambda n: gnn.GATConv(n, 8, 8)),
+        "MPNN": (layers.mlp_message, lambda n: layers.MLPMessage(n, 64)),
+    }
+    for title, (layer, convolution) in rows.items():
+        spec = layers.stack_spec([partial(layer, 64)] * 3, 3, 2, pooled=True)
+        peers = modes_of(partial(stack, convolution), is_static=False)
+        yield Contest(f"PROTEINS, {title}", spec, peers, calls)
 
 
-def fastest_peer(results):
-    peers = [results[mode] for mode in PEER_MODES if mode in results]
-    return min(peers, key=lambda found: found.seconds, default=None)
-
-
-def table_row(workload, results):
-    def milliseconds(mode):
-        if mode not in results:
-            return ""
-        value = results[mode].seconds * 1000
-        return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
-
-    peer, ours, plain = fastest_peer(results), results.get("native"), results.get("torch")
-    speed = memory = plain_speed = ""
-    if peer and ours:
-        speed = f"**{peer.seconds / ours.seconds:.1f}x** ({workload.target}x)"
-        if workload.memory_target:
-            share = f"1/{peer.megabytes / max(ours.megabytes, 1):.0f} (1/{workload.memory_target})"
-            memory = f"{ours.megabytes:,.0f} MB, {share}"
-            if "eager" in results:
-                memory += f"; 1/{results['eager'].megabytes / max(ours.megabytes, 1):.0f} of eager"
-    if plain and "eager" in results:
-        plain_speed = f"{results['eager'].seconds / plain.seconds:.1f}x"
-    times = map(milliseconds, (*PEER_MODES, "native", "floor"))
-    return [workload.title, *times, speed, memory, plain_speed]
-
-
-def draw(measured, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 1.2 + 0.5 * len(measured)), layout="constrained")
-    axes = figure.subplots()
-    for shift, mode, label in ((-0.2, "native", "native"), (0.2, "torch", "torch")):
-        shown = [
-            (row + shift, fastest_peer(results).seconds / results[mode].seconds)
-            for row, (_, results) in enumerate(measured)
-            if mode in results and fastest_peer(results)
-        ]
-        if shown:
-            bars = axes.barh(*zip(*shown, strict=True), height=0.4, label=f"{label} back end")
-            axes.bar_label(bars, fmt="%.1fx", padding=3)
-    axes.set_yticks(range(len(measured)), [workload.title for workload, _ in measured])
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.margins(x=0.1)
-    axes.invert_yaxis()
-    axes.set_xlabel("speed of a training step, relative to PyTorch Geometric's fastest mode")
-    axes.legend()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cora", help="the root folder for PyG's Planetoid loader")
-    parser.add_argument("--tu", help="the root folder for PyG's TUDataset loader")
-    parser.add_argument("--only", nargs="+", metavar="ROW")
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--out", type=Path, default=Path("results/graphs.png"))
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    workloads = standard_workloads()
-    workloads |= cora_workloads(options.cora) if options.cora else {}
-    workloads |= protein_workloads(options.tu) if options.tu else {}
-    if unknown := set(options.only or ()) - workloads.keys():
-        parser.error(f"no row {', '.join(unknown)}: the rows are {', '.join(workloads)}")
-    chosen = [workloads[key] for key in options.only or workloads]
-    measured = [(workload, run(workload, options.modes)) for workload in chosen]
-    header = ["ms a step", "PyG eager", "PyG compiled", "PyG sparse", "`native`", "dense floor"]
-    header += ["speed (target)", "peak memory (target)", "`torch` against eager"]
-    print_table(header, [table_row(*row) for row in measured])
-    draw(measured, options.out)
-
-
-if __name__ == "__main__":
-    main()
+def contests(options):
+    yield from large_graphs()
+    yield from cora(options.cora) if options.cora else ()
+    yield from proteins(options.tu) if options.tu else ()

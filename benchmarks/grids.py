@@ -1,19 +1,10 @@
-"""Training steps of the grid specs, beside the same models written with torch.nn.
-
-python -m benchmarks.grids
-"""
-
-import argparse
-from pathlib import Path
+"""Models on grids, against the same ones in torch.nn."""
 
 import torch
 import yaml
 from torch import nn
 
-import blueprint
-from benchmarks.measure import backward_step, print_table, race
-
-SPECS = Path(__file__).parent.parent / "specs"
+from benchmarks.contest import SPECS, Contest, Peer
 
 
 def spec(name, **changes):
@@ -99,11 +90,31 @@ class ViT(nn.Module):
         return self.head(self.encoder(h.flatten(1, 2)).mean(1))
 
 
-def group_cnn(symmetry):
-    """cnn.yaml under a point group."""
-    layers = spec("cnn")["layers"]
-    layers.insert(-2, {"update": "group_pool(h)"})
-    return spec("cnn", symmetry=["translation(4)", symmetry], layers=layers)
+def grid_spec(formulas, inputs, output, symmetry="none"):
+    layers = [x if isinstance(x, dict) else {"update": x} for x in formulas]
+    return {
+        "domain": "grid(2)",
+        "symmetry": symmetry,
+        "inputs": {"x": f"scalar({inputs})"},
+        "layers": layers,
+        "outputs": {"h": output},
+    }
+
+
+def group_cnn(symmetry, order, width):
+    """Four layers, and as its peer a plain CNN of their expanded width."""
+
+    def peer():
+        layers = (nn.Conv2d(inputs, width, 3, padding=1) for inputs in (3, width, width, width))
+        return nn.Sequential(*(y for x in layers for y in (x, nn.ReLU())), *head(width))
+
+    layers = [f"relu(conv({x}, {width // order}))" for x in "xhhh"]
+    layers += [{"pool": "mean"}, "linear(h, scalar(10))"]
+    return grid_spec(layers, 3, "scalar(10) per sample", symmetry), {}, peer
+
+
+def one_layer(formula, width, peer):
+    return grid_spec([formula], width, f"scalar({width})"), {}, peer
 
 
 IMAGES, VOLUMES = (64, 3, 32, 32), (8, 1, 24, 24, 24)
@@ -114,34 +125,34 @@ WORKLOADS = {
     "U-Net": (spec("unet"), {}, lambda: UNet(16), (8, 3, 64, 64)),
     "3D CNN": (spec("cnn3d", symmetry="none"), {"width": 24}, lambda: cnn3d(24), VOLUMES),
     "ViT": (spec("vit"), {"dropout": 0}, lambda: ViT(64), IMAGES),
-    "C4 CNN, 4 x 8 wide": (group_cnn("C4"), {"width": 8}, lambda: cnn(32), IMAGES),
-    "D4 CNN, 8 x 4 wide": (group_cnn("D4"), {"width": 4}, lambda: cnn(32), IMAGES),
-    "octahedral CNN, 24 x 1 wide": (spec("cnn3d"), {"width": 1}, lambda: cnn3d(24), VOLUMES),
+    "`conv` of size 15": (
+        *one_layer("conv(x, 16, size=15)", 16, lambda: nn.Conv2d(16, 16, 15, padding=7)),
+        (8, 16, 32, 32),
+    ),
+    "`group_norm`": (
+        *one_layer("group_norm(x, 8)", 64, lambda: nn.GroupNorm(8, 64)),
+        (16, 64, 32, 32),
+    ),
+    "C4 CNN, width 32": (*group_cnn("C4", 4, 32), (16, 3, 32, 32)),
+    "C4 CNN, width 128": (*group_cnn("C4", 4, 128), (16, 3, 32, 32)),
+    "D4 CNN, width 64": (*group_cnn("D4", 8, 64), (16, 3, 32, 32)),
+    "D4 CNN, width 256": (*group_cnn("D4", 8, 256), (8, 3, 32, 32)),
+    "D4 CNN, one image of 16²": (*group_cnn("D4", 8, 256), (1, 3, 16, 16)),
+    "octahedral CNN, width 24": (spec("cnn3d"), {"width": 1}, lambda: cnn3d(24), VOLUMES),
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the models whose names hold this text")
-    parser.add_argument("--seconds", type=float, default=4, help="for each model")
-    options = parser.parse_args()
-    rows = []
-    for name, (written, params, peer, shape) in WORKLOADS.items():
-        if options.only not in name:
-            continue
-        x = torch.randn(shape)
-        last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        steps = {
-            "own": backward_step(blueprint.build(written, params), x),
-            "peer": backward_step(peer(), x),
-            "last": backward_step(peer().to(memory_format=last), x.contiguous(memory_format=last)),
-        }
-        own, *peers = race(steps, options.seconds).values()
-        cells = [f"{1000 * seconds:.1f} ({seconds / own:.2f}x)" for seconds in peers]
-        rows.append([name, f"{1000 * own:.1f}", *cells])
-    print(f"Milliseconds for forward and backward, on {torch.get_num_threads()} threads\n")
-    print_table(["model", "Blueprint", "torch.nn", "torch.nn, channels last"], rows)
+def channels_last(model, axes):
+    last = torch.channels_last if axes == 4 else torch.channels_last_3d
+    return Peer(
+        model.to(memory_format=last),
+        lambda x: (x.detach().contiguous(memory_format=last).requires_grad_(x.requires_grad),),
+    )
 
 
-if __name__ == "__main__":
-    main()
+def contests(options):
+    for title, (written, params, peer, shape) in WORKLOADS.items():
+        peers = {"torch.nn": Peer(peer()), "channels last": channels_last(peer(), len(shape))}
+        # A lone layer stands within a network, so its input needs a gradient.
+        x = torch.randn(shape, requires_grad=len(written["layers"]) == 1)
+        yield Contest(title, written, peers, [(x,)], params)

@@ -14,7 +14,7 @@ import torch
 
 import blueprint
 from benchmarks import layers
-from benchmarks.graphs import training
+from benchmarks.contest import training
 from benchmarks.measure import measure, print_table, race
 
 NODES, EDGES, WIDTH = 50_000, 1_000_000, 128
@@ -47,7 +47,7 @@ def more_edges():
     x, rows = torch.randn(NODES, WIDTH, requires_grad=True), []
     for name, layer in LAYERS.items():
         model = blueprint.build(layers.graph_spec([layer(WIDTH)], WIDTH, WIDTH), backend="native")
-        steps = {key: training(model, [{"x": x, "edge_index": g}]) for key, g in graphs.items()}
+        steps = {key: training(model, [(x, g)]) for key, g in graphs.items()}
         found = measure(steps).values()
         rows.append([name, *(f"{1000 * x.seconds:,.0f} ms, {x.megabytes:.0f} MB" for x in found)])
     print_table(["a training step", *graphs], rows)

@@ -253,6 +253,7 @@ class Parameter(Op):
 
     number: int
     type: Type
+    is_count: bool = False
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return self.type

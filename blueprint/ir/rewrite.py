@@ -157,7 +157,7 @@ def outline(
     new: dict[Value, Value] = {}
     # Node sets come first and then relations, as the types of the others name them.
     for x in sorted(inputs, key=lambda x: (not x.is_structure, isinstance(x.type, Relation))):
-        parameter = Parameter(inputs.index(x), _with_sites(x.type, new))
+        parameter = Parameter(inputs.index(x), _with_sites(x.type, new), x.op.is_count)
         new[x] = Value(parameter, (), x.origin)
     parameters = tuple(new[x] for x in inputs)
     for value in walk(results, stop=set(inputs).__contains__):

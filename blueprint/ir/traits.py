@@ -34,6 +34,7 @@ class Traits:
     needs_lengths: bool = False  # is right only under a group that keeps lengths
     equivariant: bool = False  # right by its construction, however its arguments' types move
     mixes_components: bool = False  # learned, so that its terms may cancel where it has signs
+    is_count: bool = False  # a node set that runs as its number of nodes
     is_sliced_by_axis: bool = False  # one vector, whose slices are its coordinates
     relative: bool = False  # reads positions only through their differences
 

@@ -199,3 +199,9 @@ def test_an_adaptive_phase_needs_a_periodic_grid_under_a_users_group_too():
     )
     (found,) = errors(written | {"groups": {"mirror": {"legs": [[2, 1]]}}})
     assert "needs a periodic grid" in found.message
+
+
+def test_a_kernel_cannot_undo_the_phase_of_a_lone_block():
+    model = built(grid([pooled("sum(x)", 2, "adaptive"), {"unpool": "kernel(h, 4)"}]))
+    with pytest.raises(ValueError, match="two blocks along each axis"):
+        model(images(2, 4))

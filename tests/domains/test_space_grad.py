@@ -317,3 +317,16 @@ def test_the_gradient_of_a_pseudoscalar_is_a_pseudovector():
 )
 def test_a_corner_in_the_energy_makes_the_claims_conditional(layers, status):
     assert {x.status for x in blueprint.check(with_energy(*layers)).guarantees} == {status}
+
+
+def test_a_hook_on_the_last_layer_of_an_energy():
+    layers = [
+        {"pool": {"energy": "sum(linear(tanh(dot(v, v)), 1, name=out))"}},
+        {"update": {"force": "grad(energy, v)"}},
+    ]
+    outputs = {"energy": "scalar per sample", "force": "vector"}
+    model = built(spec(layers, {"v": "vector"}, outputs, "graph", "O(3)"))
+    v = torch.randn(5, 3).double()
+    expected = model(v)
+    model.out.register_forward_hook(lambda layer, given, result: 2 * result)
+    torch.testing.assert_close(model(v), [2 * x for x in expected])

@@ -84,7 +84,7 @@ def regular_groups():
     yield group_of_motions(tuple(map(generator_of, motions)), motions)
 
 
-@pytest.mark.parametrize("group", regular_groups(), ids=lambda group: str(group.order))
+@pytest.mark.parametrize("group", list(regular_groups()), ids=lambda group: str(group.order))
 def test_the_fourier_basis_gives_the_same_map(group):
     regular = group.action(group.regular)
     plain = GroupLinear(3, 2, regular, regular, regular, group.identity).double()

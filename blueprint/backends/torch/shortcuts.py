@@ -20,6 +20,7 @@ class NodeCount(ops.MakesNodes):
 
     parameter: str
     shape: tuple[str, ...]
+    is_count = True
 
 
 class CheckedBatch(Op):

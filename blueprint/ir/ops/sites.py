@@ -37,7 +37,7 @@ class Samples(Op):
     """(the finest nodes): the node set that has one node for each sample."""
 
     reads = Reads.LINKED_ROW
-    inline = True
+    inline = is_count = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return NodeSet("sample")

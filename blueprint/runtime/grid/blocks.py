@@ -109,6 +109,12 @@ class Blocks(EqualSamples):
 
     def through(self, layer: Any, x: Tensor) -> Tensor:
         """From coarse rows to fine ones, by a transposed convolution with `output_size`."""
+        if self.is_shifted and self.k > 1 and 1 in self.coarse.extent:
+            # Every phase then makes the same block, so none can say where a cell lies in it.
+            raise ValueError(
+                "`unpool: kernel` after an adaptive phase needs two blocks along each axis, "
+                f"but blocks({self.k}) meets a size of {list(self.fine.extent)}"
+            )
         image = self.coarse.unpack(x).movedim(-1, 1)
         sizes = [max(sides) for sides in zip(self.fine.extent, self.covered, strict=True)]
         image = layer(image) if tuple(sizes) == self.covered else layer(image, sizes)

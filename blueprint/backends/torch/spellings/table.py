@@ -7,8 +7,6 @@ from functools import singledispatch
 from typing import Any
 
 from blueprint.backends.torch.code import Code, as_code, like, this, tokens_of
-from blueprint.backends.torch.shortcuts import NodeCount
-from blueprint.ir import ops
 from blueprint.ir.graph import Op, Value
 from blueprint.ir.ops.constants import number_of
 
@@ -39,9 +37,7 @@ def spell(value: Value) -> Code:
 
 
 def rows_of(site: Value) -> Code:
-    """The samples, and nodes that are only counted, are spelled as their number."""
-    is_number = isinstance(site.op, ops.Samples | NodeCount)
-    return as_code(site) if is_number else as_code(site).rows
+    return as_code(site) if site.op.is_count else as_code(site).rows
 
 
 def unless_default(**keywords: tuple[Any, Any]) -> dict[str, Any]:
