@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from blueprint.backends.c import target as c
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
+from blueprint.backends.c.norms import NORM_RULES
 from blueprint.backends.c.products import with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
@@ -22,6 +23,7 @@ from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rewrite
 from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
 from blueprint.kernels.fusion import fuse
+from blueprint.passes import dense_attention
 from blueprint.passes.algebra import simplify
 from blueprint.passes.bands import with_bands
 from blueprint.passes.branches import with_guarded_branches
@@ -105,7 +107,9 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
         has_kernels = backend == "native" or (backend == "auto" and c.available())
         if has_kernels:
             compiled.run(fuse_recurrent_layers, c.C_TARGET)
+            compiled.run(rewrite, NORM_RULES)
         compiled.run(simplify, domain.rules)
+        compiled.run(rewrite, dense_attention.RULES)
         if has_kernels:
             compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
             compiled.run(fuse_cells, c.C_TARGET)

@@ -61,7 +61,7 @@ class SampleSize(Op):
         return Tensor(args[1])
 
 
-def _scaled_dot(score: Value) -> tuple[Value, Value, float] | None:
+def scaled_dot(score: Value) -> tuple[Value, Value, float] | None:
     """q, k and s, if the score is `s * dot(q_i, k_j)` in each head."""
     scale = 1.0
     while score.op in (pw.MUL, pw.DIV):
@@ -78,12 +78,11 @@ def _scaled_dot(score: Value) -> tuple[Value, Value, float] | None:
     return None
 
 
-def _attention(value: Value, context: Context) -> Value | None:
+def weighted_sum(value: Value, context: Context) -> tuple[Value, Value, float] | None:
+    """The scores, v and the rate of dropout, if the value is `sum(softmax(scores) * v_j)`."""
     if edge_aggregator(value) != "sum" or value.rep.has_components:
         return None
-    message, edges = value.args
-    band = edges.op if isinstance(edges.op, Band) and edges.relation.has_loops else None
-    if (edges.op not in (*_WHOLE, ops.PastPairs()) and not band) or context.is_shared(message):
+    if context.is_shared(message := value.args[0]):
         return None
     for alpha, rest in factors(message):
         v, dropout, chain = sent(rest), 0.0, [alpha]
@@ -94,13 +93,22 @@ def _attention(value: Value, context: Context) -> Value | None:
             chain.append(alpha := alpha.args[0])
         if v is None or v.width != value.width or not isinstance(alpha.op, ops.GroupSoftmax):
             continue
-        if not any(map(context.is_shared, chain)) and (found := _scaled_dot(alpha.args[0])):
-            q, k, scale = found
-            is_causal = edges.op == ops.PastPairs() or band == Band(UNBOUNDED, 0)
-            reach = (band.behind, band.ahead) if band and not is_causal else None
-            op = Attention(alpha.width, scale, dropout, is_causal, reach)
-            return op(q, k, v, *dict.fromkeys([edges.relation.target, edges.relation.source]))
+        if not any(map(context.is_shared, chain)):
+            return alpha.args[0], v, dropout
     return None
+
+
+def _attention(value: Value, context: Context) -> Value | None:
+    if not (found := weighted_sum(value, context)) or not (dot := scaled_dot(found[0])):
+        return None
+    (score, v, dropout), (q, k, scale), edges = found, dot, value.args[1]
+    band = edges.op if isinstance(edges.op, Band) and edges.relation.has_loops else None
+    if edges.op not in (*_WHOLE, ops.PastPairs()) and not band:
+        return None
+    is_causal = edges.op == ops.PastPairs() or band == Band(UNBOUNDED, 0)
+    reach = (band.behind, band.ahead) if band and not is_causal else None
+    op = Attention(score.width, scale, dropout, is_causal, reach)
+    return op(q, k, v, *dict.fromkeys([edges.relation.target, edges.relation.source]))
 
 
 def _whole_sample(value: Value, context: Context) -> Value | None:

@@ -1,11 +1,13 @@
 """Dot-product attention within each sample."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import tracing
-from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.checks import as_size, can_remember, tracing
+from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.core.twins import TwiceDifferentiable, transformed
 
 
@@ -23,23 +25,29 @@ def scaled_attention(
     causal: bool,
     is_ragged: bool = False,
 ) -> Tensor:
-    """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative."""
+    """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative.
 
-    def plain(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    A mask of floats is added to the scores.
+    """
+    biases = [mask] if mask is not None and mask.is_floating_point() else []
+
+    def plain(q: Tensor, k: Tensor, v: Tensor, *biases: Tensor) -> Tensor:
         scores = (q * scale) @ k.transpose(-1, -2)
         seen = scores.new_ones(scores.shape[-2:], dtype=torch.bool).tril() if causal else mask
-        if seen is not None:
+        if biases:
+            scores = (scores + biases[0]).to(scores.dtype)
+        elif seen is not None:
             scores = scores.masked_fill(~seen, -torch.inf)
         weights = scores.softmax(-1)
         return (F.dropout(weights, dropout) if dropout > 0 else weights) @ v
 
     # Torch's own attention can't be traced with a length that depends on the data.
     if is_ragged if tracing() else dropout > 0 or transformed() or q.numel() == 0:
-        result = plain(q, k, v)
+        result = plain(q, k, v, *biases)
     else:
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)
         if result.requires_grad and not tracing():
-            result = TwiceDifferentiable.apply(result, plain, q, k, v)
+            result = TwiceDifferentiable.apply(result, plain, q, k, v, *biases)
     return result.transpose(1, 2).flatten(-2)
 
 
@@ -101,3 +109,45 @@ def attend_in_band(
     q, k, v = (split_heads(x, heads) for x in (q, k, v))
     result = scaled_attention(q, k, v, mask.flatten(0, 1)[:, None], scale, dropout, False)
     return nodes.unpad(result if is_whole else result.unflatten(0, (-1, i.shape[0])).flatten(1, 2))
+
+
+def longest_sample(nodes: Nodes) -> Nodes:
+    if isinstance(nodes, EqualSamples):
+        return EqualSamples(1, nodes.length, nodes.device)
+    length = as_size(F.pad(nodes.counts(), (0, 1)).max())
+    return Nodes(nodes.index.new_zeros(length), 1)
+
+
+def attend_along(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    nodes: Nodes,
+    edges: Any,
+    bias: Tensor | None = None,
+    *,
+    heads: int,
+    scale: float,
+    shared: bool = False,
+    dropout: float = 0.0,
+) -> Tensor:
+    """Only along these edges, with a bias on each. `shared` ones are those of `longest_sample`."""
+    q, k, v = (split_heads(nodes.pad(x), heads) for x in (q, k, v))
+    length, rows, columns = q.shape[2], edges.index, edges.sender
+    if not shared:
+        rows = (nodes.index * length + nodes.rank()).index_select(0, rows)
+        columns = nodes.rank().index_select(0, columns)
+    places, shape = rows * length + columns, (1 if shared else nodes.size, length, length)
+    unseen = q.new_zeros(shape, dtype=torch.bool)
+    seen = unseen.flatten().index_fill(0, places, True).view(shape)
+    if shared and (filled := nodes.filled()) is not None:
+        seen = seen & filled[:, None]
+    is_alone = ~seen.any(-1, keepdim=True)
+    mask = (seen | is_alone)[:, None]  # a softmax needs some key
+    if bias is not None:
+        spread = bias.new_zeros(bias.shape[1], unseen.numel()).index_copy(1, places, bias.T)
+        mask = torch.where(mask, spread.unflatten(1, shape).transpose(0, 1).to(q.dtype), -torch.inf)
+    result = scaled_attention(q, k, v, mask, scale, dropout, False, type(nodes) is Nodes)
+    if not can_remember() or is_alone.is_meta or is_alone.any():
+        result = result.masked_fill(is_alone, 0)
+    return nodes.unpad(result)

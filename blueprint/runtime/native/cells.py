@@ -1,31 +1,19 @@
 """Cells that run through all their steps in C."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.nodes import Nodes
-from blueprint.runtime.native.kernel import FusedKernel
+from blueprint.runtime.native.kernel import SampleKernel
 from blueprint.runtime.native.products import runs_as_written
-from blueprint.runtime.native.tensors import in_cpu_memory, sorted_edges
 from blueprint.runtime.sequence.cells import Recurrent
 
 
-class ScanKernel(FusedKernel):
-    """Its site is a node set. C takes each sample for a node, and each step for an edge."""
-
-    def suits(self, site: Nodes, inputs: Sequence[Tensor]) -> bool:
-        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
-
-    def sizes(self, site: Nodes) -> dict[str, int]:
-        return {"node": site.size, "sender": 0, "edge": site.rows}
-
-    def tables(self, site: Nodes, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
-        return sorted_edges(site, "", library)
+class ScanKernel(SampleKernel):
+    """It saves nothing unless a gradient is wanted."""
 
     def filled(self, wanted: int) -> Sequence[tuple[Any, ...]]:
         return super().filled(wanted) if wanted else self.gives

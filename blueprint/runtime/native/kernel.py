@@ -189,6 +189,19 @@ class RowKernel(FusedKernel):
         return {"node": 0, "sender": 0, "edge": site}
 
 
+class SampleKernel(FusedKernel):
+    """Its site is a node set. C takes each sample for a node, and each of its rows for an edge."""
+
+    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
+        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
+
+    def sizes(self, site: Any) -> dict[str, int]:
+        return {"node": site.size, "sender": 0, "edge": site.rows}
+
+    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
+        return sorted_edges(site, "", library)
+
+
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
     """Gradients by autograd, which can be batched and differentiated again."""
     again = torch.is_grad_enabled()

@@ -6,6 +6,7 @@ from typing import Any
 
 from blueprint.backends.c import products
 from blueprint.backends.c.convolutions import FourierConv
+from blueprint.backends.c.norms import GroupNormByKernel
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
@@ -86,6 +87,13 @@ def _fourier_conv(op: FourierConv, value: Value, x: Code, cells: Code, layer: Co
     source = _after_prelude(_file("group_convolution.c", "GROUP_CONVOLUTION_SOURCE"))
     kernel = Code(Definition("group_convolution", rt.GroupConvolution(source)))
     return member(kernel, "convolve")(layer, cells, x, **unless_default(dilation=(op.dilation, 1)))
+
+
+@spelling.register
+def _group_norm(op: GroupNormByKernel, value: Value, x: Code, nodes: Code, layer: Code) -> Code:
+    source = _after_prelude(_file("group_norm.c", "GROUP_NORM_SOURCE"))
+    kernel = Definition("group_norm", rt.GroupNormKernel(value.width, op.groups, op.eps, source))
+    return member(Code(kernel), "normalise")(layer, nodes, x)
 
 
 @spelling.register

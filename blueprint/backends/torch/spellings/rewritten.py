@@ -11,6 +11,7 @@ from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughLinearBy, ThroughNorm
 from blueprint.passes import calls, labels, matrices, overflow, recognise, reorder, split, unfused
 from blueprint.passes.bands import Band
+from blueprint.passes.dense_attention import DenseAttention, LongestSample
 from blueprint.passes.narrow import MatrixRows
 from blueprint.passes.patterns import WhereRead
 
@@ -36,7 +37,7 @@ spells(ThroughNorm, lambda op, g, x, layer, *_: rt.back_through_norm(g, x, layer
 spells(ByAutograd, lambda op, *args: rt.pull_back(op.function, op.described, op.number, *args))
 
 
-def attention_dropout(op: recognise.Attention) -> dict[str, Any]:
+def attention_dropout(op: recognise.Attention | DenseAttention) -> dict[str, Any]:
     return {"dropout": _either(op.dropout, this.training, 0.0)} if op.dropout else {}
 
 
@@ -47,6 +48,15 @@ def _attention(op: recognise.Attention, value: Value, *args: Code) -> Code:
     return (rt.attend_in_band if op.band else rt.attend)(
         *args, heads=op.heads, scale=op.scale, **options
     )
+
+
+@spelling.register
+def _dense_attention(op: DenseAttention, value: Value, *args: Code) -> Code:
+    options = unless_default(shared=(op.shared, False)) | attention_dropout(op)
+    return rt.attend_along(*args, heads=op.heads, scale=op.scale, **options)
+
+
+spells(LongestSample, lambda op, nodes: rt.longest_sample(nodes))
 
 
 @spelling.register
