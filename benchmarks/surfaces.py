@@ -13,24 +13,26 @@ from benchmarks.contest import SPECS, Contest, Peer
 from benchmarks.meshes import torus
 
 BANDWIDTH, WIDTH = 64, 32
+GIVEN, FINE = (128, 128), (160, 320)
 
 
 class SphereConvolutions(nn.Module):
-    """Three, each with a matrix for each degree, and a ReLU between them."""
+    """Three, each with a matrix for each degree, and between them a ReLU on the spec's fine grid."""
 
     def __init__(self):
         from torch_harmonics import InverseRealSHT, RealSHT
 
         super().__init__()
-        sizes = 2 * BANDWIDTH, 2 * BANDWIDTH, BANDWIDTH, BANDWIDTH
-        self.analyse, self.synthesise = RealSHT(*sizes), InverseRealSHT(*sizes)
+        grids = [(*sizes, BANDWIDTH, BANDWIDTH) for sizes in (GIVEN, FINE, FINE, GIVEN)]
+        self.analyse = nn.ModuleList(RealSHT(*x) for x in grids[:-1])
+        self.synthesise = nn.ModuleList(InverseRealSHT(*x) for x in grids[1:])
         self.weights = nn.Parameter(torch.randn(3, BANDWIDTH, WIDTH, WIDTH) / WIDTH)
 
     def forward(self, x):
         for number, weight in enumerate(self.weights):
-            coefficients = torch.view_as_real(self.analyse(x.relu() if number else x))
+            coefficients = torch.view_as_real(self.analyse[number](x.relu() if number else x))
             mixed = torch.einsum("loi,bilmp->bolmp", weight, coefficients)
-            x = self.synthesise(torch.view_as_complex(mixed.contiguous()))
+            x = self.synthesise[number](torch.view_as_complex(mixed.contiguous()))
         return x
 
 
@@ -56,7 +58,7 @@ def contests(options):
             "layers": [{"update": f"conv({x}, {WIDTH})"} for x in ("x", "relu(h)", "relu(h)")],
             "outputs": {"h": f"scalar({WIDTH})"},
         }
-        calls = [(torch.randn(4, WIDTH, 2 * BANDWIDTH, 2 * BANDWIDTH),)]
+        calls = [(torch.randn(2, WIDTH, *GIVEN),)]
         peers = {"torch-harmonics": Peer(SphereConvolutions().float())}
         yield Contest("three sphere convolutions", spec, peers, calls)
     if options.released:

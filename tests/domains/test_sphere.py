@@ -66,9 +66,9 @@ def test_the_transform_matches_scipy(bandwidth, rows, nlat, nlon):
     assert_close(samples.analyse(values, bandwidth), coefficients, rtol=0, atol=1e-11)
 
 
-@pytest.mark.parametrize("fft_columns", [0, 100])
-def test_the_transform_is_twice_differentiable(monkeypatch, fft_columns):
-    monkeypatch.setattr(sphere, "FFT_COLUMNS", fft_columns)
+@pytest.mark.parametrize("fft_bandwidth", [0, 100])
+def test_the_transform_is_twice_differentiable(monkeypatch, fft_bandwidth):
+    monkeypatch.setattr(sphere, "FFT_BANDWIDTH", fft_bandwidth)
     samples = sphere.SphereSamples(1, 6, 7, torch.device("cpu"))
 
     def run(x):

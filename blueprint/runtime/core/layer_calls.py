@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.twins import transformed
 
+ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
+
 
 def is_unhooked(layer: nn.Module) -> bool:
     """Whether a call would run the `forward` of the layer's class, on ordinary weights, alone."""
@@ -25,8 +27,7 @@ def is_unhooked(layer: nn.Module) -> bool:
         or "forward" in layer.__dict__
     ):
         return False
-    ordinary = (Tensor, nn.Parameter, type(None))
-    return tracing() or all(type(x) in ordinary for x in layer._parameters.values())
+    return tracing() or ORDINARY_WEIGHTS.issuperset(map(type, layer._parameters.values()))
 
 
 def layout_of(layer: nn.Module) -> list[Any]:
@@ -50,8 +51,8 @@ def are_plain(model: Any, *names: str) -> bool:
             layer = layer._modules[key]
         if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
             return False
-        members = [f"{name}.{key}" for key, x in layer._modules.items() if x is not None]
-        if members and not are_plain(model, *members):
+        members = (f"{name}.{key}" for key, x in layer._modules.items() if x is not None)
+        if layer._modules and not are_plain(model, *members):
             return False
     return True
 

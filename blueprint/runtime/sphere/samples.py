@@ -22,8 +22,15 @@ from blueprint.runtime.sphere.tables import (
     sphere_table,
 )
 
-# On fewer columns than this, a product with the Fourier matrix is faster than an FFT.
-FFT_COLUMNS = 256
+# Below this bandwidth, a product with the Fourier matrix is faster than an FFT.
+FFT_BANDWIDTH = 100
+
+
+def along_rows(matrix: Tensor, x: Tensor) -> Tensor:
+    """`matrix @ x`, for each row of each sphere. With few channels, one product does them all."""
+    if x.shape[-1] < 16:
+        return F.linear(x.mT.contiguous(), matrix).mT
+    return matrix.expand(*x.shape[:2], -1, -1) @ x
 
 
 class SphereSamples(EqualSamples):
@@ -52,9 +59,9 @@ class SphereSamples(EqualSamples):
     def analyse(self, x: Tensor, bandwidth: int) -> Tensor:
         """The coefficients of the degrees below `bandwidth`."""
         grid = self.unpack(x)
-        if self.nlon < FFT_COLUMNS or grid.numel() == 0:
+        if bandwidth < FFT_BANDWIDTH or grid.numel() == 0:
             fourier = self.constants(fourier_table, x, bandwidth, self.nlon)
-            waves = (fourier.expand(self.size, self.nlat, -1, -1) @ grid).unflatten(2, (-1, 2))
+            waves = along_rows(fourier, grid).unflatten(2, (-1, 2))
         else:
             spectrum = torch.fft.rfft(widened(grid), dim=2)[:, :, :bandwidth]
             waves = torch.view_as_real(spectrum).transpose(3, 4).to(x.dtype)
@@ -67,9 +74,9 @@ class SphereSamples(EqualSamples):
         bandwidth = coefficients.shape[1]
         legendre = self.constants(legendre_table, coefficients, bandwidth, self.rings, self.nlat)
         waves = torch.einsum("mlt,blmpc->btmpc", legendre, coefficients)
-        if self.nlon < FFT_COLUMNS or waves.numel() == 0:
+        if bandwidth < FFT_BANDWIDTH or waves.numel() == 0:
             fourier = self.constants(fourier_table, waves, bandwidth, self.nlon)
-            return self.pack(fourier.T.expand(self.size, self.nlat, -1, -1) @ waves.flatten(2, 3))
+            return self.pack(along_rows(fourier.T, waves.flatten(2, 3)))
         spectrum = torch.complex(*widened(waves).unbind(3))
         # irfft adds the conjugate of every order but 0.
         spectrum = torch.cat([spectrum[:, :, :1], spectrum[:, :, 1:] / 2], 2)
