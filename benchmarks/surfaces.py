@@ -17,7 +17,7 @@ GIVEN, FINE = (128, 128), (160, 320)
 
 
 class SphereConvolutions(nn.Module):
-    """Three, each with a matrix for each degree, and between them a ReLU on the spec's fine grid."""
+    """Three, with a matrix for each degree. The ReLUs between them are on the spec's fine grid."""
 
     def __init__(self):
         from torch_harmonics import InverseRealSHT, RealSHT

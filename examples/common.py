@@ -44,7 +44,7 @@ def usual_options(
     if data:
         parser.add_argument("--data", type=Path, required=True, help=data)
     parser.add_argument("--out", type=_made_folder, default="results", help="where results go")
-    if epochs:
+    if data:  # an example that makes its own data counts steps instead
         parser.add_argument("--epochs", type=positive, default=epochs, help="of training")
     parser.add_argument("--seed", type=int, default=0, help="for all that is random")
     return parser

@@ -139,6 +139,7 @@ class Domain:
 
     name: ClassVar[str]
     claim_forms: ClassVar[tuple[str, ...]]  # "(n)" marks a claim that takes a size
+    approximate_forms: ClassVar[tuple[str, ...]] = ()  # further claims, as a message lists them
     kinds: ClassVar[tuple[str, ...]] = SPACE_KINDS  # of inputs and outputs
     default_neighbors: ClassVar[str] = "all"
     structure: ClassVar[tuple[Argument, ...]] = ()
@@ -171,7 +172,8 @@ class Domain:
         if self.renumbered and "permutation" not in known:
             known += ("permutation",)
         if form not in known and str(claim) not in known:
-            listed = f"a {self.name} takes {', '.join(known)}, a group from `groups`, or none"
+            forms = ", ".join((*known, *self.approximate_forms))
+            listed = f"a {self.name} takes {forms}, a group from `groups`, or none"
             is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
             spelling = listed if is_motion else suggest(form, known, listed)
             raise Refusal(f"`{claim}` is not a symmetry of a {self.name}", spelling, "name")

@@ -1,5 +1,7 @@
 """A kernel knows no target: here one runs in numpy, with its pairs cut into runs at random."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ import blueprint
 from blueprint.backends.c.target import C_TARGET
 from blueprint.compiler import compile_program
 from blueprint.ir import pointwise as pw
-from blueprint.kernels.fusion import Fused, Target, fuse
+from blueprint.kernels.fusion import Fused, fuse
 from blueprint.kernels.kernel import gradient_of
 from blueprint.kernels.reductions import earlier
 from blueprint.kernels.terms import Store, with_formulas
@@ -85,7 +87,7 @@ LAYERS += [{"attention": "dot(x_i, x_j, heads=2)", "aggregate": how} for how in 
 def test_runs_merge_to_what_torch_computes(layer):
     model = spec([{"message": "tanh(x_i * x_j)", **layer}])
     program = compile_program(blueprint.check(model), "reference").program
-    program, _ = fuse(program, Target(C_TARGET.limits, lambda kernel: None))
+    program, _ = fuse(program, replace(C_TARGET, compile=lambda kernel: None))
     (kernel,) = [x.op.kernel for x in program.values if isinstance(x.op, Fused)]
     x, seed = torch.randn(5, 4).double().requires_grad_(), torch.randn(5, 4).double()
     edge_index = torch.stack([torch.randint(5, (60,)), torch.arange(60) % 5])

@@ -136,7 +136,7 @@ INLINE void reduce(real *to, const real *from, long outer, long times, long inne
             y[l] = SINGLE ? name##f(a[l] __VA_OPT__(, b[l])) : name(a[l] __VA_OPT__(, b[l])); \
         return *(vec *)y;                                                         \
     }
-LANEWISE(log) LANEWISE(log1p) LANEWISE(erf)
+LANEWISE(log) LANEWISE(erf)
 LANEWISE(sin) LANEWISE(cos) LANEWISE(floor) LANEWISE(sqrt) LANEWISE(pow, vec b)
 LANEWISE(rint) LANEWISE(acos) LANEWISE(atan2, vec b)
 
@@ -198,7 +198,15 @@ INLINE vec v_tanh(vec a) {
 }
 
 INLINE vec v_elu(vec a) { return pick(a > 0, a, expm1_of_negative(pick(a > 0, splat(0), a))); }
-INLINE vec v_softplus(vec a) { return pick(a > 0, a, splat(0)) + v_log1p(v_exp(-v_abs(a))); }
+
+/* log(1 + z) is 2 atanh(z / (2 + z)), whose series is short for z up to 1. */
+INLINE vec v_softplus(vec a) {
+    vec z = v_exp(-v_abs(a)), s = z / (2 + z), sum = {0};
+    vec square = pick(s < 0x1p-30, splat(0), s) * s;
+    _Pragma("GCC unroll 17") for (int k = SINGLE ? 15 : 33; k > 0; k -= 2)
+        sum = fused(sum, square, splat(2.0 / k));
+    return fused(sum, s, pick(a > 0, a, splat(0)));
+}
 
 /* Matrix products on a tile of edges. A row's result doesn't depend on its place in the tile. */
 

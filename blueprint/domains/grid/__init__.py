@@ -62,7 +62,8 @@ def _written(entries: tuple[object, ...]) -> str:
 
 class Grid(Domain):
     name = "grid"
-    claim_forms = ("translation", "translation(n)", *GENERATORS, *WALLPAPERS, "Cn within t")
+    claim_forms = ("translation", "translation(n)", *GENERATORS, *WALLPAPERS)
+    approximate_forms = ("Cn within t", "Dn within t")
     kinds = ("scalar", "category", "pseudoscalar", "vector", "pseudovector", "matrix")
     default_neighbors = "window(3)"
     builtins = BUILTINS

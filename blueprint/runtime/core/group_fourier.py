@@ -27,7 +27,7 @@ def irreducible_subspaces(quotients: Tensor) -> list[Tensor]:
             1, quotients.T, numbers.expand(order, order)
         )
         values, vectors = torch.linalg.eigh(matrix + matrix.T)
-        spaces = (values.diff(prepend=values[:1]) > 1e-11 * values.abs().max()).cumsum(0)
+        spaces = (values.diff(prepend=values[:1]) > 1e-11 * values.abs().amax()).cumsum(0)
         # Near eigenvalues cost digits, so the second round has these spaces at equal distances.
         numbers = ((vectors * spaces) @ vectors.T).gather(1, quotients.T).mean(0)
     bases = vectors.split(spaces.bincount().tolist(), 1)

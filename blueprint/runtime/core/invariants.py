@@ -114,7 +114,7 @@ class Invariants:
         entries = (entries + identity * total // self.sizes[0]) % total
         distinct, weights = firsts.unique(return_inverse=True)
         self.count, counts = len(distinct), entries.bincount(minlength=total)
-        width = int(counts.max())
+        width = int(counts.amax())
         # Entry e is the sum over t of factors[e, t] times the weight taps[e, t], or else weight t.
         self.taps: Tensor | None = None
         if width == 1 or 8 * width < self.count:

@@ -19,7 +19,7 @@ def hartley_waves(cells: int, highest: int, like: Tensor) -> Tensor:
     """[frequency, cell], from -highest to highest. Those that so few cells can't hold are 0."""
     frequencies = torch.arange(-highest, highest + 1, device=like.device)[:, None]
     phases = (frequencies * torch.arange(cells, device=like.device) % cells).to(widened(like).dtype)
-    waves = math.sqrt(2) * torch.sin(phases * (2 * math.pi / cells) + math.pi / 4)
+    waves = math.sqrt(2) * torch.sin(phases * (2 * math.pi) / cells + math.pi / 4)
     return waves * (2 * frequencies.abs() < cells)
 
 
