@@ -214,21 +214,24 @@ INLINE vec v_softplus(vec a) {
 #define PANELS(n) (((n) + PANEL - 1) / PANEL * PANEL)
 
 static void pack(real *to, const real *from, long depth, long n, long down, long across) {
-    for (long c = 0; c < n; c++)
-        for (long k = 0; k < depth; k++)
-            to[(c - c % PANEL) * depth + k * PANEL + c % PANEL] = from[k * down + c * across];
+    for (long first = 0; first < n; first += PANEL)
+        for (long k = 0; k < depth; k++, to += PANEL) {
+            const real *row = from + k * down + first * across;
+            if (across == 1) memcpy(to, row, least(PANEL, n - first) * sizeof(real));
+            else for (long c = 0; c < least(PANEL, n - first); c++) to[c] = row[c * across];
+        }
 }
 
 INLINE void multiply_block(
     int height, int vectors, long depth, int adds, real *y, long y_down,
     const real *a, long a_down, long a_across, const real *b, long b_down
 ) {
-    vec sums[6][2] = {0};
+    vec sums[8][2] = {0};
     for (long k = 0; k < depth; k++, a += a_across, b += b_down)
-        _Pragma("GCC unroll 6") for (int q = 0; q < height; q++)
+        _Pragma("GCC unroll 8") for (int q = 0; q < height; q++)
             _Pragma("GCC unroll 2") for (int v = 0; v < vectors; v++)
                 sums[q][v] += a[q * a_down] * ((const vec *)b)[v];
-    _Pragma("GCC unroll 6") for (int q = 0; q < height; q++)
+    _Pragma("GCC unroll 8") for (int q = 0; q < height; q++)
         _Pragma("GCC unroll 2") for (int v = 0; v < vectors; v++) {
             vec *to = (vec *)(y + q * y_down) + v;
             *to = adds ? *to + sums[q][v] : sums[q][v];
@@ -245,7 +248,8 @@ static __attribute__((noinline, optimize("fp-contract=fast"))) void multiply(
 #define ROWS(height) n - c > LANES ? BLOCK(height, 2) : BLOCK(height, 1), r += height
     for (long c = 0; c < n; c += PANEL)
         for (long r = 0; r < m;)
-            if (m - r >= 6 && m - r != 8) ROWS(6);
+            if (BYTES == 64 && m - r >= 8 && (m - r) % 6) ROWS(8); /* with 32 registers */
+            else if (m - r >= 6 && m - r != 8) ROWS(6);
             else if (m - r >= 4) ROWS(4);
             else if (m - r >= 2) ROWS(2);
             else ROWS(1);

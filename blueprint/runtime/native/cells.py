@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from blueprint.runtime.core.layer_calls import is_unhooked
@@ -10,6 +11,8 @@ from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.native.kernel import SampleKernel
 from blueprint.runtime.native.products import runs_as_written
 from blueprint.runtime.sequence.cells import Recurrent
+
+WIDEST_LSTM = 128
 
 
 class ScanKernel(SampleKernel):
@@ -20,9 +23,12 @@ class ScanKernel(SampleKernel):
 
 
 def recur_by_kernel(cell: Callable[..., Any], nodes: Nodes, layer: Any, x: Tensor) -> Tensor:
-    """Torch runs a layer that a user has changed, and any on another device."""
+    """Torch runs a layer that a user has changed, and any on another device. So it does a wide
+    LSTM, whose matrix oneDNN shares out among the threads."""
     # A subclass from elsewhere, such as a parametrisation's, may compute something else.
     is_own = isinstance(layer, Recurrent) and type(layer).__module__ == Recurrent.__module__
+    if type(layer) is Recurrent and layer.mode == "LSTM" and x.dtype == torch.float32:
+        is_own = layer.hidden_size <= WIDEST_LSTM or not torch.backends.mkldnn.is_available()
     if is_own and is_unhooked(layer) and runs_as_written([x, *layer.cell_weights()]):
         return cell(nodes, x, *layer.cell_weights())[0]
     return nodes.recur(layer, x)
