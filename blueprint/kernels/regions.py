@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from blueprint.ir import loops, ops
+from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value, users, walk
 from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator
@@ -25,6 +26,9 @@ from blueprint.kernels.storing import WORTH_A_LOOP, Storing, is_aggregate
 AGGREGATORS = ("sum", "mean", "max", "min", "std")
 # Torch makes a pass over the nodes for each coefficient, or else a dense product.
 _COEFFICIENTS_WORTH_A_LOOP = 32
+# On a few rows, a kernel's call costs as much as so many of torch's.
+_PASSES_WORTH_A_LOOP = 6
+_NUMBERS_IN_A_PASS = 8
 
 
 class Turn(NamedTuple):
@@ -87,12 +91,15 @@ def _pooling_work(
     return {x: relation for x, relation in found.items() if relation in worthwhile}
 
 
+def _is_light(x: Value, limits: Limits) -> bool:
+    """Whether a loop over the nodes may compute x. Matrix products stay with BLAS."""
+    is_own = x.op.rowwise and not isinstance(x.op, ops.Linear | ops.Broadcast)
+    return x.place == "node" and is_own and not obstacle(x, limits)
+
+
 def _products_on_nodes(values: Sequence[Value], limits: Limits) -> dict[Value, Value]:
     """Tensor products on nodes, with all the light work that they are joined to."""
-
-    def is_light(x: Value) -> bool:
-        is_own = x.op.rowwise and not isinstance(x.op, ops.Linear | ops.Broadcast)
-        return x.place == "node" and is_own and not obstacle(x, limits)
+    is_light = partial(_is_light, limits=limits)
 
     def coefficients(x: Value) -> int:
         is_product = isinstance(x.op, ops.Contract) and len(x.args) > 1 and x.rep.has_components
@@ -116,6 +123,39 @@ def _products_on_nodes(values: Sequence[Value], limits: Limits) -> dict[Value, V
     return found
 
 
+def _is_a_pass(x: Value) -> bool:
+    """BLAS adds a product to a sum, or a bias to it, for nothing."""
+    if x.op is pw.ADD and any(isinstance(y.op, ops.Linear) or not y.site for y in x.args):
+        return False
+    return not x.op.copies and x.width * x.rep.size >= _NUMBERS_IN_A_PASS
+
+
+def _formulas_on_nodes(
+    values: Sequence[Value],
+    readers: Mapping[Value, list[Value]],
+    looped: Mapping[Value, Value],
+    limits: Limits,
+) -> dict[Value, Value]:
+    """Long runs of light work on nodes, for which torch would make as many passes."""
+    if any(isinstance(x.op, loops.Scan) for x in values):
+        return {}  # a cell that stays in torch has only one step's rows at a time
+    light = {x: x.site for x in values if x.site and x not in looped and _is_light(x, limits)}
+    levels, scopes = _levels(values, {**looped, **light}), loops.Scopes()
+
+    def joined_to(x: Value) -> list[Value]:
+        near = (y for y in (*x.args, *readers[x]) if y in light)
+        return [y for y in near if levels[y] == levels[x] and scopes[y] is scopes[x]]
+
+    seen: set[Value] = set()
+    found: dict[Value, Value] = {}
+    for first in light:
+        joined = walk([first], stop=seen.__contains__, reads=joined_to)
+        seen.update(joined)
+        if sum(map(_is_a_pass, joined)) >= _PASSES_WORTH_A_LOOP:
+            found |= {x: light[x] for x in joined}
+    return found
+
+
 def _relations(
     values: Sequence[Value], readers: Mapping[Value, list[Value]], limits: Limits
 ) -> dict[Value, Value]:
@@ -126,7 +166,7 @@ def _relations(
             found[x] = x.site
         elif is_fused_aggregate(x, limits) and x.args[1].is_edge_set:
             found[x] = x.args[1]
-    return found
+    return found | _formulas_on_nodes(values, readers, found, limits)
 
 
 def _levels(values: Sequence[Value], looped: Mapping[Value, Value]) -> dict[Value, int]:

@@ -31,6 +31,7 @@ CAUGHT = sorted((Path(__file__).parent / "caught").glob("*.yaml"))
 CAUGHT_VERDICTS = {
     "forces_on_a_tangent_input": "refused, broken",
     "gradient_by_a_zero_tangent": "refused, broken",
+    "median_of_an_expanded_tensor": "passed",
     "unit_of_a_regular_field": "passed",
     "unit_on_a_loop": "passed",
     "zero_by_cancellation": "passed",

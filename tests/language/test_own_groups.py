@@ -295,3 +295,13 @@ def test_a_policy_may_be_an_mlp_or_a_cell(layer):
     written["groups"] = {"mirror": {"legs": [[2, 1]]}}
     assert blueprint.verify(written, examples=3, backend="torch").ok
     assert_backends_agree(written, {"q": torch.randn(3, 5, 2, 2).double()})
+
+
+def test_a_causal_batch_norm_of_a_groups_type_reads_no_later_step():
+    layers, types = [{"update": "batch_norm(h)"}], {"h": "legs(3)"}
+    written = spec(layers, types, types, "sequence", ["causal", "mirror"])
+    model = built(written | {"groups": {"mirror": {"legs": [[2, 1]]}}}).train()
+    x = torch.randn(4, 5, 3, 2).double()
+    torch.testing.assert_close(model(x)[:, :2], model(x[:, :2]))
+    torch.testing.assert_close(model(x.flip(-1)), model(x).flip(-1))
+    torch.testing.assert_close(model.eval().step(x)[0], model(x))

@@ -108,7 +108,8 @@ class Groups:
         counts = self.counts()
         # Selecting is faster than sorting all rows twice, unless a hub makes the padding large.
         if can_remember() and x.is_cpu and self.size * self.longest() <= 8 * self.rows:
-            padded, filled = self.pad(x), self.filled()
+            # Torch's median of an expanded tensor reads memory that was never written.
+            padded, filled = self.pad(x).contiguous(), self.filled()
             if filled is not None:
                 padded = torch.where(filled[(...,) + (None,) * (x.dim() - 1)], padded, torch.nan)
             return padded.nanmedian(1).values.masked_fill(per_row(counts == 0, x), 0)

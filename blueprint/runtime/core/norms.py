@@ -69,6 +69,12 @@ def call_norm(norm: Any, kind: Any, x: Tensor, *context: Any) -> Tensor:
     return norm(x)
 
 
+def call_norm_on_components(norm: Any, kind: Any, x: Tensor, *steps: Groups) -> Tensor:
+    """Each component counts as a row of its own, at the same step."""
+    groups = [Groups(own.index.repeat_interleave(x.shape[1]), own.size) for own in steps]
+    return call_norm(norm, kind, x.flatten(0, 1), *groups).view_as(x)
+
+
 class BatchNorm(nn.BatchNorm1d):
     """A batch norm that can be traced where the data decide the number of rows, as masks do."""
 

@@ -180,10 +180,18 @@ class PoolKernel(EdgeKernel):
 
 
 class RowKernel(FusedKernel):
-    """A function of each row alone. Its site is their number, and C takes each for an edge."""
+    """A function of each row alone. Its site is their number, and C takes each for an edge.
+
+    Torch is as fast on fewer than `least_rows`.
+    """
+
+    def __init__(self, least_rows: int = 0, **description: Any) -> None:
+        super().__init__(**description)
+        self.least_rows = least_rows
 
     def suits(self, site: int, inputs: Sequence[Tensor]) -> bool:
-        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
+        is_eager = not torch.compiler.is_compiling() and in_cpu_memory(inputs)
+        return is_eager and site >= self.least_rows
 
     def sizes(self, site: int) -> dict[str, int]:
         return {"node": 0, "sender": 0, "edge": site}

@@ -21,6 +21,7 @@ from blueprint.backends.torch.shortcuts import is_count
 from blueprint.backends.torch.spellings.table import (
     as_fields,
     layer_at,
+    norm_caller,
     rows_of,
     spelling,
     spells,
@@ -200,9 +201,9 @@ def _call_supplied(op: ops.CallSupplied, value: Value, x: Code, layer: Code) -> 
 
 @spelling.register
 def _batch_norm(op: ops.BatchNorm, value: Value, x: Code, layer: Code, *steps: Code) -> Code:
-    if value.args[0].rep.has_components:
-        return layer(x.flatten(0, 1)).view_as(x)
-    return rt.call_norm(layer, helper(op.kind), x, *steps) if op.kind else layer(x)
+    if op.kind:
+        return norm_caller(value)(layer, helper(op.kind), x, *steps)
+    return layer(x.flatten(0, 1)).view_as(x) if value.rep.has_components else layer(x)
 
 
 @spelling.register

@@ -14,12 +14,15 @@ from blueprint.backends.torch.code import Code, Definition, member, operation, r
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
 from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
-from blueprint.ir.graph import NodeSet, Value
+from blueprint.ir import ops
+from blueprint.ir.graph import NodeSet, Value, walk
 from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.cells import RecurByKernel
 from blueprint.kernels.fusion import Fused
 from blueprint.kernels.operations import MixRows
 from blueprint.kernels.terms import Storage
+
+_NUMBERS_WORTH_A_CALL = 2**14
 
 
 def _text(source: str) -> Code:
@@ -41,11 +44,19 @@ def _shape(x: Value, storage: Storage) -> tuple[Any, ...]:
     return (storage.rows, x.rep.size, x.width) if x.rep.has_components else (storage.rows, x.width)
 
 
+def _least_rows(op: Fused) -> int:
+    """A tensor product is slow in torch on any number of rows."""
+    values = walk(op.twin.results)
+    if any(isinstance(x.op, ops.Contract) and not x.op.is_inner_product for x in values):
+        return 0
+    return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
+
+
 @spelling.register
 def _fused(op: Fused, value: Value, *args: Code) -> Code:
     kernel, code = op.kernel, op.code
     assert isinstance(code, CKernel)
-    description = {
+    description: dict[str, Any] = {
         "takes": list(map(_shape, value.args[1:], kernel.inputs)),
         "gives": list(map(_shape, op.twin.results, kernel.outputs)),
         "saves": [(x.rows, x.width) for x in kernel.saved],
@@ -58,6 +69,7 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
         kind = rt.ScanKernel
     elif isinstance(site.type, NodeSet):
         kind, args = rt.RowKernel, (rows_of(site), *args[1:])
+        description["least_rows"] = _least_rows(op)
     given = {name: item for name, item in description.items() if item}
     made = kind(**given, source=_after_prelude(Code(source)))
     return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)

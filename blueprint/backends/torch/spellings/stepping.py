@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from blueprint.backends.torch.code import Code, helper, like, rt, this
 from blueprint.backends.torch.spellings.rewritten import attention_dropout
-from blueprint.backends.torch.spellings.table import spelling, spells
+from blueprint.backends.torch.spellings.table import norm_caller, spelling, spells
 from blueprint.domains.sequence import operations as s
 from blueprint.ir import ops
 from blueprint.ir.cells import Previous
@@ -41,4 +41,4 @@ def _continued(continued: stepping.Continued, value: Value, *args: Code) -> Code
         options = attention_dropout(op) | ({"behind": op.band[0]} if op.band else {})
         return memory.attend(*args[:3], heads=op.heads, scale=op.scale, **options)
     assert isinstance(op, ops.BatchNorm)
-    return rt.call_norm(args[1], helper(op.kind), rt.in_eval_mode(x, this.training))
+    return norm_caller(value)(args[1], helper(op.kind), rt.in_eval_mode(x, this.training))

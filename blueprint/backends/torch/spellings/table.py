@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import singledispatch
 from typing import Any
 
-from blueprint.backends.torch.code import Code, as_code, like, this, tokens_of
+from blueprint.backends.torch.code import Code, as_code, like, rt, this, tokens_of
 from blueprint.ir.graph import Op, Value
 from blueprint.ir.ops.constants import number_of
 
@@ -38,6 +38,10 @@ def spell(value: Value) -> Code:
 
 def rows_of(site: Value) -> Code:
     return as_code(site) if site.op.is_count else as_code(site).rows
+
+
+def norm_caller(value: Value) -> Code:
+    return rt.call_norm_on_components if value.rep.has_components else rt.call_norm
 
 
 def unless_default(**keywords: tuple[Any, Any]) -> dict[str, Any]:
