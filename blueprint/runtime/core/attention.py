@@ -1,5 +1,6 @@
 """Dot-product attention within each sample."""
 
+import math
 from typing import Any
 
 import torch
@@ -118,6 +119,30 @@ def longest_sample(nodes: Nodes) -> Nodes:
     return Nodes(nodes.index.new_zeros(length), 1)
 
 
+def as_mask(
+    bias: Tensor, nodes: Nodes, edges: Any, length: int, shared: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The bias as [sample, head, i, j], with -inf off the edges. Also, who may hear nobody."""
+    shape = (1 if shared else nodes.size, length, length)
+    is_in_order = isinstance(nodes, EqualSamples) and not (shared or tracing())
+    if is_in_order and edges.rows == math.prod(shape):
+        return bias.unflatten(0, shape).movedim(-1, 1), None
+    rows, columns = edges.index, edges.sender
+    if not shared:
+        rows = (nodes.index * length + nodes.rank()).index_select(0, rows)
+        columns = nodes.rank().index_select(0, columns)
+    first = rows.new_full((shape[0] * length,), length).scatter_reduce(0, rows, columns, "amin")
+    is_alone = first.view(*shape[:2], 1) >= nodes.counts()[:, None, None]
+    places = (rows * length + columns).expand(bias.shape[1], -1)
+    mask = bias.new_full((bias.shape[1], math.prod(shape)), -torch.inf).scatter(1, places, bias.T)
+    mask = mask.unflatten(1, shape).transpose(0, 1)
+    if shared and (filled := nodes.filled()) is not None:
+        mask = torch.where(filled[:, None, None], mask, -torch.inf)
+    if can_remember() and rows.is_cpu and not is_alone.any():
+        return mask, None
+    return torch.where(is_alone[:, None], 0, mask), is_alone  # a softmax needs some key
+
+
 def attend_along(
     q: Tensor,
     k: Tensor,
@@ -133,21 +158,7 @@ def attend_along(
 ) -> Tensor:
     """Only along these edges, with a bias on each. `shared` ones are those of `longest_sample`."""
     q, k, v = (split_heads(nodes.pad(x), heads) for x in (q, k, v))
-    length, rows, columns = q.shape[2], edges.index, edges.sender
-    if not shared:
-        rows = (nodes.index * length + nodes.rank()).index_select(0, rows)
-        columns = nodes.rank().index_select(0, columns)
-    places, shape = rows * length + columns, (1 if shared else nodes.size, length, length)
-    unseen = q.new_zeros(shape, dtype=torch.bool)
-    seen = unseen.flatten().index_fill(0, places, True).view(shape)
-    if shared and (filled := nodes.filled()) is not None:
-        seen = seen & filled[:, None]
-    is_alone = ~seen.any(-1, keepdim=True)
-    mask = (seen | is_alone)[:, None]  # a softmax needs some key
-    if bias is not None:
-        spread = bias.new_zeros(bias.shape[1], unseen.numel()).index_copy(1, places, bias.T)
-        mask = torch.where(mask, spread.unflatten(1, shape).transpose(0, 1).to(q.dtype), -torch.inf)
+    bias = q.new_zeros(edges.rows, 1) if bias is None else bias.to(q.dtype)
+    mask, is_alone = as_mask(bias, nodes, edges, q.shape[2], shared)
     result = scaled_attention(q, k, v, mask, scale, dropout, False, type(nodes) is Nodes)
-    if not can_remember() or is_alone.is_meta or is_alone.any():
-        result = result.masked_fill(is_alone, 0)
-    return nodes.unpad(result)
+    return nodes.unpad(result if is_alone is None else result.masked_fill(is_alone, 0))

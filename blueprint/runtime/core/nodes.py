@@ -8,6 +8,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import as_size, checked_batch, require_tensor, whole_number
 from blueprint.runtime.core.data import is_data
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.maxima import shared_max
 
 
 class Nodes(Groups):
@@ -61,10 +62,12 @@ class EqualSamples(Nodes):
         return self.pad(x).sum(1)
 
     def mean(self, x: Tensor) -> Tensor:
-        return self.pad(x).mean(1)
+        padded = self.pad(x)
+        # A sum's gradient is a view, and a mean's a copy. But in half precision it may overflow.
+        return padded.mean(1) if x.dtype.itemsize == 2 else padded.sum(1) / padded.shape[1]
 
     def max(self, x: Tensor) -> Tensor:
-        return self.pad(x).amax(1)
+        return shared_max(self.pad(x), 1)
 
     def first(self, x: Tensor) -> Tensor:
         return self.pad(x)[:, 0]

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import below, integers, require
+from blueprint.runtime.core.checks import below, integers, require, tracing
 from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.memory import remembered
-from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.core.runs import LONG_SUM, RUN_LENGTH
 
 
@@ -73,8 +73,22 @@ def given_edges(edge_index: Any, name: str, nodes: Nodes) -> Edges:
     return checked_edges(edge_index, name, nodes.rows, batch)
 
 
+def pairs_in_equal_samples(nodes: EqualSamples, keep: str) -> Edges:
+    n, device = nodes.length, nodes.device
+    if keep == "past":
+        i, j = torch.tril_indices(n, n, device=device)
+    else:
+        places = torch.arange(n, device=device)[:, None]
+        i, j = torch.broadcast_tensors(places, places[1:].T - 1 if keep == "others" else places.T)
+        j = j + (j >= i) if keep == "others" else j
+    starts = n * torch.arange(nodes.size, device=device)[:, None, None]
+    return Edges((starts + j).flatten(), (starts + i).flatten(), nodes.rows)
+
+
 def all_pairs(nodes: Nodes, keep: str = "all") -> Edges:
     """Pairs of nodes within a sample: `all`, `others` (j is not i) or `past` (j up to i)."""
+    if isinstance(nodes, EqualSamples) and not tracing():
+        return pairs_in_equal_samples(nodes, keep)
     device = nodes.index.device
     members = nodes.pad(torch.arange(1, nodes.rows + 1, device=device))
     senders = nodes.spread(members) - 1

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.groups import per_row, widened
+from blueprint.runtime.core.maxima import shared_max
 from blueprint.runtime.core.nodes import EqualSamples
 from blueprint.runtime.grid.cells import Cells
-from blueprint.runtime.grid.maxima import shared_max
 
 
 class Blocks(EqualSamples):

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.checks import can_remember
 from blueprint.runtime.core.groups import Groups, per_row, widened
 from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.twins import transformed
 
 
 def delayed(padded: Tensor, steps: int = 1) -> Tensor:
@@ -33,10 +35,20 @@ def running_mean(x: Tensor, nodes: Nodes) -> Tensor:
     return (running_sum(widened(x), nodes) / per_row(nodes.rank() + 1, x)).to(x.dtype)
 
 
+def has_ties(padded: Tensor, records: Tensor) -> bool:
+    """Whether a gradient is needed where a step equals the record before it, or is not finite."""
+    if not records.requires_grad:
+        return False
+    return bool((padded[:, 1:] == records[:, :-1]).any() or not records.sum().isfinite())
+
+
 def running_max(x: Tensor, nodes: Nodes) -> Tensor:
     """The largest value so far. Ties share the gradient, which `cummax` gives to the latest."""
     padded = nodes.pad(widened(x))
-    largest = padded.detach().cummax(1).values
+    records = padded.cummax(1).values
+    if can_remember() and not transformed() and x.is_cpu and not has_ties(padded, records):
+        return nodes.unpad(records).to(x.dtype)
+    largest = records.detach()
     step = torch.ones_like(largest, dtype=torch.long).cumsum(1) - 1
     since = (step * (largest != delayed(largest))).cummax(1).values  # when the record was set
 

@@ -1,4 +1,4 @@
-"""The maximum over a few short axes, with ties sharing the gradient."""
+"""The maximum over some axes, with ties sharing the gradient."""
 
 import functools
 from collections.abc import Callable
@@ -11,9 +11,13 @@ from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.twins import is_batched, transformed
 
 
-def fold_axes(x: Tensor, axes: tuple[int, ...], combine: Callable[..., Tensor]) -> Tensor:
+def fold_axes(
+    x: Tensor, axes: tuple[int, ...], pair: Callable[..., Tensor], whole: Callable[..., Tensor]
+) -> Tensor:
+    """Along a short axis, combining the slices in pairs is faster than torch's reduction."""
     for axis in axes:
-        x = functools.reduce(combine, x.split(1, axis))
+        is_short = x.shape[axis] <= 8
+        x = functools.reduce(pair, x.split(1, axis)) if is_short else whole(x, axis, keepdim=True)
     return x
 
 
@@ -22,7 +26,7 @@ class SharedMax(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
-        largest = fold_axes(x, axes, torch.maximum)
+        largest = fold_axes(x, axes, torch.maximum, torch.amax)
         ctx.axes = axes
         ctx.save_for_backward(x, largest)
         return largest
@@ -31,13 +35,14 @@ class SharedMax(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         x, largest = (saved.detach() for saved in ctx.saved_tensors)
         wins = torch.eq(x, largest, out=torch.empty_like(x))
-        share = grad / fold_axes(wins, ctx.axes, torch.add)
+        share = grad / fold_axes(wins, ctx.axes, torch.add, torch.sum)
         # Neither a second derivative nor a batch of gradients allows the product in place.
         is_plain = not (torch.is_grad_enabled() or is_batched(grad))
         return wins.mul_(share) if is_plain else wins * share, None
 
 
 def shared_max(x: Tensor, *axes: int) -> Tensor:
-    if tracing() or transformed() or x.shape[axes[0]] == 1:
+    is_miscounted = x.dtype.itemsize == 2 and x.shape[axes[0]] > 8  # in half precision
+    if tracing() or transformed() or x.shape[axes[0]] == 1 or is_miscounted:
         return x.amax(axes)
     return SharedMax.apply(x, axes).squeeze(axes)
