@@ -68,10 +68,14 @@ def test_its_links_lead_somewhere(page):
             assert anchor in (re.sub(r"[^\w -]", "", x).replace(" ", "-").lower() for x in titles)
 
 
-def test_the_readme_links_every_page_and_spec():
+def test_the_readme_links_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
-    paths = [x.relative_to(ROOT).as_posix() for x in (*PAGES[1:], *SPECS.glob("*.yaml"))]
-    assert [path for path in paths if f"({path})" not in readme] == []
+    assert [x.name for x in PAGES[1:] if f"(docs/{x.name})" not in readme] == []
+
+
+def test_the_table_of_specs_links_every_spec():
+    table = (ROOT / "docs" / "specs.md").read_text("utf-8")
+    assert [x.name for x in SPECS.glob("*.yaml") if f"(../specs/{x.name})" not in table] == []
 
 
 def test_the_function_reference_is_current():
