@@ -78,6 +78,19 @@ def test_the_table_of_specs_links_every_spec():
     assert [x.name for x in SPECS.glob("*.yaml") if f"(../specs/{x.name})" not in table] == []
 
 
+def test_the_escnn_network_equals_its_spec(tmp_path, monkeypatch):
+    """The blocks that need escnn are marked `py`, so that the rest of the page runs without it."""
+    pytest.importorskip("escnn")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "from-escnn.md").read_text("utf-8")
+    namespace = {"__name__": "manual"}
+    for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page):
+        if language == "yaml":
+            check_spec(text, tmp_path)
+        else:
+            exec(compile(text, "from-escnn.md", "exec"), namespace)
+
+
 def test_the_function_reference_is_current():
     page = runpy.run_path(ROOT / "docs" / "make_reference.py")["page"]
     assert (ROOT / "docs" / "functions.md").read_text("utf-8") == page()
