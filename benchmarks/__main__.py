@@ -10,10 +10,10 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
-from benchmarks import forces, graphs, grids, sequences, small, surfaces
+from benchmarks import forces, graphs, grids, groups, sequences, small, surfaces
 from benchmarks.contest import judged
 
-SECTIONS = (graphs, small, forces, grids, sequences, surfaces)
+SECTIONS = (graphs, small, forces, grids, groups, sequences, surfaces)
 HEADER = ("", "peer", "its ms", "Blueprint", "floor", "training", "inference", "its MB", "ours")
 
 

@@ -90,6 +90,20 @@ class ViT(nn.Module):
         return self.head(self.encoder(h.flatten(1, 2)).mean(1))
 
 
+class FourierLayer(nn.Module):
+    def __init__(self, width, modes):
+        super().__init__()
+        self.modes, self.weight = modes, nn.Parameter(torch.randn(2, width, width, modes, modes, 2))
+
+    def forward(self, x):
+        spectrum, k = torch.fft.rfft2(x), self.modes
+        result = torch.zeros_like(spectrum)
+        for rows, weight in zip((slice(k), slice(-k, None)), self.weight, strict=True):
+            low, weight = spectrum[..., rows, :k], torch.view_as_complex(weight)
+            result[..., rows, :k] = torch.einsum("bixy,ioxy->boxy", low, weight)
+        return torch.fft.irfft2(result, x.shape[-2:])
+
+
 def grid_spec(formulas, inputs, output, symmetry="none"):
     layers = [x if isinstance(x, dict) else {"update": x} for x in formulas]
     return {
@@ -117,6 +131,7 @@ def one_layer(formula, width, peer):
     return grid_spec([formula], width, f"scalar({width})"), {}, peer
 
 
+PERIODIC = "grid(2, boundary=periodic)"
 IMAGES, VOLUMES = (64, 3, 32, 32), (8, 1, 24, 24, 24)
 WORKLOADS = {
     "CNN": (spec("cnn"), {"width": 32}, lambda: cnn(32), IMAGES),
@@ -128,6 +143,10 @@ WORKLOADS = {
     "`conv` of size 15": (
         *one_layer("conv(x, 16, size=15)", 16, lambda: nn.Conv2d(16, 16, 15, padding=7)),
         (8, 16, 32, 32),
+    ),
+    "`spectral`": (
+        grid_spec(["spectral(x, 32, modes=12)"], 32, "scalar(32)") | {"domain": PERIODIC},
+        *({}, lambda: FourierLayer(32, 12), (8, 32, 64, 64)),
     ),
     "`group_norm`": (
         *one_layer("group_norm(x, 8)", 64, lambda: nn.GroupNorm(8, 64)),
