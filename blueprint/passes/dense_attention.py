@@ -11,6 +11,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from blueprint.domains.grid.operations import Cells
+from blueprint.domains.layout import PaddedNodes
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Op, Tensor, Type, Value, walk
@@ -44,12 +46,18 @@ class DenseAttention(Op):
         return Tensor(args[3], args[2].width, args[2].rep)
 
 
+def _holds_dot(score: Value) -> bool:
+    parts = walk([score], stop=lambda x: x.site is not score.site)
+    return any(isinstance(x.op, ops.SumBlocks) and scaled_dot(x) for x in parts)
+
+
 def _terms(score: Value, factor: float = 1) -> Iterator[Value]:
-    """They add up to the score times the factor."""
-    if score.op in (pw.ADD, pw.SUB):
+    """They add up to the score times the factor. A bias stays whole, and so keeps its digits."""
+    is_split = _holds_dot(score)
+    if is_split and score.op in (pw.ADD, pw.SUB):
         yield from _terms(score.args[0], factor)
         yield from _terms(score.args[1], factor if score.op is pw.ADD else -factor)
-    elif score.op in (pw.MUL, pw.DIV) and (number := number_of(score.args[1])):
+    elif is_split and score.op in (pw.MUL, pw.DIV) and (number := number_of(score.args[1])):
         yield from _terms(score.args[0], factor * number if score.op is pw.MUL else factor / number)
     else:
         yield score if factor == 1 else build.mul(score, factor)
@@ -62,6 +70,11 @@ def _is_dense(edges: Value) -> bool:
     if isinstance(edges.op, Band):
         return max(edges.op.behind, edges.op.ahead) >= UNBOUNDED
     return isinstance(edges.op, ops.AllPairs | ops.PastPairs)
+
+
+def _is_padded(nodes: Value) -> bool:
+    """A batch of graphs isn't, and padding its small ones to its largest could cost far more."""
+    return any(isinstance(x.op, PaddedNodes | Cells) for x in walk([nodes]))
 
 
 def _follows_places(x: Value) -> bool:
@@ -87,7 +100,7 @@ def _dense_attention(value: Value, context: Context) -> Value | None:
     score, v, dropout = found
     terms = list(_terms(score))
     dots = [(x, dot) for x in terms if x.width == score.width and (dot := scaled_dot(x))]
-    if len(dots) != 1:
+    if len(dots) != 1 or not _is_padded(edges.relation.target):
         return None
     (product, (q, k, scale)), nodes = dots[0], edges.relation.target
     terms.remove(product)

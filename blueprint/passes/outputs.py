@@ -13,6 +13,7 @@ from blueprint.ir.graph import Value
 from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import remapped
+from blueprint.passes.dense_attention import DenseAttention
 from blueprint.passes.recognise import Attention, OverSample, SampleSize
 
 
@@ -28,8 +29,9 @@ def _may_share(x: Value) -> bool:
     )
     if (
         x.op.copies
+        or x.op.functions  # a cell's kernel keeps its states
         or x.op is pw.DETACH
-        or isinstance(x.op, views | Attention | OverSample | SampleSize)
+        or isinstance(x.op, views | Attention | DenseAttention | OverSample | SampleSize)
     ):
         return True
     return aggregator(x) in ("first", "last")

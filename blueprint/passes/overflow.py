@@ -19,6 +19,7 @@ from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator, is_inner_product
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, remapped
+from blueprint.passes.dense_attention import DenseAttention
 from blueprint.proofs.residues import adds_products
 
 
@@ -83,7 +84,14 @@ def _shrinks(x: Value) -> bool:
 def _is_count(x: Value) -> bool:
     while x.op.copies or (_rearranges(x) and len(_numbers(x)) == 1):
         x = x.args[0]
+    if x.op in (pw.ADD, pw.SUB):  # as index_i - index_j is
+        return all((y.args[0] if y.op.copies else y).op.whole for y in x.args)
     return x.op.whole
+
+
+def _biases(x: Value) -> Sequence[Value]:
+    """Attention takes its bias as wide as it is, whatever the dtype of its other arguments."""
+    return x.args[5:] if isinstance(x.op, DenseAttention) else ()
 
 
 def _until_settled(found: set[Value], sweep: Callable[[], None], has_loops: bool) -> None:
@@ -137,6 +145,7 @@ class _Ranges:
 
     def _find_wide(self) -> None:
         for x in reversed(self.values):
+            self.wanted.update(y for y in _biases(x) if y in self.large)
             operands = [y for y in self._sources(x) if y in self.large]
             if x not in self.wanted and not (operands and _shrinks(x)):
                 continue
@@ -169,6 +178,8 @@ def without_overflow(program: Program) -> Program:
                 for number, y in enumerate(x.op.results(x.args))
             ]
             new[x] = x.changed(args=(x.args[0], *carried, *results))
+        if biases := [exact[y] for y in _biases(x) if y in ranges.wide]:
+            new[x] = value.changed(args=(*value.args[:-1], *biases))
         if x not in ranges.wide:
             continue
         numbers = _numbers(x)

@@ -67,3 +67,13 @@ def test_a_fading_state_ends_at_zero_and_the_process_keeps_its_subnormals():
     x[:, 0] = 1
     assert model(x)[0, 100, 0] == 2.0**-100 and model(x)[0, 135, 0] == 0
     assert torch.tensor(2.0**-120) * 2.0**-15 > 0
+
+
+@pytest.mark.parametrize("name", ["gru", "linear"])
+def test_the_output_may_be_edited_in_place(name):
+    x = steps(2, 5, 4).requires_grad_()
+    found, expected = (
+        torch.autograd.grad(built(written(name), backend)(x).relu_().sum(), x)
+        for backend in ("native", "torch")
+    )
+    torch.testing.assert_close(found, expected)

@@ -69,7 +69,9 @@ def test_derived_weights_never_go_stale(name):
     with torch.inference_mode():
         model(x)
     assert_fresh()
-    model(x).sum().backward()
+    loss = model(x).sum()
+    with torch.inference_mode():
+        loss.backward()
     assert all(weight.grad is not None for weight in model.parameters())
     torch.optim.SGD(model.parameters(), 1e-6).step()
     assert_fresh()

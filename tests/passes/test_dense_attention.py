@@ -5,7 +5,7 @@ import torch
 
 import blueprint
 from tests.domains.sequences import MASK, padded_with_nan, sequence, steps
-from tests.support import assert_backends_agree, built, spec
+from tests.support import BACKENDS, assert_backends_agree, built, spec
 
 DOT = "dot(linear(x_i, 6), linear(x_j, 6), heads=2)"
 ALIBI = f"{DOT} / 2 - 0.5 ** range(2) * (index_i - index_j)"
@@ -51,9 +51,31 @@ def test_padding_does_not_count_as_places():
     torch.testing.assert_close(model(x, torch.arange(9)[None] < 3)[:, :3], model(x[:, :3]))
 
 
-def test_graphs_in_any_order():
-    written = spec([attention("others", f"{DOT} - dot(x_i - x_j, x_i - x_j)")])
-    assert_backends_agree(written, {"x": steps(7, 4), "batch": torch.tensor([2, 0, 2, 2, 0, 3, 2])})
+def test_a_batch_of_graphs_is_not_padded():
+    assert "attend_along" not in blueprint.emit(spec([attention("others", f"{DOT} + x_j[0]")]))
+
+
+@pytest.mark.parametrize("score", [ALIBI, f"{DOT} - (index_i - index_j)", f"{DOT} + 0.5 * index_j"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_bias_of_places_keeps_its_digits_in_half_precision(score, backend):
+    model, x = built(sequence(attention("past", score)), backend, scale=0.2), steps(1, 400, 4)
+    expected = model(x)
+    with torch.autocast("cpu"):
+        assert (model.float()(x.float()) - expected).abs().max() < 0.1
+    assert (model.bfloat16()(x.bfloat16()) - expected).abs().max() < 0.1
+
+
+def test_padding_that_hears_nobody_spoils_no_gradient():
+    written = sequence(attention("past", f"{DOT} + log(index_i - index_j < 2)"))
+    assert_backends_agree(written, {"x": padded_with_nan(), "mask": MASK}, backends=["torch"])
+
+
+@pytest.mark.parametrize("score", [DOT, ALIBI])
+def test_a_nan_reaches_no_earlier_step(score):
+    model, x = built(sequence(attention("past", score))), steps(2, 6, 4)
+    expected = model(x)
+    x[0, 4], expected[0, 4:] = torch.nan, torch.nan
+    torch.testing.assert_close(model(x), expected, equal_nan=True)
 
 
 def test_it_steps_and_exports():

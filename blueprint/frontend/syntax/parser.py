@@ -48,7 +48,7 @@ _HABITS = {
     r",\s*\[\s*\w": "arguments are not lists here: write mlp(x, 16, 8), or concat(a, b)",
     r"\bif\b.*\belse\b": "write where(condition, a, b)",
     r"[)\]]_[ij]\b": "an end goes on a name: write linear(x_j, 8), or name it under `let`",
-    r"\dx\d[eo]\b": "give each kind an input of its own: scalar(8), vector(4), pseudovector(2)",
+    r"\dx\d[eo]\b": "write a sum of types: scalar(8) + vector(4) + irrep(2, 1)",
 }
 
 

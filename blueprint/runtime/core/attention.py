@@ -16,6 +16,25 @@ def split_heads(padded: Tensor, heads: int) -> Tensor:
     return padded.unflatten(-1, (heads, padded.shape[-1] // heads)).transpose(1, 2)
 
 
+def with_finite_keys(
+    k: Tensor, v: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """A weight of 0 doesn't hide a NaN. So this clears them, and says which results they reach.
+
+    With no mask, those are the later ones.
+    """
+    if math.isfinite(k.detach().sum() + v.detach().sum()):
+        return k, v, None
+    is_bad = ~(v.isfinite() & k.isfinite().all(-1, keepdim=True))
+    if mask is None:
+        reached = is_bad.cumsum(-2)
+    else:
+        reached = (
+            mask != -torch.inf if mask.is_floating_point() else mask
+        ).float() @ is_bad.float()
+    return k.nan_to_num(0, 0, 0), v.nan_to_num(0, 0, 0), reached > 0
+
+
 def scaled_attention(
     q: Tensor,
     k: Tensor,
@@ -42,6 +61,9 @@ def scaled_attention(
         weights = scores.softmax(-1)
         return (F.dropout(weights, dropout) if dropout > 0 else weights) @ v
 
+    spoiled = None
+    if (causal or mask is not None) and can_remember() and k.is_cpu:
+        k, v, spoiled = with_finite_keys(k, v, mask)
     # Torch's own attention can't be traced with a length that depends on the data.
     if is_ragged if tracing() else dropout > 0 or transformed() or q.numel() == 0:
         result = plain(q, k, v, *biases)
@@ -49,6 +71,8 @@ def scaled_attention(
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)
         if result.requires_grad and not tracing():
             result = TwiceDifferentiable.apply(result, plain, q, k, v, *biases)
+    if spoiled is not None:
+        result = result.masked_fill(spoiled, torch.nan)
     return result.transpose(1, 2).flatten(-2)
 
 
@@ -138,6 +162,7 @@ def as_mask(
     mask = mask.unflatten(1, shape).transpose(0, 1)
     if shared and (filled := nodes.filled()) is not None:
         mask = torch.where(filled[:, None, None], mask, -torch.inf)
+        is_alone = is_alone | ~filled[:, :, None]
     if can_remember() and rows.is_cpu and not is_alone.any():
         return mask, None
     return torch.where(is_alone[:, None], 0, mask), is_alone  # a softmax needs some key
@@ -158,7 +183,10 @@ def attend_along(
 ) -> Tensor:
     """Only along these edges, with a bias on each. `shared` ones are those of `longest_sample`."""
     q, k, v = (split_heads(nodes.pad(x), heads) for x in (q, k, v))
-    bias = q.new_zeros(edges.rows, 1) if bias is None else bias.to(q.dtype)
+    bias = q.new_zeros(edges.rows, 1) if bias is None else bias
     mask, is_alone = as_mask(bias, nodes, edges, q.shape[2], shared)
+    if mask.dtype != q.dtype:
+        # A softmax reads only differences, and those near the largest score keep their digits.
+        mask = (mask - mask.detach().amax(-1, keepdim=True)).to(q.dtype)
     result = scaled_attention(q, k, v, mask, scale, dropout, False, type(nodes) is Nodes)
     return nodes.unpad(result if is_alone is None else result.masked_fill(is_alone, 0))

@@ -29,5 +29,5 @@ def derived(layer: nn.Module, name: str, make: Callable[[], Tensor]) -> Tensor:
     mode = weight.dtype, torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
     known, copy, result = kept.get(name, (None, None, None))
     if known != mode or not torch.equal(copy, weight):
-        kept[name] = (mode, weight.detach().clone(), result := make())
+        kept[name] = (mode, weight.detach().clone(), result := make().clone())  # it may be a view
     return result

@@ -138,7 +138,7 @@ class FourierKernel(FusedKernel):
         self, site: Site, wanted: int, saved: Sequence[Tensor], seeds: Sequence[Tensor]
     ) -> list[Tensor | None]:
         (x, kernel, _), seed = saved, dense_rows(seeds[0])
-        with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
             kernel = kernel.detach().requires_grad_()
             adjoint = self.matrices(kernel.transpose(0, 1), self.adjoint_taps)
         by_x = unfilled(x.shape, x) if wanted & 1 else None
