@@ -86,6 +86,8 @@ def float32(spec, backends, random):
         given = drawn(spec, random, Style(ties=random.random() < 0.2))
         # One input at a time, as another that is far from 0 would drown the loss.
         name = random.choice(["x", *(x for x in given if x in spec["inputs"] or x == "pos")])
+        if name not in given:  # nothing reads it
+            continue
         moved = with_reals({name: given[name]}, partial(torch.add, other=offset))
         try:
             comparison = _Comparison(spec, given | moved, torch.float32)

@@ -73,15 +73,19 @@ class GroupLayer(nn.Module):
             copies = bias.expand(self.basis.sizes[0], -1)
         else:
             copies = self.bias_basis.expand(bias.reshape(self.fields[0], -1))
-        return copies.unflatten(1, (self.blocks, -1)).transpose(0, 1).flatten().contiguous()
+        if self.blocks > 1:
+            copies = copies.unflatten(1, (self.blocks, -1)).transpose(0, 1)
+        return copies.flatten().contiguous()
 
     def as_channels(self, x: Tensor) -> Tensor:
         """Fields as plain channels, in which each of `groups` is contiguous."""
-        if x.dim() == 2:
-            return x
-        return x.unflatten(2, (self.groups, -1)).transpose(1, 2).flatten(1)
+        if x.dim() > 2 and self.groups > 1:
+            x = x.unflatten(2, (self.groups, -1)).transpose(1, 2)
+        return x.flatten(1)
 
     def as_fields(self, x: Tensor) -> Tensor:
+        if self.groups == 1:
+            return x.reshape(x.shape[0], self.basis.sizes[0], x.shape[1] // self.basis.sizes[0])
         return x.unflatten(1, (self.groups, self.basis.sizes[0], -1)).transpose(1, 2).flatten(2)
 
     def extra_repr(self) -> str:
@@ -91,7 +95,7 @@ class GroupLayer(nn.Module):
 class GroupLinear(GroupLayer):
     def forward(self, x: Tensor, label: Tensor | None = None) -> Tensor:
         x, bias = self.as_channels(x), self.biases(self.bias)
-        matrix = derived(self, "matrices", self.matrices)[:, 0]
+        matrix = derived(self, "matrices", self.matrices).squeeze(1)
         if label is not None:
             bias = None if bias is None else bias.view(self.blocks, -1)
             return self.as_fields(linear_by(x, label, matrix.unflatten(0, (self.blocks, -1)), bias))
