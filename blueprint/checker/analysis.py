@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from blueprint.checker.elaboration import elaborate
+from blueprint.checker.empty_claims import empty_claims
 from blueprint.checker.guarantees import Guarantee, guarantees_of, symmetry_error
 from blueprint.checker.signature import Overrides, Signature, read_signature
 from blueprint.checker.state import Note, State
@@ -78,6 +79,8 @@ def _warn_of_unused(state: State, live: set[Value]) -> None:
 def _model(state: State, program: Program, findings: Sequence[Finding]) -> Model:
     live = set(program.values)
     _warn_of_unused(state, live.union(walk([*state.switched_off, *state.read_through])))
+    for warning in empty_claims(state.signature, program):
+        state.faults.add(warning)
     residues = Residues(program)
     guarantees = guarantees_of(program, state.domain.claims, findings, residues)
     spans = {x.origin.span for x in live if x.origin} if state.notes else set()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from blueprint.checker.empty_claims import is_of_space
 from blueprint.domains.base import Domain
 from blueprint.domains.grid import Grid
 from blueprint.domains.grid.symmetries import moves_of
 from blueprint.groups.actions import moved
-from blueprint.inference.candidates import is_of_space
 from blueprint.ir.declarations import Claim
 from blueprint.proofs.space import LORENTZ, TRANSLATING, space_generators
 

@@ -13,11 +13,12 @@ from functools import cached_property
 
 from blueprint.checker.analysis import Analysis, Model, analyse
 from blueprint.checker.boundary import arguments
+from blueprint.checker.empty_claims import declared_types
 from blueprint.checker.guarantees import Guarantee, symmetry_error
 from blueprint.checker.signature import Overrides, Signature
 from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Diagnostic
-from blueprint.inference.candidates import candidates, declared_types
+from blueprint.inference.candidates import candidates
 from blueprint.inference.containment import implies, strongest_first
 from blueprint.inference.results import Inference, NearMiss
 from blueprint.inference.sameness import are_same, as_computed, finished_values, first_difference
