@@ -31,12 +31,17 @@ def starts_with(path: Path, mark: str) -> bool:
         return file.read(len(mark)) == mark
 
 
-def write_over_own(path: Path, text: str, mark: str, force: bool) -> None:
-    """All of the text or none. Only a file that starts with `mark` is replaced without `force`."""
+def require_own(path: Path, mark: str, force: bool) -> None:
+    """Only a file that starts with `mark` may be replaced without `force`."""
     if path.exists() and not path.is_file():
         fail(f"{path} is not a regular file")
     if path.exists() and not force and not starts_with(path, mark):
         fail(f"{path} exists and Blueprint didn't write it; --force replaces it")
+
+
+def write_over_own(path: Path, text: str, mark: str, force: bool) -> None:
+    """All of the text or none."""
+    require_own(path, mark, force)
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     with failing_on(path):

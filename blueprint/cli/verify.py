@@ -5,15 +5,27 @@ from contextlib import redirect_stdout
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from blueprint.cli.files import fail
-from blueprint.cli.options import REFUSED, Format, FormatOption, Settings, SpecFiles, overrides
+from blueprint.cli.files import fail, require_own, write_over_own
+from blueprint.cli.options import (
+    REFUSED,
+    Force,
+    Format,
+    FormatOption,
+    Settings,
+    SpecFiles,
+    overrides,
+)
 from blueprint.cli.printing import print_diagnostics, styled
 from blueprint.compiler import Backend
+from blueprint.explain.diagram import MARK
 from blueprint.frontend.diagnostics import SpecError
+
+if TYPE_CHECKING:
+    from blueprint.testing import Result
 
 
 def _model_from(reference: str) -> Callable[..., Any]:
@@ -43,6 +55,33 @@ def _sides(size: str | None) -> list[int] | None:
     if not all(side.isdecimal() for side in sides):
         raise typer.BadParameter(f"{size!r} is not like 28 or 28x32", param_hint="--size")
     return [int(side) for side in sides] or None
+
+
+def _require_drawable(picture: Path, specs: list[Path], force: bool) -> None:
+    """Before the search, which may be long."""
+    if picture.suffix.lower() != ".svg":
+        fail(f"a picture is an SVG file, so {picture} should end in .svg")
+    if len(specs) > 1:
+        fail("a picture shows one spec's failure, so give -o a single spec")
+    if not picture.parent.is_dir():
+        fail(f"{picture}: there is no folder {picture.parent}")
+    require_own(picture, MARK, force)
+    from blueprint.testing.pictures import require_matplotlib
+
+    try:
+        require_matplotlib()
+    except ImportError as error:
+        fail(str(error))
+
+
+def _draw(picture: Path, result: "Result | None", force: bool) -> str:
+    """Gives what to tell the user."""
+    if result is not None and result.counterexample:
+        write_over_own(picture, result.counterexample.to_svg(), MARK, force)
+        return f"{styled('wrote', 'green')} {picture}"
+    why = "the spec was refused before it ran" if result is None else "nothing failed"
+    kept = "; the file that is there is from before" if picture.exists() else ""
+    return f"{why}, so {picture} was not written{kept}"
 
 
 def verify(
@@ -84,9 +123,15 @@ def verify(
         float | None, typer.Option(help="The relative error that an exact claim may have.")
     ] = None,
     output: FormatOption = Format.text,
+    picture: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Draw a failure in this .svg file.")
+    ] = None,
+    force: Force = False,
 ) -> None:
     """Test each spec's claims on random inputs, and shrink any failure to a small case."""
     params, sides, all_hold = overrides(settings), _sides(size), True
+    if picture is not None:
+        _require_drawable(picture, specs, force)
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         own_model = None if model is None else _model_from(model)
@@ -133,5 +178,7 @@ def verify(
         else:
             verdict = styled("ok", "green") if result.ok else styled("violated", "red")
             typer.echo(f"{verdict} {path}: {result}")
+        if picture is not None:
+            typer.echo(_draw(picture, result, force), err=output is Format.json)
     if not all_hold:
         raise typer.Exit(REFUSED)

@@ -14,6 +14,7 @@ from blueprint.ir.declarations import Field
 from blueprint.testing.checks import PADDING
 from blueprint.testing.locating import first_loss, first_not_finite
 from blueprint.testing.results import Counterexample, Outcome
+from blueprint.testing.scenes import scene_of
 from blueprint.testing.search import Search
 from blueprint.testing.trials import Bench, Trial, Verdict
 from blueprint.testing.worlds.batches import Batch, with_reals
@@ -55,6 +56,7 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
         layer=first_loss(bench, trial),
         seed=seed,
         weights={name: x.clone() for name, x in state.items() if isinstance(x, Tensor)},
+        scene=scene_of(trial, field, expected, actual),
     )
 
 

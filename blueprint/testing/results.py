@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from blueprint.testing import pictures
+from blueprint.testing.scenes import Scene
 from blueprint.testing.worlds.base import Element
 
 _MOST_NUMBERS = 120  # of one tensor, in print
@@ -56,9 +59,25 @@ class Counterexample:
     layer: str | None  # the first at which the symmetry is lost
     seed: int
     weights: dict[str, Tensor]
+    scene: Scene  # what its picture shows
+
+    def to_svg(self) -> str:
+        """The input, the changed input, and where the outputs disagree. It needs matplotlib."""
+        remarks = [f"change: {self.element}", f"replay with seed {self.seed}"]
+        if self.layer:
+            remarks.insert(1, f"first lost at: {self.layer}")
+        return pictures.as_svg(self.scene, f"{self.symmetry} fails: {self.reason}", remarks)
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook shows the picture, or without matplotlib the text."""
+        try:
+            return self.to_svg()
+        except ImportError as error:
+            warnings.warn(str(error), stacklevel=2)
+            return None
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {name: x for name, x in vars(self).items() if name != "weights"}
+        fields = {name: x for name, x in vars(self).items() if name not in ("weights", "scene")}
         return _plain(fields | {"element": str(self.element)})
 
     def __str__(self) -> str:
