@@ -20,6 +20,7 @@ from blueprint.testing.worlds.types import IN_SPACE
 Array = NDArray[Any]
 
 INK, FAINT, BLANK, BLUE, RED = "#1f2933", "#9aa5b1", "#cfd4da", "#1d4e89", "#b3261e"
+_MOST_RESAMPLED = 64  # cells along an axis
 
 
 def as_array(x: Tensor) -> Array:
@@ -81,6 +82,25 @@ class Scale:
     @property
     def ink(self) -> str:
         return RED if self.is_difference else BLUE
+
+
+def draw_cells(
+    ax: Axes, values: Array, scale: Scale, opacity: Array | float = 1, **options: Any
+) -> None:
+    # Some viewers blur a small image, and resampling a large one would drop cells.
+    interpolation = "nearest" if max(values.shape) <= _MOST_RESAMPLED else "none"
+    colors = scale.colors
+    if isinstance(opacity, np.ndarray):
+        # An image that is not resampled ignores an `alpha` for each cell.
+        values = colors["cmap"](colors["norm"](values))
+        values[..., 3], opacity = opacity, 1
+    ax.imshow(
+        values,
+        interpolation=interpolation,
+        alpha=None if opacity == 1 else opacity,
+        **colors,
+        **options,
+    )
 
 
 def draw_arrows(ax: Axes, starts: Array, arrows: Array, color: str) -> None:

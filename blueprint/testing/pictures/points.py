@@ -22,7 +22,8 @@ from blueprint.testing.pictures.marks import (
 )
 from blueprint.testing.worlds.sample import Sample
 
-_MOST_NUMBERED, _MOST_EDGES = 16, 2000
+_MOST_NUMBERED, _MOST_OUTLINED = 16, 100
+_MOST_SHAPES = 500  # beyond so many nodes and edges, pixels make a smaller file
 # Right, up and towards the eye. It looks along no axis or diagonal, where lattices line up.
 _CAMERA = np.linalg.qr(np.array([[0.9, -0.2, 0.4], [0.4, 0.4, -0.8], [0, 0.9, 0.45]]))[0].T
 _CAMERA *= np.sign(_CAMERA[[0, 1, 2], [0, 2, 2]])[:, None]
@@ -61,14 +62,14 @@ def _draw_listing(ax: Axes, seen: Array, listing: Array, size: float) -> None:
         faces = list(corners[..., :2])
         ax.add_collection(PolyCollection(faces, fc="#e8f0fa", ec=FAINT, lw=0.6, alpha=0.8))
         return
-    lines = corners[:_MOST_EDGES, :, :2]
+    lines = corners[..., :2]
     ax.add_collection(LineCollection(list(lines), colors=FAINT, linewidths=0.7, zorder=1))
     if len(seen) <= _MOST_NUMBERED:
         along = lines[:, 1] - lines[:, 0]
         lengths = np.linalg.norm(along, axis=1, keepdims=True)
         heads = 0.07 * size * along / np.where(lengths > 0, lengths, 1)
         draw_arrows(ax, lines[:, 0] + 0.7 * along - heads, heads, FAINT)
-        loops = lines[listing[0, :_MOST_EDGES] == listing[1, :_MOST_EDGES], 0]
+        loops = lines[listing[0] == listing[1], 0]
         ax.plot(*(loops - 0.04 * size).T, "o", ms=11, mfc="none", mec=FAINT, mew=0.7, zorder=1)
 
 
@@ -80,12 +81,15 @@ def draw_points(
     flat, real = seen[:, :2], seen[np.isfinite(seen).all(1), :2]
     low, high = (real.min(0), real.max(0)) if len(real) else np.zeros((2, 2))
     size, centre = peak([high - low]), (low + high) / 2
-    for listing in listings_of(sample):
+    listings = listings_of(sample)
+    if len(seen) + sum(x.shape[1] for x in listings) > _MOST_SHAPES:
+        ax.set_rasterization_zorder(4.5)
+    for listing in listings:
         _draw_listing(ax, seen, listing, size)
     dots: dict[str, Any] = {
         "s": np.clip(900 / max(1, len(seen)), 6, 110),
         "edgecolors": INK,
-        "lw": 0.5,
+        "lw": 0.5 if len(seen) <= _MOST_OUTLINED else 0,
         "zorder": 3,
     }
     reach = 0.65 * size

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
-from blueprint.testing.pictures.marks import FAINT, Marks, Scale, draw_arrows
+from blueprint.testing.pictures.marks import FAINT, Marks, Scale, draw_arrows, draw_cells
 
 _MOST_ARROWS = 16  # along an axis
 _MAP_HEIGHT = 120  # in pixels
@@ -18,7 +18,7 @@ _MAP_HEIGHT = 120  # in pixels
 def draw_image(ax: Axes, marks: Marks, scale: Scale) -> None:
     values = marks.values
     shades = np.linalg.norm(values, axis=-1) if marks.is_arrows else values[..., 0]
-    ax.imshow(shades, interpolation="none", alpha=0.3 if marks.is_arrows else 1, **scale.colors)
+    draw_cells(ax, shades, scale, 0.3 if marks.is_arrows else 1)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if marks.is_arrows:
@@ -40,10 +40,7 @@ def draw_volume(ax: Axes, marks: Marks, scale: Scale) -> None:
         top, left = n // columns * (height + 1), n % columns * (width + 1)
         place = np.s_[top : top + height, left : left + width]
         sheet[place], opacity[place] = cells, 1
-    colors = scale.colors
-    pixels = colors["cmap"](colors["norm"](sheet))
-    pixels[..., 3] = opacity
-    ax.imshow(pixels, interpolation="none")
+    draw_cells(ax, sheet, scale, opacity)
     ax.set(xticks=[], yticks=[], xlabel="slices along axis 0", frame_on=False)
 
 
@@ -57,8 +54,6 @@ def draw_sphere(ax: Axes, marks: Marks, scale: Scale) -> None:
     down = 0.5 + np.arcsin((2 * angle + np.sin(2 * angle)) / np.pi) / np.pi
     around = (1 + x / np.cos(angle)) / 2
     cells = marks.values[(down * rows).astype(int), np.rint(around * columns).astype(int) % columns]
-    image = ax.imshow(cells[..., 0], extent=(-2, 2, -1, 1), interpolation="none", **scale.colors)
-    outline = Ellipse((0, 0), 4, 2, fill=False, edgecolor=FAINT, clip_on=False)
-    image.set_alpha((x * x + y * y <= 1).astype(float))
-    ax.add_patch(outline)
+    draw_cells(ax, cells[..., 0], scale, (x * x + y * y <= 1).astype(float), extent=(-2, 2, -1, 1))
+    ax.add_patch(Ellipse((0, 0), 4, 2, fill=False, edgecolor=FAINT, clip_on=False))
     ax.set_axis_off()

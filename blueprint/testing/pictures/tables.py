@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from blueprint.testing.pictures.marks import INK, Marks, Scale
+from blueprint.testing.pictures.marks import INK, Marks, Scale, draw_cells
 
 _MOST_WRITTEN = 6  # rows and columns, for the numbers to fit in their cells
 
@@ -18,7 +18,7 @@ def draw_table(ax: Axes, marks: Marks, scale: Scale, across: str, down: str = "c
         ax.text(0.5, 0.5, "no rows", ha="center", transform=ax.transAxes)
         ax.set_axis_off()
         return
-    ax.imshow(table, aspect="auto", interpolation="none", **scale.colors)
+    draw_cells(ax, table, scale, aspect="auto")
     ax.set(xlabel=across, ylabel=down)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
