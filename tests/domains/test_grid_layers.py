@@ -9,7 +9,7 @@ from torch import nn
 
 import blueprint
 from tests.domains.grids import assert_same, grid, images, messages, pooled
-from tests.support import BACKENDS, SPECS, built, errors, spec
+from tests.support import BACKENDS, SPECS, assert_backends_agree, built, errors, spec
 
 EXTENTS = {1: (12,), 2: (6, 12), 3: (6, 6, 12)}
 MODES = {"zeros": "zeros", "periodic": "circular"}
@@ -218,3 +218,17 @@ def test_mistakes_are_explained(written, text):
     (error,) = errors(written)
     assert error.kind != "symmetry"
     assert text in error.message + error.help
+
+
+@pytest.mark.parametrize(("size", "dilation"), [(15, 1), (31, 1), (17, 2)])
+@pytest.mark.parametrize("boundary", ["zeros", "periodic"])
+def test_a_very_wide_kernel_is_torchs(size, dilation, boundary):
+    layer = f"conv(x, 4, size={size}, dilation={dilation}, name=w)"
+    model, x = built(grid([layer], boundary=boundary)), images(16, 19)
+    padded = F.pad(x, [size // 2 * dilation] * 4, "constant" if boundary == "zeros" else "circular")
+    assert_same(model(x), F.conv2d(padded, model.w.weight, model.w.bias, dilation=dilation))
+
+
+def test_a_very_wide_kernel_with_a_stride():
+    written = grid(["conv(x, 4, size=15)", pooled("first(h)")], boundary="zeros")
+    assert_backends_agree(written, {"x": images(9, 12)}, backends=["torch"])

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from blueprint.runtime.core.checks import require_tensor
 from blueprint.runtime.core.nodes import EqualSamples
+from blueprint.runtime.grid.bands import called_on, convolved
 
 
 def inside(places: Tensor, n: int, boundary: str) -> Tensor:
@@ -17,12 +17,6 @@ def inside(places: Tensor, n: int, boundary: str) -> Tensor:
     if boundary != "reflect" or n == 1:
         return places % n
     return n - 1 - (places % (2 * n - 2) - (n - 1)).abs()
-
-
-def needs_channels_first(x: Tensor, sizes: Sequence[int], groups: int) -> bool:
-    """With the channels last, the CPU's gradient of so large a kernel can be 50 times slower."""
-    is_large = groups == 1 and min(sizes) >= 15 and x.shape[-1] > 3
-    return is_large and x.is_cpu and torch.is_grad_enabled()
 
 
 class Cells(EqualSamples):
@@ -65,11 +59,7 @@ class Cells(EqualSamples):
 
     def through(self, layer: Any, x: Tensor) -> Tensor:
         """From rows to rows, by a layer that takes and gives [batch, channels, *extent]."""
-        image = self.unpack(x).movedim(-1, 1)
-        if isinstance(layer, nn.Conv2d | nn.Conv3d):
-            is_slow = needs_channels_first(x, layer.kernel_size, layer.groups)
-            image = image.contiguous() if is_slow else image
-        image = layer(image)
+        image = called_on(layer, self.unpack(x).movedim(-1, 1))
         if image.shape[2:] != self.extent:
             sizes = f"{list(self.extent)} into {list(image.shape[2:])}"
             raise ValueError(f"a convolution must keep the grid's size, but one turns {sizes}")
@@ -98,10 +88,7 @@ class Cells(EqualSamples):
             # conv1d would copy its input to put the channels first.
             extent, weight, padding = (1, *extent), weight.unsqueeze(2), [0, *padding]
         image = x.reshape(self.size, *extent, x.shape[-1]).movedim(-1, 1)
-        if needs_channels_first(x, weight.shape[2:], groups):
-            image, weight = image.contiguous(), weight.contiguous()
-        conv = F.conv2d if len(extent) == 2 else F.conv3d
-        image = conv(image, weight, bias, stride, padding, dilation, groups)
+        image = convolved(image, weight, bias, stride, padding, dilation, groups)
         return image.movedim(1, -1).flatten(0, -2)
 
 
