@@ -66,7 +66,7 @@ def largest(x: Tensor) -> float:
 
 
 def _mean_square_root(x: Tensor) -> float:
-    return float(x.square().mean().sqrt()) if x.numel() else 0.0
+    return float(x.double().square().mean().sqrt()) if x.numel() else 0.0
 
 
 def relative_error(expected: Tensor, found: Tensor, typical: float | None = None) -> float:
