@@ -120,6 +120,11 @@ def _flattened(domain: Domain, field: Field, x: Value) -> Value:
             left[rep] = build.channels(own, part.width, own.width)
     if left or len(parts) < len(declared):
         advice = f"declare it as {x.tensor}, or end with linear({field.name}, {field.type_name})"
+        if not x.rep.has_components and any(part.rep.group == "space" for part in declared):
+            advice = (
+                "no `linear` turns scalars into its other parts. Make those from vectors, as in "
+                f"sum(w * (pos_j - pos_i)); or declare it as {x.tensor}"
+            )
         raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)
     return ops.Flat()(*parts)
 

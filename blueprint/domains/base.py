@@ -174,7 +174,7 @@ class Domain:
         if form not in known and str(claim) not in known:
             forms = ", ".join((*known, *self.approximate_forms))
             listed = f"a {self.name} takes {forms}, a group from `groups`, or none"
-            is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl"))
+            is_motion = claim.name.lower().startswith(("rot", "refl", "mirr", "eucl", "icos"))
             spelling = listed if is_motion else suggest(form, known, listed)
             raise Refusal(f"`{claim}` is not a symmetry of a {self.name}", spelling, "name")
         if claim.tolerance is not None:

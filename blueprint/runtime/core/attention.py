@@ -23,7 +23,7 @@ def with_finite_keys(
 
     With no mask, those are the later ones.
     """
-    if math.isfinite(k.detach().sum() + v.detach().sum()):
+    if math.isfinite(torch.sum(k.detach()) + torch.sum(v.detach())):
         return k, v, None
     is_bad = ~(v.isfinite() & k.isfinite().all(-1, keepdim=True))
     if mask is None:
@@ -58,7 +58,7 @@ def scaled_attention(
             scores = (scores + biases[0]).to(scores.dtype)
         elif seen is not None:
             scores = scores.masked_fill(~seen, -torch.inf)
-        weights = scores.softmax(-1)
+        weights = torch.softmax(scores, -1)
         return (F.dropout(weights, dropout) if dropout > 0 else weights) @ v
 
     spoiled = None
