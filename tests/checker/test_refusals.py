@@ -169,3 +169,9 @@ def test_checking_and_emitting_import_no_torch():
 def test_a_habit_that_gives_another_model_is_warned_of(layer, words):
     (warning,) = blueprint.check(spec([layer])).diagnostics
     assert words in warning.message
+
+
+def test_scalars_are_not_told_to_become_vectors_by_a_linear():
+    layers, outputs = [{"update": "linear(x, irreps(2, 1))"}], {"h": "irreps(2, 1)"}
+    (found,) = errors(spec(layers, outputs=outputs, symmetry="O(3)"))
+    assert "Make those from vectors" in found.help
