@@ -97,12 +97,14 @@ def _on_longest_sample(values: Sequence[Value], nodes: Value) -> list[Value] | N
 def _dense_attention(value: Value, context: Context) -> Value | None:
     if not (found := weighted_sum(value, context)) or not _is_dense(edges := value.args[1]):
         return None
+    if not _is_padded(nodes := edges.relation.target):
+        return None
     score, v, dropout = found
     terms = list(_terms(score))
     dots = [(x, dot) for x in terms if x.width == score.width and (dot := scaled_dot(x))]
-    if len(dots) != 1 or not _is_padded(edges.relation.target):
+    if len(dots) != 1:
         return None
-    (product, (q, k, scale)), nodes = dots[0], edges.relation.target
+    product, (q, k, scale) = dots[0]
     terms.remove(product)
     own = [edges, build.to_site(functools.reduce(build.add, terms), edges)] if terms else [edges]
     shared = _on_longest_sample(own, nodes)

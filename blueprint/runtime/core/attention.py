@@ -29,9 +29,8 @@ def with_finite_keys(
     if mask is None:
         reached = is_bad.cumsum(-2)
     else:
-        reached = (
-            mask != -torch.inf if mask.is_floating_point() else mask
-        ).float() @ is_bad.float()
+        seen = mask != -torch.inf if mask.is_floating_point() else mask
+        reached = seen.float() @ is_bad.float()
     return k.nan_to_num(0, 0, 0), v.nan_to_num(0, 0, 0), reached > 0
 
 
@@ -65,7 +64,8 @@ def scaled_attention(
     if (causal or mask is not None) and can_remember() and k.is_cpu:
         k, v, spoiled = with_finite_keys(k, v, mask)
     # Torch's own attention can't be traced with a length that depends on the data.
-    if is_ragged if tracing() else dropout > 0 or transformed() or q.numel() == 0:
+    is_untraceable = tracing() and is_ragged
+    if is_untraceable or (not tracing() and (dropout > 0 or transformed() or q.numel() == 0)):
         result = plain(q, k, v, *biases)
     else:
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)

@@ -10,13 +10,15 @@ from torch import Tensor
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.twins import is_batched, transformed
 
+SHORT_AXIS = 8
+
 
 def fold_axes(
     x: Tensor, axes: tuple[int, ...], pair: Callable[..., Tensor], whole: Callable[..., Tensor]
 ) -> Tensor:
     """Along a short axis, combining the slices in pairs is faster than torch's reduction."""
     for axis in axes:
-        is_short = x.shape[axis] <= 8
+        is_short = x.shape[axis] <= SHORT_AXIS
         x = functools.reduce(pair, x.split(1, axis)) if is_short else whole(x, axis, keepdim=True)
     return x
 
@@ -42,7 +44,7 @@ class SharedMax(torch.autograd.Function):
 
 
 def shared_max(x: Tensor, *axes: int) -> Tensor:
-    is_miscounted = x.dtype.itemsize == 2 and x.shape[axes[0]] > 8  # in half precision
+    is_miscounted = x.dtype.itemsize == 2 and x.shape[axes[0]] > SHORT_AXIS  # in half precision
     if tracing() or transformed() or x.shape[axes[0]] == 1 or is_miscounted:
         return x.amax(axes)
     return SharedMax.apply(x, axes).squeeze(axes)

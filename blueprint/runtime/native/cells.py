@@ -27,8 +27,9 @@ def recur_by_kernel(cell: Callable[..., Any], nodes: Nodes, layer: Any, x: Tenso
     LSTM, whose matrix oneDNN shares out among the threads."""
     # A subclass from elsewhere, such as a parametrisation's, may compute something else.
     is_own = isinstance(layer, Recurrent) and type(layer).__module__ == Recurrent.__module__
-    if type(layer) is Recurrent and layer.mode == "LSTM" and x.dtype == torch.float32:
-        is_own = layer.hidden_size <= WIDEST_LSTM or not torch.backends.mkldnn.is_available()
+    is_wide = type(layer) is Recurrent and layer.mode == "LSTM" and layer.hidden_size > WIDEST_LSTM
+    if is_wide and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        return nodes.recur(layer, x)
     if is_own and is_unhooked(layer) and runs_as_written([x, *layer.cell_weights()]):
         return cell(nodes, x, *layer.cell_weights())[0]
     return nodes.recur(layer, x)

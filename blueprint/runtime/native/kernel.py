@@ -69,7 +69,7 @@ class FusedKernel:
         return self.apply(twin, site, wanted, exact)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        raise NotImplementedError
+        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
 
     def sizes(self, site: Any) -> dict[str, int]:
         raise NotImplementedError
@@ -190,8 +190,7 @@ class RowKernel(FusedKernel):
         self.least_rows = least_rows
 
     def suits(self, site: int, inputs: Sequence[Tensor]) -> bool:
-        is_eager = not torch.compiler.is_compiling() and in_cpu_memory(inputs)
-        return is_eager and site >= self.least_rows
+        return super().suits(site, inputs) and site >= self.least_rows
 
     def sizes(self, site: int) -> dict[str, int]:
         return {"node": 0, "sender": 0, "edge": site}
@@ -199,9 +198,6 @@ class RowKernel(FusedKernel):
 
 class SampleKernel(FusedKernel):
     """Its site is a node set. C takes each sample for a node, and each of its rows for an edge."""
-
-    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
 
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": site.size, "sender": 0, "edge": site.rows}
