@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
+from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.norms import NORM_RULES
@@ -104,7 +105,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if _has_grad(compiled.program):
         _differentiate(compiled)
     if backend != "reference":
-        has_kernels = backend == "native" or (backend == "auto" and c.available())
+        has_kernels = backend == "native" or (backend == "auto" and probe.available())
         if has_kernels:
             compiled.run(fuse_recurrent_layers, c.C_TARGET)
             compiled.run(rewrite, NORM_RULES)

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DistributedSampler
 
 import blueprint
-from blueprint.backends.c import target as native
+from blueprint.backends.c import probe as native
 from tests.support import ROOT, redraw, spec
 
 LAYER = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from blueprint.backends.c import target as native
+from blueprint.backends.c import probe as native
 from blueprint.runtime.native.cache import load_or_warn
 
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 from blueprint.backends.c.blocks import braced
 from blueprint.backends.c.functions import ProcedureWriter, c_source, declared
 from blueprint.backends.c.schedule import Stage
-from blueprint.backends.c.sweeps import (
+from blueprint.kernels import terms as t
+from blueprint.kernels.cell_kernel import CellKernel
+from blueprint.kernels.kernel import gradient_of
+from blueprint.kernels.sweeps import (
     Order,
     Procedure,
     Sweep,
     backward_parameters,
     gradient_stores,
 )
-from blueprint.kernels import terms as t
-from blueprint.kernels.cell_kernel import CellKernel
-from blueprint.kernels.kernel import gradient_of
 from blueprint.kernels.terms import Storage, Store, Term
 
 _SAMPLES = 8  # in a tile

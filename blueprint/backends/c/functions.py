@@ -10,12 +10,12 @@ from operator import or_
 
 from blueprint.backends.c.blocks import block_lines, braced, numbers_kept, pointer
 from blueprint.backends.c.schedule import Stage, demand, staged
-from blueprint.backends.c.sweeps import Procedure, Sweep
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
 from blueprint.kernels.pieces import in_pieces
 from blueprint.kernels.reductions import earlier
+from blueprint.kernels.sweeps import Procedure, Sweep
 from blueprint.kernels.terms import Storage, Store, Term
 
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
