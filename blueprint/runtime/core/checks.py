@@ -5,15 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.internals import assert_later, in_torch_func
+
 
 def tracing() -> bool:
-    """Whether the model is being traced, so that the values of tensors can't be read."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # then no value can be read
 
 
 def can_remember() -> bool:
-    """Whether tensors made now may be kept for a later call."""
-    return not (tracing() or torch._C._are_functorch_transforms_active())
+    return not (tracing() or in_torch_func())  # else tensors made now can't serve a later call
 
 
 def as_size(x: Tensor) -> Any:
@@ -23,7 +23,7 @@ def as_size(x: Tensor) -> Any:
 
 def require(holds: Tensor, message: str) -> None:
     if tracing():
-        torch._assert_async(holds.all(), message)
+        assert_later(holds.all(), message)
     elif not torch.func.debug_unwrap(holds).all():  # under vmap, this reads the whole batch
         raise ValueError(message)
 
@@ -62,10 +62,9 @@ def integers(x: Any, name: str, shape: tuple[int | str, ...]) -> Tensor:
 def below(x: Tensor, name: str, limit: float) -> Tensor:
     if tracing():
         require((x >= 0) & (x < limit), f"{name} is out of range")
-    elif x.numel():
-        for end in map(int, torch.aminmax(torch.func.debug_unwrap(x))):
-            if not 0 <= end < limit:
-                raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {end}")
+    for end in () if tracing() or not x.numel() else torch.aminmax(torch.func.debug_unwrap(x)):
+        if not 0 <= int(end) < limit:
+            raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {int(end)}")
     return x
 
 

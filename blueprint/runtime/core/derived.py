@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.internals import count_dispatch_modes
 from blueprint.runtime.core.twins import transformed
 
 # Outside the layers, so that none of it is ever copied or saved.
@@ -22,7 +23,7 @@ def derived(layer: nn.Module, name: str, make: Callable[[], Tensor]) -> Tensor:
         return make()
     is_trained = layer.training or (weight.requires_grad and torch.is_grad_enabled())
     # On another device, the comparison would wait for it.
-    if is_trained or not weight.is_cpu or torch._C._len_torch_dispatch_stack():
+    if is_trained or not weight.is_cpu or count_dispatch_modes():
         DERIVED.pop(layer, None)
         return make()
     kept = DERIVED.setdefault(layer, {})

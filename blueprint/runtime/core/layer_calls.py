@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.internals import has_hooks
 from blueprint.runtime.core.twins import transformed
 
 ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
@@ -14,18 +15,7 @@ ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
 
 def is_unhooked(layer: nn.Module) -> bool:
     """Whether a call would run the `forward` of the layer's class, on ordinary weights, alone."""
-    shared = nn.modules.module
-    if (
-        layer._forward_hooks
-        or layer._forward_pre_hooks
-        or layer._backward_hooks
-        or layer._backward_pre_hooks
-        or shared._global_forward_hooks
-        or shared._global_forward_pre_hooks
-        or shared._global_backward_hooks
-        or shared._global_backward_pre_hooks
-        or "forward" in layer.__dict__
-    ):
+    if has_hooks(layer) or "forward" in layer.__dict__:
         return False
     return tracing() or ORDINARY_WEIGHTS.issuperset(map(type, layer._parameters.values()))
 

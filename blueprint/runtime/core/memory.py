@@ -15,9 +15,8 @@ def remembered(kind: str, make: Any, x: Tensor, key: Any, most: int = 4) -> Any:
     if not can_remember():
         return make(x.contiguous())
     key, recent = (key, x.device, torch.is_inference_mode_enabled()), RECENT.get(kind, [])
-    for known, copy, result in recent:
-        if known == key and torch.equal(copy, x):
-            return result
+    for result in (made for known, copy, made in recent if known == key and torch.equal(copy, x)):
+        return result
     copy = x.clone(memory_format=torch.contiguous_format)  # the caller may edit x in place
     RECENT[kind] = [(key, copy, result := make(copy)), *recent[: most - 1]]
     return result

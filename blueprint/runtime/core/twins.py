@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.internals import in_forward_mode, in_torch_func, is_gradient_batch
+
 
 def transformed() -> bool:
     """Whether `torch.func` or forward-mode differentiation is at work."""
-    in_forward_mode = torch.autograd.forward_ad._current_level >= 0
-    return in_forward_mode or torch._C._are_functorch_transforms_active()
+    return in_forward_mode() or in_torch_func()
 
 
 def is_batched(grad: Tensor) -> bool:
     """Whether this is a batch of gradients, as in a Jacobian, which only plain torch can take."""
-    return transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
+    return transformed() or is_gradient_batch(grad)
 
 
 class TwiceDifferentiable(torch.autograd.Function):

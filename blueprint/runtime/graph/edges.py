@@ -34,8 +34,7 @@ class Edges(Groups):
         """These edges, followed by a loop for each node that has none."""
         if "loops" not in self.memo:
             j, i = self.sender, self.index
-            loops = i.new_zeros(self.size).scatter_add(0, i, (j == i).long())
-            added = (loops == 0).nonzero()[:, 0]
+            added = (i.new_zeros(self.size).scatter_add(0, i, (j == i).long()) == 0).nonzero()[:, 0]
             self.memo["loops"] = Edges(torch.cat([j, added]), torch.cat([i, added]), self.size)
         return self.memo["loops"]
 

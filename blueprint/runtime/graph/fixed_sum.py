@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.internals import in_forward_mode, is_gradient_batch
 from blueprint.runtime.core.runs import doubled
 from blueprint.runtime.graph.edges import Edges
 
@@ -36,8 +37,7 @@ class BagSum(torch.autograd.Function):
 
 def fixed_sum(x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool = False) -> Tensor:
     """The sum of `weight * x_j`, for x of [nodes, channels] and a weight of [edges, 1]."""
-    is_eager = can_remember() and torch.autograd.forward_ad._current_level < 0
-    is_plain = is_eager and not torch._C._functorch.is_legacy_batchedtensor(x)
+    is_plain = can_remember() and not (in_forward_mode() or is_gradient_batch(x))
     is_fixed = weight is None or not weight.requires_grad
     if is_plain and is_fixed and edges.rows * x.shape[1] >= SPARSE_FROM:
         return BagSum.apply(x, edges, weight, reverse)

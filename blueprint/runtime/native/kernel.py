@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.groups import widened
+from blueprint.runtime.core.internals import assume_constant_result
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.operators import kernel_operator
@@ -19,12 +20,6 @@ from blueprint.runtime.native.tensors import (
     sorted_edges,
     unfilled,
 )
-
-
-def assume_constant_result(function: Any) -> Any:
-    """`torch.compiler.assume_constant_result`, whose import would take a second."""
-    function._dynamo_marked_constant = True
-    return function
 
 
 class FusedKernel:

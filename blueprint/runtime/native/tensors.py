@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import count_dispatch_modes, has_storage, is_lazy_zero
 from blueprint.runtime.core.twins import transformed
 
 
@@ -16,18 +17,17 @@ def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
     """Whether these are ordinary tensors, and nothing needs to see the operations on them."""
     return (
         not transformed()
-        and not torch._C._len_torch_dispatch_stack()
+        and not count_dispatch_modes()
         and not torch.jit.is_tracing()
         and all(
-            type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and torch._C._has_storage(x)
-            for x in tensors
+            type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and has_storage(x) for x in tensors
         )
     )
 
 
 def materialised(x: Tensor) -> Tensor:
     """With its numbers in memory. Torch puts off a negation, and gives some zeros no memory."""
-    return x.clone() if x.is_neg() or x._is_zerotensor() else x
+    return x.clone() if x.is_neg() or is_lazy_zero(x) else x
 
 
 def dense_rows(x: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import per_row
+from blueprint.runtime.core.internals import traced_scan
 from blueprint.runtime.core.nodes import Nodes
 
 
@@ -30,7 +31,7 @@ def run_steps(
             return [x.clone() for x in results[: len(before)]], [x.clone() for x in results]
 
         start, rows = [x.contiguous().clone() for x in states], [x.transpose(0, 1) for x in inputs]
-        return [x.transpose(0, 1) for x in torch._higher_order_ops.scan(advance, start, rows)[1]]
+        return [x.transpose(0, 1) for x in traced_scan(advance, start, rows)]
     history = []
     # Indexing the inputs at every step would make the backward pass quadratic in the length.
     for row in zip(*(x.unbind(1) for x in inputs), strict=True):

@@ -1,0 +1,46 @@
+"""What the runtime needs of torch's private interface. No other file of the runtime reaches in.
+
+A function of torch's only gets a name here, since a wrapper would slow each call on a tiny graph.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+assert_later = torch._assert_async
+in_torch_func = torch._C._are_functorch_transforms_active
+is_gradient_batch = torch._C._functorch.is_legacy_batchedtensor
+count_dispatch_modes = torch._C._len_torch_dispatch_stack
+has_storage = torch._C._has_storage
+is_lazy_zero = Tensor._is_zerotensor
+
+
+def in_forward_mode() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
+
+
+def assume_constant_result(function: Any) -> Any:
+    """`torch.compiler.assume_constant_result`, whose import would take a second."""
+    function._dynamo_marked_constant = True
+    return function
+
+
+def traced_scan(advance: Any, start: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
+    """The results of `states, results = advance(states, row)`, as a loop that an export keeps."""
+    return torch._higher_order_ops.scan(advance, start, rows)[1]
+
+
+def has_hooks(layer: nn.Module) -> bool:
+    """Whether a call of the layer runs a hook: its own, or one that is on all modules."""
+    shared = nn.modules.module
+    return bool(
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+        or shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+    )
