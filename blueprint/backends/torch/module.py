@@ -20,7 +20,8 @@ from blueprint.backends.torch.code import (
     tokens_of,
 )
 from blueprint.backends.torch.comments import WIDTH, commented, docstring, indented
-from blueprint.backends.torch.statements import FunctionWriter
+from blueprint.backends.torch.statements import FunctionWriter, Statement
+from blueprint.backends.torch.waits import reading_names, waiting_once
 from blueprint.backends.torch.weights import (
     checkpoint_lines,
     init_lines,
@@ -64,7 +65,8 @@ class _FileWriter:
         self.constants: dict[str, str] = {}  # from its source to its name
         self.top_level: list[str] = []
         self.methods: list[list[str]] = []
-        self.needs_like_buffer = False
+        self.needs_like_buffer = self.is_reading = False
+        self.reading_functions: set[Function] = set()
         self._taken: set[str] = set()
 
     def _fresh(self, hint: str) -> str:
@@ -80,15 +82,19 @@ class _FileWriter:
         match token:
             case Global(name):
                 self.globals.add(name)
+                self.is_reading |= name in reading_names()
                 return self.renamed.get(name, name)
             case Member(name):
                 self.members.add(name)
+                self.is_reading |= name in reading_names()
                 return name
             case Local(name):
                 return name
             case Definition(hint, code):
+                is_reading = self.is_reading  # a kernel checks only what its twin does
                 if (source := self.text(code)) not in self.constants:
                     self.constants[source] = self._fresh(hint)
+                self.is_reading = is_reading
                 return self.constants[source]
             case Function():
                 return (
@@ -104,7 +110,10 @@ class _FileWriter:
 
     def takes_self(self, function: Function) -> bool:
         if function not in self.functions:
+            is_reading, self.is_reading = self.is_reading, False
             self.functions[function] = self._define(function)
+            self.is_reading = is_reading
+        self.is_reading |= function in self.reading_functions
         return self.functions[function][1]
 
     def _model_like(self) -> str:
@@ -126,6 +135,8 @@ class _FileWriter:
         given = self._parameter_names(function)
         writer = FunctionWriter(function.results, given, function.labels, self)
         statements, results = writer.write()
+        if self.is_reading or any(x.is_reading for x in statements):
+            self.reading_functions.add(function)
         lines = [row for x in statements for row in indented([x.text], x.depth)]
         lines.append(
             f"return ({results[0]},)" if len(results) == 1 else f"return {', '.join(results)}"
@@ -159,7 +170,16 @@ class _FileWriter:
         }
         outputs = list(program.outputs.values())
         writer = FunctionWriter(outputs, given, program.labels, self, program.fallbacks)
+        self.is_reading = False
         statements, results = writer.write()
+        state = f", {results.pop()}.{self.shown(Member('state'))}()" if program is self.step else ""
+        joined = ", ".join(results)
+        if len(results) != 1:
+            joined = f"{self._tuple_class(program) if results else ''}({joined})"
+        statements.append(Statement(f"return {joined}{state}", 0, is_reading=self.is_reading))
+        if self.globals & reading_names():
+            first = Code(local_names[program.arguments[0].name])
+            statements = waiting_once(statements, self.text(rt.one_wait(first)))
         lines = commented(statements, program.stages)
         if "like" in writer.locals:
             # With no weights to say otherwise, a model computes in its input's dtype.
@@ -170,11 +190,7 @@ class _FileWriter:
             else:
                 source = self._model_like()
             lines.insert(0, f"like = {source}  # gives the model's dtype and device")
-        state = f", {results.pop()}.{self.shown(Member('state'))}()" if program is self.step else ""
-        joined = ", ".join(results)
-        if len(results) != 1:
-            joined = f"{self._tuple_class(program) if results else ''}({joined})"
-        return [*lines, f"return {joined}{state}"]
+        return lines
 
     def _tensors(self, program: Program) -> list[str]:
         return [name for name, x in program.outputs.items() if isinstance(x.op, ops.Output)]

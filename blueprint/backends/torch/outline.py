@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from blueprint.backends.torch.code import Code, Use, as_code, rt, tokens_of
+from blueprint.backends.torch.shortcuts import without_needless_checks
 from blueprint.backends.torch.spellings import spell
+from blueprint.backends.torch.spellings.sets import counted_samples
+from blueprint.domains.layout import BatchedNodes
 from blueprint.ir import build, loops, ops
 from blueprint.ir.graph import Parameter, Value, walk
 from blueprint.ir.names import Names
@@ -23,6 +26,20 @@ def is_bound(x: Value) -> bool:
     return isinstance(x.op, _BOUND)
 
 
+def _adds_loops(x: Value) -> bool:
+    """To the caller's edges. Their number is read with the checks, so it stands beside those."""
+    return isinstance(x.op, ops.WithLoops) and isinstance(x.args[0].op, ops.GivenEdges)
+
+
+def _needs_size(x: Value) -> bool:
+    """Whether this step of reading the arguments may wait for a device."""
+    if isinstance(x.op, ops.Input):
+        return x.op.axes is ops.Axes.PACKED or isinstance(x.args[1].op, ops.Samples)
+    return isinstance(x.op, ops.WithLoops | ops.Samples) and not isinstance(
+        x.op, ops.CountedSamples
+    )
+
+
 class Expressions:
     """`values` has what the results need, each after what its expression uses."""
 
@@ -32,12 +49,20 @@ class Expressions:
         self.code: dict[Value, Code] = {}
         self.uses: dict[Value, list[Value]] = {}
         self.values = walk(roots, reads=self._uses)
+        for x in self.values:
+            # These sets can do without the number of samples until a device is waited for.
+            if isinstance(x.op, ops.CountedSamples) and x not in roots:
+                readers = (y for y in self.values if x in self.uses[y])
+                if all(isinstance(y.op, BatchedNodes) for y in readers):
+                    self.code[x] = counted_samples(x.op, x, *map(as_code, x.args), unread=True)
 
     def _uses(self, x: Value) -> list[Value]:
         if is_bound(x) or isinstance(x.op, loops.Repeat):
             self.uses[x] = list(x.args)
         else:
-            self.code[x] = self._scan(x) if isinstance(x.op, loops.Scan) else spell(x)
+            self.code[x] = (
+                self._scan(x) if isinstance(x.op, loops.Scan) else spell(without_needless_checks(x))
+            )
             self.uses[x] = [use.value for use in tokens_of(self.code[x]) if isinstance(use, Use)]
         return self.uses[x]
 
@@ -87,7 +112,7 @@ class Blocks:
         self._draw_into_fallbacks(values, {*results, *(x for one in fallbacks for x in one.inputs)})
         self.stages: dict[Value, int] = {}
         for x in expressions.values:
-            own_stage = x.origin.stage if x.origin and not x.op.inline else 0
+            own_stage = x.origin.stage if x.origin and not (x.op.inline or _adds_loops(x)) else 0
             self.stages[x] = max([own_stage, *(self.stages[y] for y in expressions.uses[x])])
         self.members: dict[Block, list[Value]] = {}
         for x in values:
@@ -142,4 +167,9 @@ class Blocks:
         for unit in reversed(order):
             for needed in needs[unit]:
                 starts[needed] = min(starts[needed], starts[unit])
-        return sorted(order, key=starts.__getitem__)
+        # Before the layers, what needs a size comes after the checks, which then share its wait.
+        late: set[Value | Fallback] = set()
+        for unit in (unit for unit in order if block is None and not starts[unit]):
+            if not late.isdisjoint(needs[unit]) or (isinstance(unit, Value) and _needs_size(unit)):
+                late.add(unit)
+        return sorted(order, key=lambda unit: (starts[unit], unit in late))

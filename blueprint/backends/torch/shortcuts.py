@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from blueprint.domains.layout import BatchedNodes
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import OPAQUE, Op, Type, Value
+from blueprint.ir.graph import OPAQUE, Op, Type, Value, walk
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import transform
+from blueprint.ir.rewrite import rebuilt, transform
 from blueprint.ir.traits import Reads
+from blueprint.kernels.fusion import Fused
+
+UNCHECKED_INV_SQRT = replace(pw.INV_SQRT)
 
 
 @dataclass(frozen=True)
@@ -80,3 +83,29 @@ def is_positive(x: Value, depth: int = 8) -> bool:
         return x.args[0].relation.has_loops
     is_product = _passes_on(x) or x.op is pw.MUL
     return depth > 0 and is_product and all(is_positive(y, depth - 1) for y in _operands(x))
+
+
+def is_nonnegative(x: Value, given: Mapping[Value, Value] = {}, depth: int = 8) -> bool:
+    """Whether no input makes x negative. `given` has the arguments of the function around it."""
+    x = given.get(x, x)
+    if isinstance(x.op, ops.Literal):
+        return x.op.number >= 0
+    if isinstance(x.op, ops.Degree) or (isinstance(x.op, pw.Pointwise) and x.op.nonnegative):
+        return True
+    is_kept = depth > 0 and (_passes_on(x) or x.op is pw.MUL or x.op is pw.ADD)
+    return is_kept and all(is_nonnegative(y, given, depth - 1) for y in _operands(x))
+
+
+def without_needless_checks(x: Value) -> Value:
+    """A kernel whose twin doesn't check the roots of degrees. A check would wait for a device."""
+    if not isinstance(x.op, Fused):
+        return x
+    twin, new = x.op.twin, dict[Value, Value]()
+    given = dict(zip(twin.parameters, x.args, strict=True))
+    for old in walk(twin.results):
+        new[old] = rebuilt(old, new)
+        if old.op is pw.INV_SQRT and is_nonnegative(old.args[0], given):
+            new[old] = new[old].changed(op=UNCHECKED_INV_SQRT)
+    labels = {new.get(value, value): label for value, label in twin.labels.items()}
+    twin = replace(twin, results=tuple(new[y] for y in twin.results), labels=labels)
+    return x.changed(op=replace(x.op, twin=twin))

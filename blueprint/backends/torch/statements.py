@@ -39,6 +39,7 @@ class File(Protocol):
 
     reserved: set[str]
     modules: dict[ModulePath, Module]
+    is_reading: bool  # set by `shown`, for one of `reading_names`
 
     def shown(self, token: Token) -> str: ...
 
@@ -53,6 +54,7 @@ class Statement(NamedTuple):
     stage: int = 0
     loops: tuple[Value, ...] = ()  # the counters around it
     starts_loop: bool = False
+    is_reading: bool = False  # whether it may check a value, or need a size
 
 
 class _Event(NamedTuple):
@@ -315,7 +317,10 @@ class FunctionWriter:
         calls: dict[Fallback, str] = {}
 
         def add(lines: Sequence[str], depth: int, stage: int = 0) -> None:
-            statements.extend(Statement(line, depth, stage, counters) for line in lines)
+            is_reading, self.file.is_reading = self.file.is_reading, False
+            statements.extend(
+                Statement(x, depth, stage, counters, False, is_reading) for x in lines
+            )
 
         def release(now: int, depth: int) -> None:
             if dead := self.variables.release(now, depth):

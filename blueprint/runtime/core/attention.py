@@ -43,10 +43,11 @@ def scaled_attention(
     dropout: float,
     causal: bool,
     is_ragged: bool = False,
+    is_padding: bool = False,
 ) -> Tensor:
     """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative.
 
-    A mask of floats is added to the scores.
+    A mask of floats is added to the scores. One that `is_padding` hides only zeros.
     """
     biases = [mask] if mask is not None and mask.is_floating_point() else []
 
@@ -61,7 +62,8 @@ def scaled_attention(
         return (F.dropout(weights, dropout) if dropout > 0 else weights) @ v
 
     spoiled = None
-    if (causal or mask is not None) and can_remember() and k.is_cpu:
+    hides_real_keys = causal or (mask is not None and not is_padding)
+    if hides_real_keys and can_remember() and k.is_cpu:
         k, v, spoiled = with_finite_keys(k, v, mask)
     # Torch's own attention can't be traced with a length that depends on the data.
     is_untraceable = tracing() and is_ragged
@@ -97,7 +99,8 @@ def attend(
         is_first = torch.arange(mask.shape[1], device=mask.device) == 0
         mask = (mask | is_first)[:, None, None]  # an empty sample needs one key
     is_ragged = type(nodes) is Nodes or type(source) is Nodes
-    return nodes.unpad(scaled_attention(q, k, v, mask, scale, dropout, causal, is_ragged))
+    result = scaled_attention(q, k, v, mask, scale, dropout, causal, is_ragged, is_padding=True)
+    return nodes.unpad(result)
 
 
 def attend_in_band(
@@ -139,7 +142,9 @@ def attend_in_band(
 def longest_sample(nodes: Nodes) -> Nodes:
     if isinstance(nodes, EqualSamples):
         return EqualSamples(1, nodes.length, nodes.device)
-    length = as_size(F.pad(nodes.counts(), (0, 1)).max())
+    counts = F.pad(nodes.counts(), (0, 1))
+    is_sent = "longest" in nodes.memo and not tracing() and nodes.rows  # with a device's checks
+    length = nodes.memo["longest"] if is_sent else as_size(counts.max())
     return Nodes(nodes.index.new_zeros(length), 1)
 
 

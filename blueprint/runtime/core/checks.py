@@ -1,31 +1,52 @@
 """Checks of a model's arguments."""
 
+import contextlib
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from blueprint.runtime.core.internals import assert_later, in_torch_func
+from blueprint.runtime.core.waiting import PENDING, is_deferred, read_now, when_read
+
+
+def capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def tracing() -> bool:
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # then no value can be read
+    """Whether the model is being traced or captured, so that no tensor's values can be read."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or capturing()
 
 
 def can_remember() -> bool:
     return not (tracing() or in_torch_func())  # else tensors made now can't serve a later call
 
 
+def one_wait(x: Any) -> Any:
+    """On x's device, the checks within are read together: with the first size, or at the end."""
+    if getattr(x, "is_cpu", False) or not can_remember():
+        return contextlib.nullcontext()
+    scope = contextlib.ExitStack()
+    scope.callback(PENDING.reset, PENDING.set([]))
+    scope.callback(read_now)
+    return scope
+
+
 def as_size(x: Tensor) -> Any:
     """A tensor's one number. `jit.trace` would fix a Python number, so there it stays a tensor."""
+    if is_deferred(x):
+        return read_now(x)[0]
     return x if torch.jit.is_tracing() else x.item()
 
 
 def require(holds: Tensor, message: str) -> None:
+    """On a device it may raise only later, so what follows must be harmless in any case."""
     if tracing():
         assert_later(holds.all(), message)
-    elif not torch.func.debug_unwrap(holds).all():  # under vmap, this reads the whole batch
-        raise ValueError(message)
+    else:  # under vmap, this reads the whole batch
+        when_read(torch.func.debug_unwrap(holds).all(), lambda does: None if does else message)
 
 
 def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None) -> Tensor:
@@ -59,13 +80,17 @@ def integers(x: Any, name: str, shape: tuple[int | str, ...]) -> Tensor:
     return x.long()
 
 
+def range_complaint(name: str, limit: float, n: int) -> str | None:
+    return None if 0 <= n < limit else f"{name} must be at least 0 and below {limit}, but holds {n}"
+
+
 def below(x: Tensor, name: str, limit: float) -> Tensor:
     if tracing():
         require((x >= 0) & (x < limit), f"{name} is out of range")
-    for end in () if tracing() or not x.numel() else torch.aminmax(torch.func.debug_unwrap(x)):
-        if not 0 <= int(end) < limit:
-            raise ValueError(f"{name} must be at least 0 and below {limit}, but holds {int(end)}")
-    return x
+    elif x.numel():  # with a limit of 0 no index is harmless, so the check can't be put off
+        for end in torch.aminmax(torch.func.debug_unwrap(x if limit else x.cpu())):
+            when_read(end, functools.partial(range_complaint, name, limit))
+    return x.clamp(0, int(min(limit, 2**62)) - 1) if is_deferred(x) else x
 
 
 def whole_number(n: Any, name: str) -> Any:
@@ -86,6 +111,5 @@ def checked_batch(batch: Any, num_samples: Any, nodes: int, name: str = "batch")
 
 
 def columns_below(x: Tensor, name: str, limits: tuple[int, ...]) -> Tensor:
-    for number, limit in enumerate(limits):
-        below(x[:, number], f"column {number} of {name}", limit)
-    return x
+    columns = [below(x[:, n], f"column {n} of {name}", limit) for n, limit in enumerate(limits)]
+    return torch.stack(columns, 1) if is_deferred(x) else x

@@ -8,14 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.tables import exact_numbers, table_like
 
-def dense_contract(table: Sequence[Sequence[Sequence[Any]]], a: Tensor, b: Tensor) -> Tensor:
-    """`contract` by matrix products, which beat a pass over the rows for each of many terms."""
-    numbers = [[[0.0] * b.shape[-2] for _ in range(a.shape[-2])] for _ in table]
+
+def dense_numbers(table: Sequence[Sequence[Sequence[Any]]], left: int, right: int) -> Tensor:
+    numbers = [[[0.0] * right for _ in range(left)] for _ in table]
     for n, terms in enumerate(table):
         for number, i, j in terms:
             numbers[n][i][j] = number
-    dense = torch.tensor(numbers, dtype=a.dtype, device=a.device)
+    return exact_numbers(numbers)
+
+
+def dense_contract(table: Sequence[Sequence[Sequence[Any]]], a: Tensor, b: Tensor) -> Tensor:
+    """`contract` by matrix products, which beat a pass over the rows for each of many terms."""
+    dense = table_like(dense_numbers, (table, a.shape[-2], b.shape[-2]), a)
     if a.shape[-1] == 1 and b.shape[-1] != 1:
         a, b, dense = b, a, dense.mT
     if b.shape[-1] == 1:

@@ -14,9 +14,13 @@ def root(x: Tensor) -> Tensor:
     return x.masked_fill(x == 0, 1).sqrt().masked_fill(x == 0, 0)
 
 
+def unchecked_inv_sqrt(x: Tensor) -> Tensor:
+    return x.masked_fill(x == 0, 1).rsqrt().masked_fill(x == 0, 0)
+
+
 def inv_sqrt(x: Tensor) -> Tensor:
     require(~(x < 0), "inv_sqrt got a negative argument: is an edge weight negative?")
-    return x.masked_fill(x == 0, 1).rsqrt().masked_fill(x == 0, 0)
+    return unchecked_inv_sqrt(x)
 
 
 def inv_length(x: Tensor) -> Tensor:

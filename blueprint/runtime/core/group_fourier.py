@@ -12,6 +12,7 @@ from blueprint.groups.actions import Action, spanning_tree
 from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.invariants import signed_sources
 from blueprint.runtime.core.modules import draw_as_linear
+from blueprint.runtime.core.tables import moved_table
 
 
 def irreducible_subspaces(quotients: Tensor) -> list[Tensor]:
@@ -81,11 +82,11 @@ class RegularLinear(nn.Module):
         draw_as_linear(self.weight[0].numel(), self.weight, self.bias)
 
     def matrices(self, blocks: Tensor) -> Tensor:
-        blocks = blocks.to(self.weight.dtype).to(self.weight.device, non_blocking=True)
+        blocks = moved_table(blocks, self.weight)
         return torch.einsum("usab,oiu->saobi", blocks, self.weight).flatten(3).flatten(1, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        transform = self.fourier.transform.to(self.weight.dtype).to(x.device, non_blocking=True)
+        transform = moved_table(self.fourier.transform, self.weight)
         sizes = [blocks.shape[1] * blocks.shape[2] for blocks in self.fourier.blocks]
         results = []
         for blocks, part in zip(self.fourier.blocks, (transform @ x).split(sizes, 1), strict=True):

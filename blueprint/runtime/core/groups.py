@@ -8,7 +8,8 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import as_size, can_remember, require
 from blueprint.runtime.core.functions import root
-from blueprint.runtime.core.runs import LONG_SUM, RUNS_FROM, Runs, doubled
+from blueprint.runtime.core.recurrence import call_recurrent
+from blueprint.runtime.core.runs import HAVE_FLOAT64, LONG_SUM, RUNS_FROM, Runs, doubled
 
 
 def per_row(values: Tensor, x: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ class Groups:
         """Whether a group may have too many rows for float32 to add one by one."""
         if not can_remember():
             return True
-        return self.rows > LONG_SUM and not self.index.is_meta and self.longest() > LONG_SUM
+        return self.rows > LONG_SUM and (not self.index.is_cpu or self.longest() > LONG_SUM)
 
     def runs(self) -> Runs | None:
         if not (can_remember() and self.is_long()):
@@ -68,7 +69,8 @@ class Groups:
         """x in a dtype that is wide enough for its sums, and the runs to add it in, if any."""
         if not self.is_long():
             return widened(x), None
-        if can_remember() and self.rows * x.shape[1:].numel() >= RUNS_FROM:
+        is_large = can_remember() and self.rows * x.shape[1:].numel() >= RUNS_FROM
+        if is_large or x.device.type not in HAVE_FLOAT64:
             return widened(x), self.runs()
         return doubled(x), None
 
@@ -160,9 +162,10 @@ class Groups:
         """Each group's n rows side by side."""
         counts = self.counts()
         require((counts == n) | (counts == 0), f"{name}: flatten({n}) needs exactly {n} nodes")
-        padded = x.new_zeros(self.size, n, *x.shape[1:]).index_put((self.index, self.rank()), x)
+        places = self.index, self.rank().clamp(max=n - 1)
+        padded = x.new_zeros(self.size, n, *x.shape[1:]).index_put(places, x)
         return padded.movedim(1, -2).flatten(-2)
 
     def recur(self, cell: torch.nn.Module, x: Tensor) -> Tensor:
         """An LSTM or GRU's output at each row, run along each group."""
-        return self.unpad(cell(self.pad(x))[0])
+        return self.unpad(call_recurrent(cell, self.pad(x)))

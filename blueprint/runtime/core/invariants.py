@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from blueprint.groups.actions import Action, only_reorders, spanning_tree
+from blueprint.runtime.core.tables import moved_table
 
 
 def on_every_element(group: Action, action: Action, start: Tensor) -> Tensor:
@@ -130,9 +131,9 @@ class Invariants:
         """From [..., count] to [*sizes, ...]."""
         rows = weights.reshape(-1, self.count).T.contiguous()
         if self.taps is not None:
-            rows = rows.index_select(0, self.taps.to(rows.device, non_blocking=True).flatten())
+            rows = rows.index_select(0, moved_table(self.taps, rows).flatten())
         if self.factors is not None:
-            factors = self.factors.to(rows.dtype).to(rows.device, non_blocking=True)
+            factors = moved_table(self.factors, rows)
             if self.taps is None:
                 rows = factors @ rows
             else:

@@ -1,5 +1,6 @@
 """A `linear` whose weights each row's label chooses."""
 
+import functools
 import math
 
 import torch
@@ -17,7 +18,7 @@ class LabelTiles:
 
     def __init__(self, label: Tensor, labels: int) -> None:
         rows, groups = label.shape[0], Groups(label, labels)
-        is_eager = can_remember()
+        is_eager = can_remember() and label.is_cpu  # a device would have to be waited for
         in_use = int(groups.counts().count_nonzero()) if is_eager else labels
         self.only = int(label[0]) if is_eager and in_use == 1 else None
         self.tile = 32 if tracing() else min(max(rows // (4 * max(in_use, 1)), 1), 256)
@@ -33,10 +34,11 @@ class LabelTiles:
 def linear_by(x: Tensor, label: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Each tile of rows is one product with its label's matrix."""
     labels, outputs, inputs = weight.shape
-    tiles = remembered("labels", lambda own: LabelTiles(own, labels), label, labels)
+    make = functools.partial(LabelTiles, labels=labels)
+    tiles = remembered("labels", make, label, labels) if label.is_cpu else make(label)
     if tiles.only is not None:
         return F.linear(x, weight[tiles.only], None if bias is None else bias[tiles.only])
-    if not can_remember():  # there may be no row to repeat
+    if not (can_remember() and label.is_cpu):  # there may be no row to repeat
         x = torch.cat([x, x.new_zeros(1, *x.shape[1:])])
     rows = tiles.tile * math.prod(x.shape[1:-1])
     tiled = x.index_select(0, tiles.sources).view(tiles.owners.shape[0], rows, inputs)

@@ -3,12 +3,22 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import as_size, checked_batch, require_tensor, whole_number
+from blueprint.runtime.core.checks import (
+    as_size,
+    below,
+    checked_batch,
+    range_complaint,
+    require_tensor,
+    tracing,
+    whole_number,
+)
 from blueprint.runtime.core.data import is_data
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.maxima import shared_max
+from blueprint.runtime.core.waiting import is_deferred, read_now, rows_and_columns, when_read
 
 
 class Nodes(Groups):
@@ -37,6 +47,9 @@ class EqualSamples(Nodes):
 
     def rank(self) -> Tensor:
         return torch.arange(self.length, device=self.device).repeat(self.size)
+
+    def longest(self) -> int:
+        return self.length if self.length > 0 else 1
 
     def pack(self, x: Tensor) -> Tensor:
         return x.flatten(0, len(self.shape) - 1)
@@ -76,14 +89,64 @@ class EqualSamples(Nodes):
         return self.pad(x)[:, -1]
 
 
-class MaskedSamples(Nodes):
+class UnreadNodes(Nodes):
+    """Nodes on a device, whose sizes come with the checks. To use one sooner is to wait for all."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("size", "rows", "index", "places"):
+            read_now()
+        return object.__getattribute__(self, name)
+
+    def expect_sizes(self, counts: Tensor) -> None:
+        when_read(F.pad(counts, (0, 1), value=1).max(), lambda n: self.memo.update(longest=n))
+        when_read(counts.square().sum(), lambda n: self.memo.update(pairs=n))
+
+
+class UnreadBatch(UnreadNodes):
+    def __init__(self, batch: Any, count: Any, rows: int, name: str) -> None:
+        """The `count` of samples may be None, or lie on the device too."""
+        is_long = isinstance(count, Tensor) and count.dtype == torch.long and count.dim() == 0
+        known = None if is_long and is_deferred(count) else count
+        batch = checked_batch(batch, known, rows, name)
+        self.index, self.rows, self.memo = batch, rows, {}
+        self.expect_sizes(Groups(batch.clamp(max=rows), rows + 1).counts())
+
+        def check(largest: int) -> str | None:
+            if largest > rows:
+                self.memo.clear()  # the last samples were counted as one
+            return range_complaint(name, self.size, largest) if rows else None
+
+        largest = F.pad(batch, (0, 1)).max()
+        if known is None:
+            when_read(largest + 1 if count is None else count, self.keep_size)
+        else:
+            self.keep_size(known)
+        when_read(largest, check)
+
+    def keep_size(self, count: Any) -> None:
+        self.size = whole_number(count, "num_samples")
+
+    def longest(self) -> int:
+        if "longest" not in self.memo:
+            read_now()
+        return super().longest()
+
+
+class MaskedSamples(UnreadNodes):
     """The real nodes of a padded batch. Padding is dropped on entry, so nothing can read it."""
 
     def __init__(self, mask: Tensor) -> None:
-        self.mask = mask
-        samples, self.places = mask.nonzero().unbind(1)
-        super().__init__(samples, mask.shape[0])
-        self.shape = (mask.shape[0], mask.shape[1])
+        self.mask, self.shape = mask, (mask.shape[0], mask.shape[1])
+        self.size, self.memo = mask.shape[0], {}
+        if is_deferred(mask):
+            self.expect_sizes(mask.sum(1))
+            when_read(mask.sum(), self.find_rows)
+        else:
+            self.find_rows(None)
+
+    def find_rows(self, count: int | None) -> None:
+        self.index, self.places = rows_and_columns(self.mask, count)
+        self.rows = self.index.shape[0]
 
     def rank(self) -> Tensor:
         return self.remember("rank", lambda: self.pack(self.mask.long().cumsum(1)) - 1)
@@ -96,6 +159,19 @@ class MaskedSamples(Nodes):
 
     def unpack(self, x: Tensor) -> Tensor:
         return x.new_zeros(*self.shape, *x.shape[1:]).index_put((self.index, self.places), x)
+
+
+def real_labels(x: Tensor, name: str, limit: int, nodes: Any) -> Tensor:
+    """Padded labels as rows. On a device they are checked first, as packing them waits."""
+    if is_deferred(x) and hasattr(nodes, "mask"):
+        return nodes.pack(below(x.masked_fill(~nodes.mask, 0), name, limit))
+    return below(nodes.pack(x), name, limit)
+
+
+def place_labels(nodes: Nodes, name: str, limit: int) -> Tensor:
+    """Each node's place in its sample, as a row of a table. Short samples need no check."""
+    is_short = not tracing() and nodes.longest() <= limit
+    return nodes.rank() if is_short else below(nodes.rank(), name, limit)
 
 
 def padded_nodes(
@@ -127,6 +203,8 @@ def batched_nodes(
     if isinstance(batch, Tensor) and batch.dim() == 2 and batch.shape[0] == 2 and not prefix:
         advice = "if it is edge_index, leave it out: no output of this model depends on `edges`"
         raise ValueError(f"batch must have one axis, but has shape {list(batch.shape)}; {advice}")
+    if isinstance(batch, Tensor) and is_deferred(batch):
+        return UnreadBatch(batch, num_samples, x.shape[0], f"{prefix}batch")
     batch = checked_batch(batch, num_samples, x.shape[0], f"{prefix}batch")
     if batch is None:
         return EqualSamples(1, x.shape[0], x.device)

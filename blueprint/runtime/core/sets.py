@@ -8,18 +8,24 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import as_size, whole_number
 from blueprint.runtime.core.nodes import EqualSamples, MaskedSamples, Nodes
+from blueprint.runtime.core.waiting import is_deferred
 from blueprint.runtime.graph.edges import Edges
 
 
-def sample_count(batches: Sequence[Any], padded: Sequence[Any], num_samples: Any = None) -> int:
-    """From all the sets, as one of them may have no node in the last sample."""
+def sample_count(
+    batches: Sequence[Any], padded: Sequence[Any], num_samples: Any = None, unread: bool = False
+) -> Any:
+    """From all the sets, as one may have no node in the last sample. It may be left `unread`."""
     if num_samples is not None:
         return whole_number(num_samples, "num_samples")
     for x in padded:
         if isinstance(x, Tensor) and x.dim() > 0:
             return x.shape[0]
     numbers = [x.long() for x in batches if isinstance(x, Tensor) and x.dim() == 1]
-    return as_size(torch.cat([*numbers, numbers[0].new_zeros(1)]).max()) + 1 if numbers else 1
+    if not numbers:
+        return 1
+    largest = torch.cat([*numbers, numbers[0].new_zeros(1)]).max()
+    return (largest if unread and is_deferred(largest) else as_size(largest)) + 1
 
 
 def by_sample(x: Tensor, nodes: Any) -> Tensor:

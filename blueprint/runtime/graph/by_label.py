@@ -42,8 +42,7 @@ class EdgesByLabel:
 
     def zeros(self, x: Tensor, rows: int, width: int) -> Tensor:
         """To add in. A hub's sum would lose digits in float32."""
-        is_doubled = self.is_long and not x.is_mps
-        return x.new_zeros(rows, width, dtype=torch.float64 if is_doubled else x.dtype)
+        return x.new_zeros(rows, width, dtype=torch.float64 if self.is_long else x.dtype)
 
 
 class SumByLabel(torch.autograd.Function):

@@ -6,6 +6,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import require
 from blueprint.runtime.core.groups import Groups, widened
 from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.waiting import places_of
 from blueprint.runtime.graph.edges import Edges
 
 
@@ -18,7 +19,7 @@ def number_pairs(major: Tensor, minor: Tensor) -> tuple[Tensor, Tensor]:
     before = (place - 1).clamp(min=0)
     is_new = (place == 0) | (major != major[before]) | (minor != minor[before])
     numbers = torch.zeros_like(order).scatter(0, order, is_new.cumsum(0) - 1)
-    return numbers, order[is_new]
+    return numbers, order[places_of(is_new)]
 
 
 class Clusters(Groups):
@@ -33,7 +34,7 @@ class Clusters(Groups):
         """One edge from a cluster to another wherever a member sends to a member."""
         sender, receiver = edges.at_j(self.index), edges.at_i(self.index)
         _, distinct = number_pairs(receiver, sender)
-        between = distinct[sender[distinct] != receiver[distinct]]
+        between = distinct[places_of(sender[distinct] != receiver[distinct])]
         return Edges(sender[between], receiver[between], self.size)
 
     def common_label(self, labels: Tensor, name: str) -> Tensor:
@@ -62,7 +63,7 @@ class KeptNodes:
 
     def __init__(self, nodes: Nodes, is_kept: Tensor) -> None:
         self.is_kept = is_kept
-        self.places = is_kept.nonzero()[:, 0]
+        self.places = places_of(is_kept)
         self.coarse = Nodes(nodes.index[self.places], nodes.size)
 
     def keep(self, x: Tensor) -> Tensor:
@@ -74,6 +75,6 @@ class KeptNodes:
 
     def coarse_edges(self, edges: Edges) -> Edges:
         """The edges that lost neither end."""
-        left = (edges.at_i(self.is_kept) & edges.at_j(self.is_kept)).nonzero()[:, 0]
+        left = places_of(edges.at_i(self.is_kept) & edges.at_j(self.is_kept))
         number = self.is_kept.cumsum(0) - 1
         return Edges(number[edges.sender[left]], number[edges.index[left]], self.coarse.rows)

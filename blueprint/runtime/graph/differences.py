@@ -24,8 +24,8 @@ def ends_cancel(
 
     `beside` is a matrix for `b_i` in the same sum, whose own rounding no formula avoids.
     """
-    if not can_remember():
-        return True  # a traced model can't look
+    if not (can_remember() and a.is_cpu):
+        return True  # a traced model can't look, and a device would have to be waited for
     gains = widened(matrix.detach()).square().sum(0)
     excess = gains / MOST_CANCELLATION**2
     if beside is not None:
@@ -36,7 +36,7 @@ def ends_cancel(
     if a.dim() > 2:
         gains, excess = gains.repeat(a.shape[1]), excess.repeat(a.shape[1])
         a, b = a.flatten(1), b.flatten(1)
-    with torch.autocast(a.device.type, enabled=False):
+    with torch.autocast("cpu", enabled=False):
         needed = b.square() @ excess
 
         def gaps(i: Tensor, j: Tensor, at_i: Tensor, at_j: Tensor) -> Tensor:

@@ -3,14 +3,16 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import below, integers, require, tracing
+from blueprint.runtime.core.checks import below, capturing, integers, require, tracing
 from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.core.runs import LONG_SUM, RUN_LENGTH
+from blueprint.runtime.core.waiting import places_of, rows_and_columns
 
 
 class Edges(Groups):
@@ -34,22 +36,29 @@ class Edges(Groups):
         """These edges, followed by a loop for each node that has none."""
         if "loops" not in self.memo:
             j, i = self.sender, self.index
-            added = (i.new_zeros(self.size).scatter_add(0, i, (j == i).long()) == 0).nonzero()[:, 0]
-            self.memo["loops"] = Edges(torch.cat([j, added]), torch.cat([i, added]), self.size)
+            lacks = i.new_zeros(self.size).scatter_add(0, i, (j == i).long()) == 0
+            if is_captured := not torch.compiler.is_compiling() and capturing():
+                require(lacks, "in a CUDA graph every node gains a loop, so no edge may be one")
+            added = places_of(lacks, self.size if is_captured else None)
+            looped = Edges(torch.cat([j, added]), torch.cat([i, added]), self.size)
+            self.memo.setdefault("loops", looped)  # the wait may have brought an earlier call's
         return self.memo["loops"]
 
     def bags(self, reverse: bool) -> tuple[Tensor, ...]:
         """The edges as a bag for each receiver, followed by the hubs' edges in short runs."""
         if (key := ("bags", reverse)) not in self.memo:
             source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
-            counts = target.bincount(minlength=self.senders if reverse else self.size)
-            size, is_hub = len(counts), counts > LONG_SUM
-            order = target.add(is_hub.gather(0, target), alpha=size).argsort(stable=True)
-            hubs, runs = is_hub.nonzero()[:, 0], counts[is_hub] // RUN_LENGTH
-            owners = torch.repeat_interleave(runs)  # for each run, its place in `hubs`
-            sizes = torch.cat([counts * ~is_hub, torch.full_like(owners, RUN_LENGTH)])
-            sizes[size - 1 + runs.cumsum(0)] += counts[hubs] % RUN_LENGTH  # a hub's last run
-            self.memo[key] = order, source.gather(0, order), sizes.cumsum(0) - sizes, hubs, owners
+            counts = Edges(source, target, size := self.senders if reverse else self.size).counts()
+            ends = ((in_runs := counts * (counts > LONG_SUM)) // RUN_LENGTH).cumsum(0)
+            order = target.add(in_runs[target] > 0, alpha=size).argsort(stable=True)
+            # A device isn't asked for their number, and gets spare runs that are empty.
+            total = int(ends[-1]) if ends.is_cpu else self.rows // RUN_LENGTH
+            runs = torch.arange(total, device=ends.device)
+            owners = torch.searchsorted(ends[:-1], runs, right=True)
+            firsts = torch.searchsorted(owners, owners)  # for each run, its owner's first
+            starts = F.pad(torch.cat([counts - in_runs, in_runs]).cumsum(0), (1, 0))
+            cuts = (starts[size + owners] + (runs - firsts) * RUN_LENGTH).clamp(max=self.rows)
+            self.memo[key] = order, source[order], torch.cat([starts[:size], cuts]), owners, firsts
         return self.memo[key]
 
     def extend(self, x: Tensor, fill: Tensor) -> Tensor:
@@ -60,7 +69,9 @@ class Edges(Groups):
 def checked_edges(edge_index: Any, name: str, size: int, batch: Tensor | None = None) -> Edges:
     """The caller's edges among `size` nodes, with all that earlier calls derived from them."""
     pairs = integers(edge_list(edge_index, name), name, (2, "edges"))
-    edges = remembered(name, lambda x: Edges(below(x, name, size)[0], x[1], size), pairs, size)
+    edges = remembered(
+        name, lambda x: Edges((y := below(x, name, size))[0], y[1], size), pairs, size
+    )
     if batch is not None:
         is_within = batch.index_select(0, edges.sender) == batch.index_select(0, edges.index)
         require(is_within, f"{name} joins nodes that batch puts in different samples")
@@ -68,7 +79,7 @@ def checked_edges(edge_index: Any, name: str, size: int, batch: Tensor | None = 
 
 
 def given_edges(edge_index: Any, name: str, nodes: Nodes) -> Edges:
-    batch = nodes.index if type(nodes) is Nodes else None  # else there is only one sample
+    batch = None if hasattr(nodes, "shape") else nodes.index  # with one, there is one sample
     return checked_edges(edge_index, name, nodes.rows, batch)
 
 
@@ -86,7 +97,9 @@ def pairs_in_equal_samples(nodes: EqualSamples, keep: str) -> Edges:
 
 def all_pairs(nodes: Nodes, keep: str = "all") -> Edges:
     """Pairs of nodes within a sample: `all`, `others` (j is not i) or `past` (j up to i)."""
-    if isinstance(nodes, EqualSamples) and not tracing():
+    # An export must serve samples of any size, which these shapes would rule out.
+    is_general = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    if isinstance(nodes, EqualSamples) and not (is_general or (keep == "past" and tracing())):
         return pairs_in_equal_samples(nodes, keep)
     device = nodes.index.device
     members = nodes.pad(torch.arange(1, nodes.rows + 1, device=device))
@@ -95,5 +108,8 @@ def all_pairs(nodes: Nodes, keep: str = "all") -> Edges:
     own = torch.arange(nodes.rows, device=device)[:, None]
     if keep != "all":
         wanted = wanted & (senders != own if keep == "others" else senders <= own)
-    receiver, place = wanted.nonzero().unbind(1)
+    count = nodes.memo.get("pairs")  # a device has sent it with the checks
+    if count is not None and keep != "all":
+        count = count - nodes.rows if keep == "others" else (count + nodes.rows) // 2
+    receiver, place = rows_and_columns(wanted, count)
     return Edges(senders[receiver, place], receiver, nodes.rows)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import can_remember
 from blueprint.runtime.core.internals import in_forward_mode, is_gradient_batch
-from blueprint.runtime.core.runs import doubled
+from blueprint.runtime.core.runs import HAVE_FLOAT64, LONG_SUM, doubled
 from blueprint.runtime.graph.edges import Edges
 
 SPARSE_FROM = 2**17  # with fewer numbers in all messages, sorting costs more than it saves
@@ -22,13 +22,13 @@ class BagSum(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool) -> Tensor:
         ctx.edges, ctx.reverse = edges, reverse
         ctx.save_for_backward(weight)
-        order, source, starts, hubs, owners = edges.bags(reverse)
+        order, source, starts, owners, firsts = edges.bags(reverse)
         rows = x.detach().to(torch.promote_types(x.dtype, torch.float32)).contiguous()
         scales = None if weight is None else weight[:, 0].index_select(0, order).to(rows)
         sums = F.embedding_bag(source, rows, starts, mode="sum", per_sample_weights=scales)
         sums, runs = sums.split([len(sums) - len(owners), len(owners)])
-        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(runs)).to(rows)
-        return sums.to(x.dtype).detach()
+        totals = doubled(torch.zeros_like(runs)).index_add(0, firsts, doubled(runs))
+        return sums.index_add_(0, owners, totals.to(rows)).to(x.dtype).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -39,7 +39,8 @@ def fixed_sum(x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool = Fa
     """The sum of `weight * x_j`, for x of [nodes, channels] and a weight of [edges, 1]."""
     is_plain = can_remember() and not (in_forward_mode() or is_gradient_batch(x))
     is_fixed = weight is None or not weight.requires_grad
-    if is_plain and is_fixed and edges.rows * x.shape[1] >= SPARSE_FROM:
+    least = SPARSE_FROM if x.is_cpu or x.device.type in HAVE_FLOAT64 else LONG_SUM
+    if is_plain and is_fixed and edges.rows * x.shape[1] >= least:
         return BagSum.apply(x, edges, weight, reverse)
     source, target = (edges.index, edges.sender) if reverse else (edges.sender, edges.index)
     messages = doubled(x).index_select(0, source) * (1 if weight is None else weight)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.checks import floats, require, tracing
+from blueprint.runtime.core.runs import doubled
 
 # Images of a sample's atoms that one search may make. A cell with fewer than 100 is never refused.
 MOST_IMAGES = 1_000_000
@@ -83,7 +84,7 @@ class Lattices:
             self.pbc = (self.cell != 0).any(-1)
             return
         try:
-            flags = torch.as_tensor(pbc, device=like.device)
+            flags = torch.as_tensor(pbc).to(like.device, non_blocking=not like.is_cpu)
         except (TypeError, ValueError, RuntimeError):
             raise ValueError(f"pbc must be a tensor of flags, not {pbc!r}") from None
         flags = flags.expand(samples, 3) if flags.dim() == 0 else for_each_sample(flags, samples, 3)
@@ -92,7 +93,7 @@ class Lattices:
         self.pbc = flags != 0
 
     def exact(self) -> Tensor:
-        return self.cell if self.cell.is_mps else self.cell.double()
+        return doubled(self.cell)
 
     def gram(self, is_counted: Tensor) -> Tensor:
         """The rows' dot products. One that isn't counted has length 1, at right angles to all."""
@@ -105,11 +106,6 @@ class Lattices:
             square = torch.linalg.det(self.gram((self.cell != 0).any(-1) & is_periodic))[:, None]
         require(square > 0, "cell is singular, so it has no stress")
         return square.rsqrt().where(is_periodic, 0).to(self.cell.dtype)
-
-
-def reduced_lattices(cell: Tensor, pbc: Tensor) -> list[list[list[float]]]:
-    given = zip(cell.detach().flatten(1).tolist(), pbc.tolist(), strict=True)
-    return [reduced_lattice(tuple(numbers), tuple(flags)) for numbers, flags in given]
 
 
 def require_few_images(lattice: list[list[float]], atoms: int, r: float) -> None:

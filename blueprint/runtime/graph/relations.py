@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import below, integers, require, require_tensor
+from blueprint.runtime.core.checks import below, integers, require, require_tensor, tracing
 from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.memory import remembered
-from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.nodes import EqualSamples, Nodes
+from blueprint.runtime.core.waiting import places_of, rows_and_columns
 from blueprint.runtime.graph.edges import Edges
 
 
@@ -27,7 +28,7 @@ def given_between(edge_index: Any, name: str, senders: Nodes, receivers: Nodes) 
     edges = checked_between(
         integers(listed, name, (2, "edges")), name, senders.rows, receivers.rows
     )
-    if type(senders) is Nodes or type(receivers) is Nodes:  # else there is only one sample
+    if not (hasattr(senders, "shape") and hasattr(receivers, "shape")):  # else there is one sample
         ends = senders.index[edges.sender], receivers.index[edges.index]
         require(ends[0] == ends[1], f"{name} joins nodes of different samples")
     return edges
@@ -37,7 +38,9 @@ def pairs_between(senders: Nodes, receivers: Nodes) -> Edges:
     """To each receiver, from every sender of its sample."""
     members = senders.pad(torch.arange(1, senders.rows + 1, device=senders.index.device))
     candidates = receivers.spread(members) - 1
-    receiver, place = (candidates >= 0).nonzero().unbind(1)
+    is_equal = isinstance(senders, EqualSamples) and not tracing()
+    count = candidates.numel() if is_equal and senders.rows else None
+    receiver, place = rows_and_columns(candidates >= 0, count)
     return Edges(candidates[receiver, place], receiver, receivers.rows, senders.rows)
 
 
@@ -49,7 +52,7 @@ def band_pairs(nodes: Nodes, behind: int, ahead: int) -> Edges:
     offsets = torch.arange(first, max(first, min(ahead, most) + 1), device=device)
     places = nodes.rank()[:, None] + offsets
     is_real = (places >= 0) & (places < nodes.spread(nodes.counts())[:, None])
-    receiver, column = is_real.nonzero().unbind(1)
+    receiver, column = rows_and_columns(is_real)
     return Edges(members[nodes.index[receiver], places[receiver, column]], receiver, nodes.rows)
 
 
@@ -63,7 +66,7 @@ class SomeEdges(Edges):
     """The edges where `is_kept` holds, in their old order. `kept` has their old numbers."""
 
     def __init__(self, edges: Edges, is_kept: Tensor) -> None:
-        self.kept = is_kept.nonzero()[:, 0]
+        self.kept = places_of(is_kept)
         super().__init__(edges.sender[self.kept], edges.index[self.kept], edges.size, edges.senders)
 
 

@@ -1,4 +1,4 @@
-"""`radius` and `knn` in plain torch: any dimension, any device, memory linear in the edges."""
+"""`radius` and `knn` in plain torch: any dimension, and memory linear in the edges."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,60 +10,27 @@ from torch import Tensor
 from blueprint.runtime.core.checks import require, tracing
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.runs import doubled
+from blueprint.runtime.graph.candidates import (
+    DISTANCES_AT_ONCE,
+    KNN_TIE,
+    pairs_among,
+    separation,
+    within_reach,
+)
 from blueprint.runtime.graph.edges import Edges, all_pairs
+from blueprint.runtime.graph.search_tiles import search_by_tiles
 
-# A distance within this factor of the k-th is tied with it.
-KNN_TIE = 1 + 1e-5
-DISTANCES_AT_ONCE = 2**19
 LARGEST_UNSPLIT_SAMPLE = 1024
 
 
 def searched_points(x: Tensor) -> Tensor:
-    return x.detach().flatten(1).to(torch.float32 if x.is_mps else torch.float64)
+    return doubled(x.detach().flatten(1))
 
 
 def require_searchable(points: Tensor, name: str, k: int) -> None:
     largest = torch.finfo(points.dtype).max ** 0.5 / 1e4  # whose squares still add up
     require(points.abs() < largest, f"{name} must be finite for {'knn' if k else 'radius'}")
-
-
-def separation(points: Tensor, i: Tensor, j: Tensor) -> Tensor:
-    return (points.index_select(0, i) - points.index_select(0, j)).square().sum(1).sqrt()
-
-
-def within_reach(distance: Tensor, receivers: Groups, r: float, k: int) -> Tensor:
-    """Which candidates are neighbours: those closer than r, or if k is given, the k nearest."""
-    if not k:
-        return distance < r
-    table = distance.new_full((receivers.size, receivers.longest() + k), torch.inf)
-    table = table.index_put((receivers.index, receivers.rank()), distance)
-    return distance <= receivers.spread(table.topk(k, largest=False).values[:, -1]) * KNN_TIE
-
-
-def pairs_among(points: Tensor, queries: Tensor, candidates: Tensor, r: float, k: int) -> Tensor:
-    """The edges from `candidates[b]` to `queries[b]`, each as i * nodes + j. -1 is padding."""
-    centre = points[queries[:, :1]]
-    a = (points[queries] - centre).masked_fill(queries[..., None] < 0, 0)
-    b = (points[candidates] - centre).masked_fill(candidates[..., None] < 0, 0)
-    a_squared, b_squared = a.square().sum(-1, keepdim=True), b.square().sum(-1)[:, None]
-    # A matrix product rounds too coarsely to decide, so it only rules out the clearly distant.
-    rounding = 4 * (points.shape[1] + 4) * torch.finfo(points.dtype).eps
-    slack = rounding * (a_squared + b_squared.amax(-1, keepdim=True))
-    offsets = b_squared.masked_fill(candidates[:, None] < 0, torch.inf)
-    squares = torch.baddbmm(offsets, a, b.mT, alpha=-2).add_(a_squared)
-    limit = r * r + slack
-    if 0 < k < squares.shape[-1]:
-        nearest = squares.topk(k + 1, largest=False, sorted=False).values  # itself among them
-        limit = (nearest.amax(-1, keepdim=True) + slack) * KNN_TIE**2 + slack
-    limit = limit.clamp(max=torch.finfo(limit.dtype).max)
-    block, row, column = (squares <= limit).nonzero().unbind(1)
-    i, j = queries[block, row], candidates[block, column]
-    real = ((i >= 0) & (i != j)).nonzero()[:, 0]
-    i, j, row = i[real], j[real], (block * queries.shape[1] + row)[real]
-    step = max(1, DISTANCES_AT_ONCE // points.shape[1])
-    parts = zip(i.split(step), j.split(step), strict=True)
-    distance = torch.cat([separation(points, at_i, at_j) for at_i, at_j in parts])
-    return (i * len(points) + j)[within_reach(distance, Groups(row, queries.numel()), r, k)]
 
 
 def compact_cells(points: Tensor, members: Tensor, most: int) -> list[Tensor]:
@@ -121,8 +88,11 @@ def search_by_blocks(
     points: Tensor, sample: Tensor, size: int, r: float, k: int
 ) -> tuple[Tensor, Tensor]:
     """Senders and receivers, ordered by receiver and then by sender."""
-    blocks = search_blocks(points, Groups(sample, size), r, k)
-    found = [pairs_among(points, queries, candidates, r, k) for queries, candidates in blocks]
+    if points.is_cpu:
+        blocks = search_blocks(points, Groups(sample, size), r, k)
+        found = [pairs_among(points, queries, candidates, r, k) for queries, candidates in blocks]
+    else:
+        found = [search_by_tiles(points, sample, size, None, r, k)]
     codes = torch.cat([sample[:0], *found]).sort().values
     return codes % max(len(points), 1), codes // max(len(points), 1)
 

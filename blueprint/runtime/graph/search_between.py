@@ -10,18 +10,17 @@ from torch.nn.utils.rnn import pad_sequence
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.sets import only_part
-from blueprint.runtime.graph.edges import Edges
-from blueprint.runtime.graph.relations import SomeEdges, pairs_between
-from blueprint.runtime.graph.search import (
+from blueprint.runtime.graph.candidates import (
     DISTANCES_AT_ONCE,
     KNN_TIE,
-    compact_cells,
     pairs_among,
-    require_searchable,
-    searched_points,
     separation,
     within_reach,
 )
+from blueprint.runtime.graph.edges import Edges
+from blueprint.runtime.graph.relations import SomeEdges, pairs_between
+from blueprint.runtime.graph.search import compact_cells, require_searchable, searched_points
+from blueprint.runtime.graph.search_tiles import search_by_tiles
 
 
 def blocks_between(
@@ -44,9 +43,12 @@ def blocks_between(
             yield queries[None], near[None]
 
 
-def search_between(points: Tensor, sample: Tensor, senders: int, r: float, k: int) -> Tensor:
+def search_between(
+    points: Tensor, sample: Tensor, size: int, senders: int, r: float, k: int
+) -> Tensor:
     """The edges from the first `senders` points to the others, each as i * points + j."""
-    size = int(sample.max()) + 1 if len(sample) else 0
+    if not points.is_cpu:
+        return search_by_tiles(points, sample, size, senders, r, k).sort().values
     ends = Groups(sample[:senders], size), Groups(sample[senders:], size)
     orders = [x.index.argsort(stable=True) for x in ends]
     members = [x.split(y.counts().tolist()) for x, y in zip(orders, ends, strict=True)]
@@ -78,5 +80,6 @@ def nearby_between(x: Tensor, name: str, union: Any, r: float = torch.inf, k: in
         return SomeEdges(pairs, within_reach(distance, pairs, r, k))
     with torch.autocast(points.device.type, enabled=False):
         sample = torch.cat([senders.index, receivers.index])
-        codes, count = search_between(points, sample, senders.rows, r, k), max(len(points), 1)
+        codes = search_between(points, sample, senders.size, senders.rows, r, k)
+    count = max(len(points), 1)
     return Edges(codes % count, codes // count - senders.rows, receivers.rows, senders.rows)

@@ -11,9 +11,11 @@ from blueprint.runtime.core.checks import as_size, can_remember, require, tracin
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.core.sets import only_part
+from blueprint.runtime.core.waiting import places_of, read_now
+from blueprint.runtime.graph.candidates import KNN_TIE, within_reach
 from blueprint.runtime.graph.edges import Edges, all_pairs
-from blueprint.runtime.graph.lattices import Lattices, reduced_lattices, require_few_images
-from blueprint.runtime.graph.search import KNN_TIE, searched_points, within_reach
+from blueprint.runtime.graph.lattices import Lattices, reduced_lattice, require_few_images
+from blueprint.runtime.graph.search import searched_points
 from blueprint.runtime.graph.search_between import search_between
 
 # The bits of an atom's role.
@@ -43,18 +45,20 @@ def search_ghosts(points: Tensor, sample: Tensor, roles: Tensor, table: Tensor, 
     cells, reach = places.floor(), duals.norm(dim=-1)[sample] * (r * KNN_TIE)
     low = (-reach - (places - cells)).ceil()
     counts = ((reach + 1 - (places - cells)).ceil() - low).long()
-    senders = torch.repeat_interleave(counts.prod(1) * (roles & SENDS))
+    copies, receives = counts.prod(1) * (roles & SENDS), roles & RECEIVES > 0
+    sending, receiving = read_now(copies.sum(), receives.sum())
+    senders = torch.repeat_interleave(copies, output_size=sending)
     number, counts = Groups(senders, len(points)).rank(), counts[senders]
     digits = [number, number // counts[:, 0], number // (counts[:, 0] * counts[:, 1])]
-    receivers = (roles & RECEIVES).nonzero()[:, 0]
+    receivers = places_of(receives, receiving)
     atoms = torch.cat([senders, receivers])
     moves = torch.cat([torch.stack(digits, 1) % counts + (low - cells)[senders], -cells[receivers]])
     ghosts = points[atoms] + combined(moves, basis, sample[atoms])
-    codes = search_between(ghosts, sample[atoms], len(senders), r * KNN_TIE, 0)
+    codes = search_between(ghosts, sample[atoms], len(table), len(senders), r * KNN_TIE, 0)
     sent, received = codes % max(len(atoms), 1), codes // max(len(atoms), 1)
     j, i, images = atoms[sent], atoms[received], moves[sent] - moves[received]
     distance = (points[j] - points[i] + combined(images, basis, sample[i])).norm(dim=1)
-    kept = ((distance < r) & ((i != j) | images.any(1))).nonzero()[:, 0]
+    kept = places_of((distance < r) & ((i != j) | images.any(1)))
     return j[kept], i[kept], combined(images[kept], multiples, sample[i[kept]])
 
 
@@ -76,8 +80,10 @@ def nearest_images(
     while (roles & RECEIVES).any():
         j, i, images = within(roles, r)
         distance = (points[j] - points[i] + combined(images, cell, samples.index[i])).norm(dim=1)
-        is_done = i[distance * KNN_TIE**2 < r].bincount(minlength=len(points)) >= wanted
-        kept = is_done[i] & within_reach(distance, Groups(i, len(points)), r, k)
+        is_done = (
+            torch.zeros_like(roles).index_add(0, i, (distance * KNN_TIE**2 < r).long()) >= wanted
+        )
+        kept = places_of(is_done[i] & within_reach(distance, Groups(i, len(points)), r, k))
         parts.append((j[kept], i[kept], images[kept]))
         roles, r = torch.where(is_done, roles & SENDS, roles), 1.5 * r
         roles = torch.where(samples.spread(samples.sum(roles & RECEIVES)) > 0, roles, 0)
@@ -97,9 +103,16 @@ def find_images(
     as_shifts: bool = False,
 ) -> Found:
     """With `as_shifts`, an image is the lattice vector itself."""
-    lattices, samples = reduced_lattices(cell, pbc), Groups(sample, len(cell))
-    counts = samples.counts().tolist() if len(cell) != 1 else [len(points)]
-    table = points.new_tensor(lattices).view(-1, 3, 9)
+    samples = Groups(sample, len(cell))
+    atoms = (
+        samples.counts().to(cell)[:, None] if len(cell) != 1 else cell.new_full((1, 1), len(points))
+    )
+    read_now()  # a position that isn't finite would have no number of images
+    given = torch.cat([cell.detach().flatten(1), pbc, atoms], 1).tolist()
+    lattices = [reduced_lattice(tuple(x[:9]), tuple(map(bool, x[9:12]))) for x in given]
+    counts = [int(x[12]) for x in given]
+    table = torch.tensor(lattices, dtype=points.dtype, device="cpu").view(-1, 3, 9)
+    table = table.to(points.device, non_blocking=not points.is_cpu)
     if as_shifts:
         table[..., 3:6] = table[..., :3]
 
@@ -115,7 +128,7 @@ def find_images(
     extent = float(points.max() - points.min()) if len(points) else 0
     start = min([*lengths, extent or 1]) / max([*counts, 1]) ** (1 / 3)
     if as_shifts:
-        cell = torch.eye(3).to(cell).expand_as(cell)
+        cell = torch.eye(3, dtype=cell.dtype, device=cell.device).expand_as(cell)
     return nearest_images(within, points, samples, roles, cell, pbc, start, k)
 
 

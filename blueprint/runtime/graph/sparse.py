@@ -57,7 +57,7 @@ class SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, edges: Edges, reverse: bool) -> Tensor:
         ctx.edges, ctx.reverse = edges, reverse
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        order, source, starts, hubs, owners = edges.bags(reverse)
+        order, source, starts, owners, firsts = edges.bags(reverse)
         scales = weight.detach().index_select(0, order).T.contiguous()
         heads = [
             F.embedding_bag(source, head.contiguous(), starts, mode="sum", per_sample_weights=own)
@@ -65,8 +65,8 @@ class SparseProduct(torch.autograd.Function):
         ]
         sums = torch.cat(heads, 1) if len(heads) > 1 else heads[0]
         sums, runs = sums.split([len(sums) - len(owners), len(owners)])
-        sums[hubs] = doubled(sums[hubs]).index_add(0, owners, doubled(runs)).to(x)
-        return sums.detach()
+        totals = doubled(torch.zeros_like(runs)).index_add(0, firsts, doubled(runs))
+        return sums.index_add_(0, owners, totals.to(x)).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

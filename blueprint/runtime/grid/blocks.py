@@ -65,7 +65,9 @@ class Blocks(EqualSamples):
         if all(n <= covered for n, covered in zip(self.fine.extent, self.covered, strict=True)):
             return x
         like = self.fine.steps(0)
-        is_covered = self.fine.coordinates(like) < like.new_tensor(self.covered)
+        is_covered = self.fine.coordinates(like) < torch.cat(
+            [like.new_full((1,), n) for n in self.covered]
+        )
         rest = x.new_zeros(()) if rest is None else rest.to(x.dtype)
         return torch.where(per_row(is_covered.all(1), x), x, rest)
 

@@ -9,6 +9,7 @@ from blueprint.groups.actions import Action, only_reorders
 from blueprint.groups.windows import window_action
 from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.group_layers import GroupLayer
+from blueprint.runtime.core.tables import moved_table
 from blueprint.runtime.grid.blocks import Blocks
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.rings import ring_filters
@@ -35,7 +36,7 @@ class SteerableLayer(GroupLayer):
     def sampled(self) -> Tensor:
         weight = self.matrices()
         if self.filters is not None:
-            weight = self.filters.to(weight.dtype).to(weight.device, non_blocking=True) @ weight
+            weight = moved_table(self.filters, weight) @ weight
         return weight.contiguous().unflatten(1, self.cube).movedim(-1, 1)
 
 

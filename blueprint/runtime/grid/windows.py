@@ -5,6 +5,7 @@ from torch import Tensor
 
 from blueprint.groups.windows import window_offsets
 from blueprint.runtime.core.memory import remembered
+from blueprint.runtime.core.tables import numbers_like
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.grid.cells import Cells
 
@@ -26,7 +27,7 @@ class Windows(Edges):
         super().__init__(torch.cat(senders), torch.cat(receivers), cells.rows)
 
     def displacements(self, like: Tensor) -> Tensor:
-        offsets = torch.tensor(self.offsets, dtype=like.dtype, device=like.device)
+        offsets = numbers_like(tuple(self.offsets), like)
         return torch.cat([x.expand(n, -1) for x, n in zip(offsets, self.lengths, strict=True)])
 
     def apply_kernel(self, x: Tensor, weight: Tensor) -> Tensor:
@@ -36,6 +37,6 @@ class Windows(Edges):
 
 
 def window_edges(cells: Cells, width: int) -> Windows:
-    key = (cells.shape, cells.boundaries, width)
-    nothing = cells.steps(0)  # the key says it all, and this gives the device
+    key = (cells.shape, cells.boundaries, width, cells.device)
+    nothing = torch.empty(0, device="cpu")  # the key says it all
     return remembered("windows", lambda _: Windows(cells, width), nothing, key, 8)

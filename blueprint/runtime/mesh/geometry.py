@@ -28,7 +28,8 @@ def measured(
 ) -> Tensor:
     """The quantity, worked out once for these positions unless it is to be differentiated."""
     pos = pos.squeeze(-1)
-    if tracing() or transformed() or (pos.requires_grad and torch.is_grad_enabled()):
+    is_varying = tracing() or transformed() or (pos.requires_grad and torch.is_grad_enabled())
+    if is_varying or not pos.is_cpu:  # a device would have to be waited for, to compare them
         nodes.remember("resolved", lambda: require_resolved(mesh, pos.detach(), nodes))
         return quantity(mesh, pos).to(pos.dtype).unsqueeze(-1)
     copy, known = mesh.memo.get("geometry", (None, {}))

@@ -14,8 +14,10 @@ from blueprint.runtime.core.checks import (
     require_tensor,
     tracing,
 )
+from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.memory import RECENT, remembered
 from blueprint.runtime.core.nodes import Nodes, batched_nodes
+from blueprint.runtime.core.waiting import places_of, read_now, when_read
 from blueprint.runtime.graph.edges import Edges
 
 
@@ -23,8 +25,15 @@ def refuse_first(bad: Tensor, summary: str, describe: Callable[[int], str]) -> N
     """Raises if any entry is true. Unless it is traced, `describe` words the first of them."""
     if tracing():
         require(~bad, summary)
-    elif (values := torch.func.debug_unwrap(bad)).any():  # under vmap, this reads the whole batch
-        raise ValueError(describe(int(bad.nonzero()[0])) if values is bad else summary)
+        return
+    values = torch.func.debug_unwrap(bad)  # under vmap, this reads the whole batch
+
+    def complaint(is_bad: int) -> str | None:
+        if not is_bad:
+            return None
+        return describe(int(bad.nonzero()[0])) if values is bad else summary
+
+    when_read(values.any(), complaint)
 
 
 class MeshEdges(Edges):
@@ -44,7 +53,7 @@ class MeshEdges(Edges):
         numbers = torch.where(real, real.cumsum(0) - 1, real.sum())[numbers]
         self.opens, self.closes = numbers[0], numbers[1]
         self.collapsed = (face == face.roll(1, 0)).any(0)
-        kept = real.nonzero()[:, 0]
+        kept = places_of(real)
         super().__init__(sender[kept], receiver[kept], size)
 
     def across(self, of_corners: Tensor) -> Tensor:
@@ -66,6 +75,8 @@ class Fans:
             "face repeats a vertex",
             lambda f: f"face {f} is flat: it repeats a vertex, {face[:, f].tolist()}",
         )
+        rounds = 20 if tracing() else mesh.longest().bit_length()
+        read_now()  # a collapsed face has numbers that are no edge's
         opens, closes = mesh.opens.flatten(), mesh.closes.flatten()
         opened, closed = (
             torch.zeros_like(mesh.index).scatter_add(0, x, torch.ones_like(x))
@@ -82,7 +93,7 @@ class Fans:
         # `hops[k]` goes back 2^k edges, or to the start, so a running sum takes few steps.
         hop = torch.where(self.starts, own, own.scatter(0, closes, opens))
         self.hops = []
-        for _ in range(20 if tracing() else mesh.longest().bit_length()):
+        for _ in range(rounds):
             self.hops.append(hop)
             hop = hop[hop]
         refuse_first(
@@ -93,6 +104,7 @@ class Fans:
                 "its faces form separate fans that touch only there"
             ),
         )
+        read_now()  # faulty fans must not be remembered
 
     def edge_fault(self, e: int) -> str:
         mesh = self.mesh
@@ -112,7 +124,11 @@ def fans_of(mesh: MeshEdges) -> Fans:
 
 def remembered_mesh(face: Tensor, size: int) -> MeshEdges:
     """The mesh of an earlier call if its faces are the same, with all that was derived from it."""
-    mesh = remembered("meshes", lambda x: MeshEdges(below(x, "face", size), size), face, size, 32)
+    corners = remembered(
+        "meshes", lambda x: Groups(below(x, "face", size).flatten(), size), face, size, 32
+    )
+    read_now()  # on a device, this tells whether they are
+    mesh = corners.remember("mesh", lambda: MeshEdges(corners.index.view(face.shape), size))
     if can_remember():
         # Beside the newest mesh, keep only as many as have 250,000 faces in all.
         recent = RECENT.get("meshes", [])
@@ -136,7 +152,7 @@ def mesh_vertices(pos: Any, batch: Any, num_samples: Any) -> Nodes:
 
 def mesh_edges(face: Any, nodes: Nodes) -> MeshEdges:
     mesh = remembered_mesh(integers(face, "face", (3, "faces")), nodes.rows)
-    if type(nodes) is Nodes:
+    if not hasattr(nodes, "shape"):  # else there is one sample
         samples = nodes.index[mesh.face]
         refuse_first(
             (samples != samples[0]).any(0),

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.modules import draw_as_linear
+from blueprint.runtime.core.recurrence import next_states, recurrence
 from blueprint.runtime.sequence.loop import any_length, run_steps
 
 
@@ -33,15 +34,7 @@ class Recurrent(nn.RNNBase):
 
     def cell(self, *row: Tensor) -> list[Tensor]:
         """The new states, from the old ones and the projected input."""
-        h, from_x = row[0], row[-1]
-        from_h = F.linear(h, self.weight_hh_l0, self.bias_hh_l0)
-        if self.mode == "LSTM":
-            enter, keep, candidate, show = (from_x + from_h).chunk(4, 1)
-            c = keep.sigmoid() * row[1] + enter.sigmoid() * candidate.tanh()
-            return [show.sigmoid() * c.tanh(), c]
-        (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = from_x.chunk(3, 1), from_h.chunk(3, 1)
-        candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
-        return [candidate + (x_keep + h_keep).sigmoid() * (h - candidate)]
+        return next_states(self.mode, self.cell_weights(), *row)
 
     def as_onnx(self, x: Tensor, weights: list[Tensor]) -> Tensor:
         """ONNX's own operator, which takes any length and lists the gates in another order."""
@@ -67,14 +60,7 @@ class Recurrent(nn.RNNBase):
         if tracing() and not torch.compiler.is_exporting():
             # For an input that needs no gradient, the compiler picks a kernel that it can't train.
             x = x + self.bias_ih_l0[:0].sum()
-        start = [state.to(x.dtype).unsqueeze(0) for state in states or self.start(x)]
-        # With biases, one layer, no dropout, one direction, and the batch first.
-        options = (True, 1, 0.0, self.training, False, True)
-        if self.mode == "LSTM":
-            result, *last = torch.lstm(x, start, weights, *options)
-        else:
-            result, *last = torch.gru(x, start[0], weights, *options)
-        return result, *(state[0] for state in last)
+        return tuple(recurrence(self.mode, x, weights, states or self.start(x), self.training))
 
     def extra_repr(self) -> str:
         return f"{self.mode}, {self.input_size}, {self.hidden_size}"

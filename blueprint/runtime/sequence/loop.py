@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.checks import as_size, tracing
 from blueprint.runtime.core.groups import per_row
 from blueprint.runtime.core.internals import traced_scan
 from blueprint.runtime.core.nodes import Nodes
@@ -78,5 +78,5 @@ def scan_from(
     padded = [
         torch.where(filled[(...,) + (None,) * (x.dim() - 2)], x, x[:, :1][real]) for x in padded
     ]
-    length = None if tracing() else int(nodes.counts().max())
+    length = None if tracing() else nodes.remember("longest", lambda: as_size(nodes.counts().max()))
     return run_steps(masked_step, states, [x[:, :length] for x in (*padded, filled)])

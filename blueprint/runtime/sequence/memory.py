@@ -9,6 +9,7 @@ from torch import Tensor
 from blueprint.runtime.core.attention import scaled_attention, split_heads
 from blueprint.runtime.core.groups import per_row, widened
 from blueprint.runtime.core.nodes import EqualSamples, MaskedSamples, Nodes
+from blueprint.runtime.core.waiting import is_deferred, read_now, rows_and_columns
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.sequence.loop import scan_from
 from blueprint.runtime.sequence.steps import last_step, running_max, running_sum
@@ -31,7 +32,9 @@ class Memory:
         self.new: list[Tensor] = []
         self.before = self.take(torch.zeros_like(self.counts))
         self.new.append(self.before + self.counts)
-        before, after = self.before.tolist(), self.new[0].tolist()
+        both = torch.cat([self.before, self.new[0]])
+        numbers = read_now(both) if is_deferred(both) else both.tolist()
+        before, after = numbers[: nodes.size], numbers[nodes.size :]
         self.past, self.longest = max(before, default=0), max(after, default=0)
         self.is_even = nodes.filled() is None and len(set(before)) < 2
 
@@ -89,7 +92,7 @@ class Memory:
     def pairs(self, so_far: Nodes, behind: int, ahead: int) -> Edges:
         offsets = torch.arange(-min(behind, self.longest), 1, device=self.counts.device)
         places = self.places()[:, None] + offsets
-        receiver, column = ((places >= 0) & (offsets <= ahead)).nonzero().unbind(1)
+        receiver, column = rows_and_columns((places >= 0) & (offsets <= ahead))
         starts = self.nodes.spread(self.new[0].cumsum(0) - self.new[0])
         sender = starts[receiver] + places[receiver, column]
         return Edges(sender, receiver, self.nodes.rows, so_far.rows)

@@ -14,12 +14,12 @@ from torch import Tensor
 from blueprint.runtime.core.checks import require_tensor
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.nodes import EqualSamples
+from blueprint.runtime.core.tables import table_like
 from blueprint.runtime.sphere.tables import (
     fourier_table,
     legendre_quadrature,
     legendre_table,
     ring_shares,
-    sphere_table,
 )
 
 # Below this bandwidth, a product with the Fourier matrix is faster than an FFT.
@@ -49,8 +49,8 @@ class SphereSamples(EqualSamples):
 
     def constants(self, make: Callable[..., Tensor], like: Tensor, *sizes: int | str) -> Tensor:
         if not all(isinstance(n, (int, str)) for n in sizes):
-            return sphere_table(make, sizes, like)  # a traced size can't be a key
-        return self.remember((make, sizes, like.dtype), lambda: sphere_table(make, sizes, like))
+            return table_like(make, sizes, like)  # a traced size can't be a key
+        return self.remember((make, sizes, like.dtype), lambda: table_like(make, sizes, like))
 
     def area_mean(self, x: Tensor) -> Tensor:
         shares = self.constants(ring_shares, x, self.rings, self.nlat)

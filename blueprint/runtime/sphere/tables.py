@@ -1,13 +1,9 @@
 """The constants of the spherical harmonic transform, worked out in float64."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
-
-from blueprint.runtime.core.checks import can_remember
 
 
 def float64_range(start: int, end: int) -> Tensor:
@@ -101,20 +97,3 @@ def fourier_table(bandwidth: int, nlon: int) -> Tensor:
     steps = torch.arange(bandwidth, device="cpu")[:, None] * torch.arange(nlon, device="cpu")
     phi = (steps % nlon).double() * (2 * math.pi) / nlon
     return torch.stack([phi.cos(), -phi.sin()], 1).flatten(0, 1)
-
-
-SPHERE_TABLES: dict[Any, Tensor] = {}
-
-
-def sphere_table(make: Callable[..., Tensor], sizes: tuple[int | str, ...], like: Tensor) -> Tensor:
-    """`make(*sizes)`, rounded once to the dtype in use and kept for later calls."""
-    if not can_remember():
-        return make(*sizes).to(like)
-    key = (make, sizes, like.dtype, like.device)
-    table = SPHERE_TABLES.get(key)
-    if table is None:
-        if len(SPHERE_TABLES) >= 64:
-            SPHERE_TABLES.clear()
-        with torch.inference_mode(False):
-            table = SPHERE_TABLES[key] = make(*sizes).to(like)
-    return table

@@ -40,7 +40,7 @@ spells(ops.Pick, lambda op, results: results[op.number])
 @spelling.register
 def _numbers(op: ops.Numbers, value: Value) -> Code:
     numbers = Code(Definition("NUMBERS", as_code(op.numbers)))
-    return torch.tensor(numbers, dtype=like.dtype, device=like.device)
+    return rt.numbers_like(numbers, like)
 
 
 @spelling.register
@@ -84,6 +84,8 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
         x = rt.floats(argument, op.parameter, shape, like)
     if op.axes is ops.Axes.CHANNELS_FIRST:
         x = x.movedim(*_channel_places(op.has_channel_axis + len(op.components)))
+    if op.axes is ops.Axes.PACKED and value.categories > 0 and not op.type.columns:
+        return rt.real_labels(x, op.parameter, value.categories, site)
     if op.axes is not ops.Axes.ROWS:
         x = site.pack(x)
     if op.type.columns:

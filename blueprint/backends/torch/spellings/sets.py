@@ -29,9 +29,10 @@ def _batched(op: BatchedNodes, value: Value, x: Code, *rest: Code) -> Code:
 
 
 @spelling.register
-def _counted_samples(op: ops.CountedSamples, value: Value, *args: Code) -> Code:
+def counted_samples(op: ops.CountedSamples, value: Value, *args: Code, **options: bool) -> Code:
     end = op.batches + op.padded
-    return rt.sample_count(list(args[: op.batches]), list(args[op.batches : end]), *args[end:])
+    sets = list(args[: op.batches]), list(args[op.batches : end])
+    return rt.sample_count(*sets, *args[end:], **options)
 
 
 @spelling.register

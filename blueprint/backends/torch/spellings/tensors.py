@@ -16,7 +16,7 @@ from blueprint.backends.torch.code import (
     starred,
     torch,
 )
-from blueprint.backends.torch.shortcuts import is_positive
+from blueprint.backends.torch.shortcuts import UNCHECKED_INV_SQRT, is_nonnegative, is_positive
 from blueprint.backends.torch.spellings.table import LARGEST_HALF, spelling, spells
 from blueprint.groups.coefficients import componentwise
 from blueprint.groups.intertwiners import intertwiners
@@ -34,6 +34,7 @@ _SYMBOLS = {
 _FUNCTIONS = {
     pw.ELU: F.elu, pw.GELU: F.gelu, pw.SILU: F.silu, pw.CUT_OFF: torch.minimum,
     pw.ROOT: rt.root, pw.INV_SQRT: rt.inv_sqrt, pw.INV_LENGTH: rt.inv_length,
+    UNCHECKED_INV_SQRT: rt.unchecked_inv_sqrt,
 }  # fmt: skip
 _FEW_TERMS = 8
 (_CROSS,) = intertwiners((vector(3), vector(3)), pseudovector(3))
@@ -93,6 +94,8 @@ def _pointwise(op: pw.Pointwise, value: Value, *args: Code) -> Code:
         return F.softplus(x, threshold=40)
     if op is pw.INV_SQRT and is_positive(value.args[0]):
         return torch.rsqrt(x)
+    if op is pw.INV_SQRT and is_nonnegative(value.args[0]):
+        return rt.unchecked_inv_sqrt(x)
     return (_FUNCTIONS[op] if op in _FUNCTIONS else getattr(torch, op.name))(x, *others)
 
 
@@ -148,6 +151,13 @@ def _transpose_blocks(op: ops.TransposeBlocks, value: Value, x: Code) -> Code:
 
 
 @spelling.register
+def _as_category(op: ops.AsCategory, value: Value, x: Code) -> Code:
+    if isinstance((number := value.args[0]).op, ops.Index):
+        return rt.place_labels(number.args[0], op.described, op.size)
+    return rt.table_rows(x, op.described, op.size)
+
+
+@spelling.register
 def _one_hot(op: ops.OneHot, value: Value, x: Code) -> Code:
     return F.one_hot(x, value.width).to(like.dtype)
 
@@ -161,7 +171,6 @@ spells(ops.Softmax, lambda op, x: torch.softmax(x, -1))
 spells(ops.LogSoftmax, lambda op, x: torch.log_softmax(x, -1))
 spells(ops.Sinusoid, lambda op, x: rt.sinusoid(x, op.width).to(like.dtype))
 spells(ops.AsNumber, lambda op, x: x.to(like.dtype).unsqueeze(-1))
-spells(ops.AsCategory, lambda op, x: rt.table_rows(x, op.described, op.size))
 spells(ops.OnEachComponent, lambda op, x: torch.stack(as_code([x]) * op.rep.size, -2))
 spells(ops.ComponentMax, lambda op, x: rt.shared_max(x, -2))
 spells(ops.Components, lambda op, x: x.mT.flatten(-2))
