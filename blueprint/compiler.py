@@ -14,6 +14,7 @@ from blueprint.backends.c.products import with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
+from blueprint.backends.triton import target as triton
 from blueprint.checker.analysis import Model
 from blueprint.domains.base import Domain
 from blueprint.domains.sequence.rules import STEP_RULES
@@ -23,7 +24,7 @@ from blueprint.ir.declarations import Argument
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rewrite
 from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
-from blueprint.kernels.fusion import fuse
+from blueprint.kernels.fusion import Target, fuse
 from blueprint.passes import dense_attention
 from blueprint.passes.algebra import simplify
 from blueprint.passes.bands import with_bands
@@ -43,7 +44,7 @@ from blueprint.passes.unfused import specialise
 from blueprint.passes.zeros import without_zeros
 from blueprint.proofs.residues import Residues
 
-Backend = Literal["auto", "native", "torch", "reference"]
+Backend = Literal["auto", "native", "triton", "torch", "reference"]
 Observer = Callable[[str, Program], None]
 
 
@@ -99,22 +100,34 @@ def _differentiate(compiled: Compiled) -> None:
         compiled.run(with_residues_zeroed, Residues(compiled.program))
 
 
+def _targets(backend: Backend) -> list[Target]:
+    """Triton builds its launcher with a C compiler, so `auto` has it only beside C."""
+    if backend == "auto" and probe.available():
+        return [c.C_TARGET, triton.TRITON_TARGET] if triton.is_installed() else [c.C_TARGET]
+    if backend == "triton":
+        return [triton.TRITON_TARGET]
+    return [c.C_TARGET] if backend == "native" else []
+
+
 def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if backend != "reference":
         compiled.run(with_narrow_products)
     if _has_grad(compiled.program):
         _differentiate(compiled)
     if backend != "reference":
-        has_kernels = backend == "native" or (backend == "auto" and probe.available())
-        if has_kernels:
+        targets = _targets(backend)
+        has_c = c.C_TARGET in targets
+        if has_c:
             compiled.run(fuse_recurrent_layers, c.C_TARGET)
             compiled.run(rewrite, NORM_RULES)
         compiled.run(simplify, domain.rules)
         compiled.run(rewrite, dense_attention.RULES)
-        if has_kernels:
+        if has_c:
             compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
             compiled.run(fuse_cells, c.C_TARGET)
-            compiled.run(fuse, c.C_TARGET)
+        if targets:
+            compiled.run(fuse, *targets)
+        if has_c:
             compiled.run(with_native_products)
         compiled.run(specialise)
     compiled.run(with_own_outputs)

@@ -16,7 +16,7 @@ def compile_spec(
         Path | None, typer.Option("--output", "-o", help="The file to write; else it is printed.")
     ] = None,
     backend: Annotated[
-        BackendChoice, typer.Option(help="native adds C kernels.")
+        BackendChoice, typer.Option(help="native adds C kernels, and triton GPU kernels.")
     ] = BackendChoice.torch,
     settings: Settings = None,
     check: Annotated[

@@ -18,6 +18,7 @@ class Format(StrEnum):
 class BackendChoice(StrEnum):
     torch = "torch"
     native = "native"
+    triton = "triton"
     reference = "reference"
 
 

@@ -38,6 +38,7 @@ def as_text(
     rewrites = [f"  {_at(x.origin)}{x.name}: {x.algebra}" for x in firings]
     lines += ["Rewrites", *dict.fromkeys(rewrites or ["  none fired"]), ""]
     kernels = [f"  {_at(x.origin)}{x.text}" for x in fusions]
-    nothing = "no work on edges is left to fuse" if backend == "native" else f"`{backend}` has none"
+    has_kernels = backend in ("native", "triton")
+    nothing = "no work on edges is left to fuse" if has_kernels else f"`{backend}` has none"
     lines += ["Fused kernels", *dict.fromkeys(kernels or [f"  {nothing}"])]
     return "\n".join(map(printable, lines))

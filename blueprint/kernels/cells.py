@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from blueprint.frontend.diagnostics import Refusal
@@ -17,7 +17,7 @@ from blueprint.ir.ops.constants import module_of
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import outline, transform
 from blueprint.ir.traits import Reads
-from blueprint.kernels.cell_kernel import Cell, cell_kernel_of
+from blueprint.kernels.cell_kernel import Cell, CellKernel, cell_kernel_of
 from blueprint.kernels.fusion import Fused, Target, check_size
 from blueprint.kernels.layers import as_formula, cell_weights, next_states
 from blueprint.kernels.limits import Limits
@@ -26,6 +26,13 @@ from blueprint.kernels.regions import Region
 
 _LARGEST_INNER_MATRIX = 2**15  # a larger one that reads no state is left to BLAS, before the loop
 _ONE_LOOP = "one loop over the steps runs the whole cell"
+
+
+@dataclass(frozen=True)
+class CellTarget(Target):
+    """A target that also runs cells."""
+
+    compile_cell: Callable[[CellKernel], Hashable]
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ def _cell_of(
 
 
 def _by_kernel(
-    scanned: Sequence[Value], cell: Cell, names: Names, target: Target, inputs: Sequence[Value]
+    scanned: Sequence[Value], cell: Cell, names: Names, target: CellTarget, inputs: Sequence[Value]
 ) -> dict[Value, Value]:
     """Each of a scan's results, from its kernel. `inputs` are the cell's, as they now are."""
     region = cell.region
@@ -95,7 +102,7 @@ def _by_kernel(
     given, title = (region.relation, *region.inputs), names(region.results[0])
     labels = {x: names(x) for x in (*given, *region.values) if x in given or x in names.labels}
     twin = outline(f"{title}_in_torch", results, given, labels)
-    call = Fused(kernel, target.compile_cell(kernel), twin, title)(*inputs)
+    call = Fused(kernel, (target.compile_cell(kernel),), twin, title)(*inputs)
     return {x: ops.Pick(region.results.index(source))(call) for x, source in sources.items()}
 
 
@@ -113,7 +120,7 @@ def _opened(program: Program, reads_weights: bool) -> Program:
     return transform(program, opened)
 
 
-def fuse_cells(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
+def fuse_cells(program: Program, target: CellTarget) -> tuple[Program, list[Fusion]]:
     if not any(isinstance(x.op, loops.Scan) for x in program.values):
         return program, []
     program = _opened(program, not program.calls_every_layer)
@@ -157,7 +164,7 @@ def _as_scan(recur: Value) -> tuple[Value, list[Value]]:
     return loops.Scanned(0)(loops.Scan(len(states))(step, *states, *updates)), weights
 
 
-def fuse_recurrent_layers(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
+def fuse_recurrent_layers(program: Program, target: CellTarget) -> tuple[Program, list[Fusion]]:
     fusions = []
 
     def fused(_: Value, value: Value) -> Value:

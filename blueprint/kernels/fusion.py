@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from blueprint.frontend.diagnostics import Refusal
@@ -32,7 +33,7 @@ class Target:
 
     limits: Limits
     compile: Callable[[Kernel], Hashable]
-    compile_cell: Callable[[CellKernel], Hashable]
+    fuses_products: bool  # or else they run between its loops
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Fused(ops.SeveralResults):
     """(relation, inputs). The `twin` computes the same in torch, wherever the kernel can't run."""
 
     kernel: Kernel | CellKernel
-    code: Hashable
+    codes: tuple[Hashable, ...]  # from each target that took it
     twin: Function
     title: str = field(compare=False)
     reads = Reads.NEIGHBORS
@@ -80,7 +81,7 @@ def _step_name(x: Value) -> str:
     return "linear" if isinstance(x.op, MixRows) else x.op.name
 
 
-def _account(region: Region, limits: Limits) -> str:
+def _account(region: Region, target: Target) -> str:
     on_edges = region.relation.is_edge_set
     steps = (x for x in region.values if isinstance(x.op, ops.Slice) or not x.op.copies)
     work = [_step_name(x) for x in steps if not aggregator(x)]
@@ -89,8 +90,10 @@ def _account(region: Region, limits: Limits) -> str:
     work += [f"the {how} over {over}" for x in region.results if (how := aggregator(x))]
     rows = "edges" if on_edges else "nodes"
     text = f"one loop over the {rows} does {_listed(work or ['the copying'])}"
-    if products := sum(is_matrix_product(x, limits) for x in region.values):
+    if products := sum(is_matrix_product(x, target.limits) for x in region.values):
         counted = "1 matrix product runs" if products == 1 else f"{products} matrix products run"
+        if not target.fuses_products:
+            return f"{text}; {counted} in BLAS, on rows that are stored for each edge in the call"
         text += f"; {counted} on tiles of edges"
     stored = sum(x.width * x.rep.size for x in region.results if x.place == "edge")
     if stored:
@@ -129,8 +132,11 @@ def _turned_round(region: Region) -> tuple[Region, dict[Value, Value]]:
     return Region(edges, results, values), new
 
 
-def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
-    """The same program, with its work on edges and its pools done by generated kernels."""
+def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, list[Fusion]]:
+    """The same program, with its work on edges and its pools done by generated kernels.
+
+    The first target decides what fuses. Where another refuses a kernel, it gets the twin.
+    """
     program = prepared(program, target.limits)
     fusions = list(_left_out(program, target.limits))
     names = Names(program.labels, program.values)
@@ -150,23 +156,26 @@ def fuse(program: Program, target: Target) -> tuple[Program, list[Fusion]]:
             check_size(region, target.limits)
             with in_place_of(first):
                 kernel = kernel_of(region, target.limits)
-            code = target.compile(kernel)
+            codes = [target.compile(kernel)]
         except Refusal as refusal:
             text = f"the message stays in torch: {refusal.message}"
             fusions.append(Fusion(first.origin, False, text))
             continue
+        for other in others:
+            with suppress(Refusal):
+                codes.append(other.compile(kernel))
         rebuild(given)
         labels = {**program.labels, **{x: names(x) for x in (found.relation, *found.inputs)}}
         labels |= {copy: labels[x] for x, copy in turned.items() if x in labels}
         title = names(first)
         twin = outline(f"{title}_in_torch", region.results, given, labels)
         with in_place_of(first):
-            call = Fused(kernel, code, twin, title)(*(new[x] for x in given))
+            call = Fused(kernel, tuple(codes), twin, title)(*(new[x] for x in given))
         for number, x in enumerate(found.results):
             with in_place_of(x):
                 new[x] = ops.Pick(number)(call)
                 if turned and x.place == "edge":
                     new[x] = ops.OnReversed()(new[x], new[found.relation])
-        fusions.append(Fusion(first.origin, True, _account(region, target.limits)))
+        fusions.append(Fusion(first.origin, True, _account(region, target)))
     rebuild(program.outputs.values())
     return remapped(program, new), fusions

@@ -17,3 +17,7 @@ class Limits:
     def is_matrix_product(self, inputs: int, outputs: int) -> bool:
         """Whether it is worth doing on many pairs at once."""
         return inputs > 1 and outputs > self.few_outputs and inputs * outputs > self.small_matrix
+
+
+# All targets have the same, so one program serves them all. The inputs are bits of a word.
+LIMITS = Limits(components=17, values=3000, inputs=62, few_inputs=8, few_outputs=4, small_matrix=64)

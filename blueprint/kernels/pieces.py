@@ -5,32 +5,40 @@ concat(a, b) * w   becomes   concat(a * w[:n], b * w[n:])
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from blueprint.ir.graph import walk
 from blueprint.ir.pointwise import Pointwise
 from blueprint.kernels import terms as t
-from blueprint.kernels.terms import Store, Term
+from blueprint.kernels.terms import Storage, Store, Term
 
 _NARROWEST = 8  # narrower pieces are better off in one vector
 
 Piece = tuple[Term, int, int]  # a term, and the start and the width of some of its channels
+Borders = Mapping[Storage, Collection[int]]
 
 
-def _is_cut(x: Term) -> bool:
-    return x.op == "concat" and min(arg.width for arg in x.args) >= _NARROWEST
+def _is_cut(x: Term, narrowest: int) -> bool:
+    return x.op == "concat" and min(arg.width for arg in x.args) >= narrowest
 
 
 def _starts(x: Term) -> list[int]:
     return list(accumulate((arg.width for arg in x.args[:-1]), initial=0))
 
 
-def _cuts(order: Sequence[Term]) -> dict[Term, set[int]]:
+def _cuts_of_read(x: Term, borders: Borders) -> set[int]:
+    found = (cut - x.detail[2] for cut in borders.get(x.storage, ()))
+    return {cut for cut in found if 0 < cut < x.width}
+
+
+def _cuts(order: Sequence[Term], narrowest: int, borders: Borders) -> dict[Term, set[int]]:
     """Where each term's channels pass from one piece to the next."""
     cuts: dict[Term, set[int]] = {}
     for x in order:
-        if _is_cut(x):
+        if x.op == "read":
+            found = _cuts_of_read(x, borders)
+        elif _is_cut(x, narrowest):
             places = zip(_starts(x), x.args, strict=True)
             found = {start + cut for start, arg in places for cut in (0, *cuts[arg])}
         elif x.op == "slice":
@@ -47,10 +55,27 @@ def _part_of_read(x: Term, start: int, width: int) -> Term:
 
 
 def in_pieces(stores: Sequence[Store]) -> list[Store]:
-    order = walk(x.value for x in stores)
-    if not any(map(_is_cut, order)):
+    if not any(_is_cut(x, _NARROWEST) for x in walk(x.value for x in stores)):
         return list(stores)
-    cuts = _cuts(order)
+    return _in_pieces(stores, _NARROWEST, {})
+
+
+def in_all_pieces(stores: Sequence[Store], borders: Borders) -> list[Store]:
+    """Narrow pieces too are apart, and no read or store crosses a border of its storage."""
+    within = [
+        Store(
+            _part_of_read(x.target, start, stop - start),
+            t.part(t.widen(x.value, x.target.width), start, stop - start),
+            x.adds,
+        )
+        for x in stores
+        for start, stop in pairwise([0, *sorted(_cuts_of_read(x.target, borders)), x.target.width])
+    ]
+    return list(stored_apart(_in_pieces(within, 1, borders), 1))
+
+
+def _in_pieces(stores: Sequence[Store], narrowest: int, borders: Borders) -> list[Store]:
+    cuts = _cuts(walk(x.value for x in stores), narrowest, borders)
 
     def whole(x: Term) -> Piece:
         return x, 0, x.width
@@ -59,7 +84,7 @@ def in_pieces(stores: Sequence[Store]) -> list[Store]:
         x, start, width = piece
         if inner := sorted(cut for cut in cuts[x] if start < cut < start + width):
             return [(x, a, b - a) for a, b in pairwise([start, *inner, start + width])]
-        if _is_cut(x):
+        if _is_cut(x, narrowest):
             first, arg = max(
                 (n, arg) for n, arg in zip(_starts(x), x.args, strict=True) if n <= start
             )
@@ -75,7 +100,7 @@ def in_pieces(stores: Sequence[Store]) -> list[Store]:
         (x, start, width), args = piece, [new[one] for one in needs(piece)]
         if any(start < cut < start + width for cut in cuts[x]):
             new[piece] = t.concat(args)
-        elif _is_cut(x) or x.op == "slice":
+        elif _is_cut(x, narrowest) or x.op == "slice":
             new[piece] = args[0]
         elif isinstance(x.op, Pointwise):
             new[piece] = t.term(x.op, args, width)
@@ -88,10 +113,10 @@ def in_pieces(stores: Sequence[Store]) -> list[Store]:
     return [Store(x.target, new[whole(x.value)], x.adds) for x in stores]
 
 
-def stored_apart(stores: Sequence[Store]) -> Iterator[Store]:
+def stored_apart(stores: Sequence[Store], narrowest: int = _NARROWEST) -> Iterator[Store]:
     """Each piece of a `concat` goes straight to its place."""
     for store in stores:
-        if not _is_cut(store.value):
+        if not _is_cut(store.value, narrowest):
             yield store
             continue
         for start, piece in zip(_starts(store.value), store.value.args, strict=True):

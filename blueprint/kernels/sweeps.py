@@ -12,7 +12,7 @@ from blueprint.kernels import terms as t
 from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.kernel import Kernel, gradient_at, gradient_of
 from blueprint.kernels.reductions import Reduction
-from blueprint.kernels.terms import Storage, Store, Term
+from blueprint.kernels.terms import PRODUCTS, Storage, Store, Term
 
 Order = Literal["nodes", "listed", "i", "j", "steps", "steps back"]
 
@@ -149,7 +149,7 @@ def _add_gradients(
     stores, on_nodes, cleared = gradient_stores(backward, inputs, parts)
     everything = walk(g for terms in parts.values() for g in terms)
     shares = list(dict.fromkeys(on_nodes.values()))
-    has_products = any(x.op in ("product", "outer") for x in everything)
+    has_products = any(x.op in PRODUCTS for x in everything)
     if has_products and len(shares) > _FEW_SHARES:
         backward.sweeps += _from_the_wider_end(on_nodes, stores, cleared)
     elif has_products:
@@ -187,3 +187,25 @@ def backward_procedure(kernel: Kernel) -> Procedure:
         backward.sweeps.append(Sweep("nodes", kernel.prepare))
     _add_gradients(backward, kernel.varying, dict(kernel.gradients))
     return backward
+
+
+def places_in(stores: Iterable[Store]) -> list[Term]:
+    """All that these read or write."""
+    return t.reads_in(x for store in stores for x in (store.target, store.value))
+
+
+def touched_by(stores: Iterable[Store]) -> list[Storage]:
+    return list(dict.fromkeys(x.storage for x in places_in(stores)))
+
+
+def demand(stores: Iterable[Store], gradients: Sequence[Storage]) -> dict[Storage, int]:
+    """For each storage, a bit for each of the gradients that depends on it."""
+    flows = [(x.target.storage, {y.storage for y in t.reads_in([x.value])}) for x in stores]
+    bits = {storage: 1 << n for n, storage in enumerate(gradients)}
+    before = None
+    while bits != before:
+        before = dict(bits)
+        for target, sources in reversed(flows):
+            for source in sources:
+                bits[source] = bits.get(source, 0) | bits.get(target, 0)
+    return bits

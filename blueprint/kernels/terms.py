@@ -13,6 +13,8 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir.formulas import Algebra, by_letter
 from blueprint.ir.graph import walk
 
+PRODUCTS = ("product", "outer")
+
 
 @dataclass(frozen=True)
 class Storage:

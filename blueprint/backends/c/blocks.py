@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from blueprint.backends.c.schedule import (
-    PRODUCTS,
     Pass,
     independent,
     is_lanewise,
@@ -15,7 +14,7 @@ from blueprint.backends.c.schedule import (
     reads_whole,
 )
 from blueprint.ir import pointwise as pw
-from blueprint.kernels.terms import Store, Term
+from blueprint.kernels.terms import PRODUCTS, Store, Term
 
 _SYMBOLS = {
     pw.ADD: "+", pw.SUB: "-", pw.MUL: "*", pw.DIV: "/",

@@ -9,13 +9,13 @@ from functools import reduce
 from operator import or_
 
 from blueprint.backends.c.blocks import block_lines, braced, numbers_kept, pointer
-from blueprint.backends.c.schedule import Stage, demand, staged
+from blueprint.backends.c.schedule import Stage, staged
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
 from blueprint.kernels.pieces import in_pieces
 from blueprint.kernels.reductions import earlier
-from blueprint.kernels.sweeps import Procedure, Sweep
+from blueprint.kernels.sweeps import Procedure, Sweep, demand, touched_by
 from blueprint.kernels.terms import Storage, Store, Term
 
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
@@ -33,11 +33,6 @@ _TITLES = {
     "steps": "Each sample's steps, from the first",
     "steps back": "Each sample's steps, from the last",
 }
-
-
-def touched_by(stores: Iterable[Store]) -> list[Storage]:
-    reads = t.reads_in(x for store in stores for x in (store.target, store.value))
-    return list(dict.fromkeys(x.storage for x in reads))
 
 
 def declared(kind: str, names: Iterable[str]) -> list[str]:

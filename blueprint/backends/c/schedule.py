@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from blueprint.ir import pointwise as pw
@@ -10,9 +10,8 @@ from blueprint.ir.graph import walk
 from blueprint.ir.pointwise import Pointwise
 from blueprint.kernels import terms as t
 from blueprint.kernels.pieces import stored_apart
-from blueprint.kernels.terms import Storage, Store, Term
+from blueprint.kernels.terms import PRODUCTS, Storage, Store, Term
 
-PRODUCTS = ("product", "outer")
 _ARITHMETIC = (pw.ADD, pw.SUB, pw.MUL, pw.NEG)
 
 
@@ -158,16 +157,3 @@ def passes(stores: Sequence[Store]) -> list[Pass]:
         when = phase[store.value] if store in prompt and store.value.width == width else last
         found.setdefault((when, 2 if width == 1 else 1, width), Pass(width)).stores.append(store)
     return [found[key] for key in sorted(found)]
-
-
-def demand(stores: Iterable[Store], gradients: Sequence[Storage]) -> dict[Storage, int]:
-    """For each storage, a bit for each of the gradients that depends on it."""
-    flows = [(x.target.storage, {y.storage for y in t.reads_in([x.value])}) for x in stores]
-    bits = {storage: 1 << n for n, storage in enumerate(gradients)}
-    before = None
-    while bits != before:
-        before = dict(bits)
-        for target, sources in reversed(flows):
-            for source in sources:
-                bits[source] = bits.get(source, 0) | bits.get(target, 0)
-    return bits

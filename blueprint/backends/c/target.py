@@ -8,9 +8,9 @@ from functools import lru_cache
 from blueprint.backends.c.cells import cell_source
 from blueprint.backends.c.functions import c_source
 from blueprint.kernels.cell_kernel import CellKernel
-from blueprint.kernels.fusion import Target
+from blueprint.kernels.cells import CellTarget
 from blueprint.kernels.kernel import Kernel
-from blueprint.kernels.limits import Limits
+from blueprint.kernels.limits import LIMITS
 from blueprint.kernels.sweeps import backward_procedure, forward_procedure
 
 
@@ -33,8 +33,4 @@ def _compile_cell(kernel: CellKernel) -> CKernel:
     return CKernel(cell_source(kernel), "")
 
 
-# The inputs that need a gradient are bits of a word.
-_LIMITS = Limits(
-    components=17, values=3000, inputs=62, few_inputs=8, few_outputs=4, small_matrix=64
-)
-C_TARGET = Target(_LIMITS, _compile, _compile_cell)
+C_TARGET = CellTarget(LIMITS, _compile, fuses_products=True, compile_cell=_compile_cell)

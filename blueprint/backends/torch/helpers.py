@@ -20,6 +20,8 @@ CALLED_BY_TORCH = {
     *("forward", "backward", "setup_context", "jvp", "vmap"),
     *("reset_parameters", "reset_running_stats", "extra_repr", "train"),
 }
+# The source of a kernel is a string, which may call any method of these.
+_KEPT_WHOLE = {"Launcher", "LaunchGrid"}
 
 
 def global_names() -> set[str]:
@@ -37,6 +39,8 @@ def _members(made: set[str], reads: set[tuple[str, str]]) -> Iterator[Definition
         ancestry = runtime().ancestry(name)
         receivers = {ANY, *(x.name for x in ancestry)}
         attributes = {method for x in ancestry for method in x.methods if _is_implicit(method)}
+        if name in _KEPT_WHOLE:
+            attributes.update(ancestry[0].methods)
         attributes |= {attribute for receiver, attribute in reads if receiver in receivers}
         yield from (runtime().member(name, attribute) for attribute in attributes)
     # A type checker also needs each method on the class that the object is declared to have.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.nodes import Nodes
-from blueprint.runtime.native.kernel import SampleKernel
+from blueprint.runtime.fused.kernel import SampleKernel
 from blueprint.runtime.native.products import runs_as_written
 from blueprint.runtime.sequence.cells import Recurrent
 

@@ -3,7 +3,6 @@
 Under a larger group, such as C8, each field is several regular fields of that subgroup.
 """
 
-import ctypes
 import functools
 import math
 from collections.abc import Sequence
@@ -19,11 +18,12 @@ from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.group_fourier import fourier_basis
 from blueprint.runtime.core.invariants import invariants_of, signed_sources
 from blueprint.runtime.core.layer_calls import is_unhooked
+from blueprint.runtime.fused.kernel import FusedKernel
+from blueprint.runtime.fused.tensors import dense_rows, materialised, unfilled
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.kernels import GroupKernel
-from blueprint.runtime.native.kernel import FusedKernel
+from blueprint.runtime.native.loops import CLoops
 from blueprint.runtime.native.products import runs_as_written
-from blueprint.runtime.native.tensors import dense_rows, materialised, unfilled
 
 Site = tuple[Cells, int]  # and the dilation
 
@@ -72,7 +72,7 @@ class FourierKernel(FusedKernel):
         head += f"#define DIMENSIONS {', '.join(map(str, self.dimensions))}\n"
         weights = ("constant", outputs * inputs * order * offsets)
         takes = [("edge", order, inputs), weights, ("constant", outputs)]
-        super().__init__(takes, [("edge", order, outputs)], head + source)
+        super().__init__(takes, [("edge", order, outputs)], [CLoops(head + source)])
 
         # In multiplications of 16 numbers, for each cell.
         transforms = order**2 * (offsets * math.ceil(inputs / 16) + math.ceil(outputs / 16))
@@ -113,16 +113,14 @@ class FourierKernel(FusedKernel):
     def sizes(self, site: Site) -> dict[str, int]:
         return {"node": site[0].length, "sender": 0, "edge": site[0].rows}
 
-    def tables(self, site: Site, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
+    def tables(self, site: Site) -> Sequence[Tensor | None]:
         cells, dilation = site
         around = cells_around(cells.extent, cells.boundaries, self.size, dilation)
         return [None, None, around, self.moved]
 
-    def is_ready(self, dtype: torch.dtype, wanted: int) -> bool:
+    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
         """One library serves, whichever gradients are wanted."""
-        is_ready = super().is_ready(dtype, 0)
-        self.libraries[dtype, wanted] = self.libraries[dtype, 0]
-        return is_ready
+        return super().is_ready(twin, inputs, 0)
 
     def convolved(self, site: Site, x: Tensor, matrices: Tensor, bias: Tensor) -> Tensor:
         y = unfilled((x.shape[0], *self.gives[0][1:]), x)
@@ -167,7 +165,7 @@ class GroupConvolution:
             with torch.device("cpu"), torch.inference_mode(False):
                 self.kernels[key] = FourierKernel(layer, self.source)
         kernel, site = self.kernels[key], (cells, dilation)
-        if not (kernel.pays and kernel.is_ready(x.dtype, 0)):
+        if not (kernel.pays and kernel.is_ready(kernel.twin, [x], 0)):
             return layer(cells, x, dilation)
         bias = x.new_zeros(layer.fields[0]) if layer.bias is None else layer.bias
         fields = x.reshape(x.shape[0], *kernel.takes[0][1:])

@@ -8,7 +8,8 @@ from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.modules import ScaleAndShift
 from blueprint.runtime.core.nodes import Nodes
-from blueprint.runtime.native.kernel import SampleKernel
+from blueprint.runtime.fused.kernel import SampleKernel
+from blueprint.runtime.native.loops import CLoops
 
 
 class GroupNormKernel(SampleKernel):
@@ -16,7 +17,9 @@ class GroupNormKernel(SampleKernel):
         self.groups, self.eps = groups, eps
         head = f"#define WIDTH {width}L\n#define GROUPS {groups}L\n#define EPS {eps!r}\n"
         takes = [("edge", width), ("constant", width), ("constant", width)]
-        super().__init__(takes, takes[:1], head + source, [("node", width)] * 2, keeps=(1, 2))
+        super().__init__(
+            takes, takes[:1], [CLoops(head + source)], [("node", width)] * 2, keeps=(1, 2)
+        )
 
     def standardised(self, nodes: Nodes, x: Tensor) -> Tensor:
         def group_mean(y: Tensor) -> Tensor:

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.runtime.core.layer_calls import is_unhooked
-from blueprint.runtime.native.kernel import FusedKernel
-from blueprint.runtime.native.tensors import in_cpu_memory, unfilled
+from blueprint.runtime.fused.kernel import FusedKernel
+from blueprint.runtime.fused.tensors import in_cpu_memory, unfilled
+from blueprint.runtime.native.loops import CLoops
 
 
 def runs_as_written(tensors: Sequence[Tensor]) -> bool:
@@ -70,7 +71,7 @@ class SparseInput(FusedKernel):
     def __init__(self, inputs: int, width: int, source: str) -> None:
         sizes = f"#define INPUTS {inputs}L\n#define WIDTH {width}L\n"
         takes = [("node", inputs), ("constant", inputs * width)]
-        super().__init__(takes, [("node", width)], sizes + source)
+        super().__init__(takes, [("node", width)], [CLoops(sizes + source)])
 
     def product(self, x: Tensor, layer: Any) -> Tensor:
         if not (self.suits(x.shape[0], [x]) and is_mostly_zero(x) and plain_weights(layer)):

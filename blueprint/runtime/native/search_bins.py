@@ -5,10 +5,10 @@ import functools
 
 from torch import Tensor
 
+from blueprint.runtime.fused.tensors import in_cpu_memory, unfilled
 from blueprint.runtime.graph.search_images import Found, search_ghosts
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.search_tree import c_argument
-from blueprint.runtime.native.tensors import in_cpu_memory, unfilled
 
 
 class BinSearch:

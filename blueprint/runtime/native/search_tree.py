@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from blueprint.runtime.fused.tensors import in_cpu_memory
 from blueprint.runtime.graph.search import KNN_TIE, search_by_blocks
 from blueprint.runtime.native.cache import load_or_warn
-from blueprint.runtime.native.tensors import in_cpu_memory
 
 
 def c_argument(x: Any) -> Any:

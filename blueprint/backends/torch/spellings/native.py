@@ -1,4 +1,4 @@
-"""Calls of C. Each source stands at the end of the file, under a name that says what it does."""
+"""Calls of kernels. Each source stands last in the file, under a name that says what it does."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from blueprint.backends.torch.code import Code, Definition, member, operation, r
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
 from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
+from blueprint.backends.triton.target import TritonKernel, triton_prelude
 from blueprint.ir import ops
 from blueprint.ir.graph import NodeSet, Value, walk
 from blueprint.kernels.cell_kernel import CellKernel
@@ -26,7 +27,7 @@ _NUMBERS_WORTH_A_CALL = 2**14
 
 
 def _text(source: str) -> Code:
-    """Our own C, in which nothing of a user's stands."""
+    """Our own code, in which nothing of a user's stands."""
     return Code(f'r"""\n{source.lstrip()}"""')
 
 
@@ -52,18 +53,26 @@ def _least_rows(op: Fused) -> int:
     return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
 
 
+def _loops(code: object, title: str) -> Code:
+    assert isinstance(code, CKernel | TritonKernel)
+    if isinstance(code, CKernel):
+        kind, prelude, suffix = rt.CLoops, _file("prelude.h", "C_PRELUDE"), "source"
+    else:
+        prelude = Code(Definition("TRITON_PRELUDE", _text(triton_prelude())))
+        kind, suffix = rt.TritonLoops, "triton_source"
+    source = Code(Definition(f"{title}_{suffix}".upper(), _text(code.source)))
+    return kind(prelude + source, **unless_default(ends=(code.ends, "")))
+
+
 @spelling.register
 def _fused(op: Fused, value: Value, *args: Code) -> Code:
-    kernel, code = op.kernel, op.code
-    assert isinstance(code, CKernel)
+    kernel = op.kernel
     description: dict[str, Any] = {
         "takes": list(map(_shape, value.args[1:], kernel.inputs)),
         "gives": list(map(_shape, op.twin.results, kernel.outputs)),
         "saves": [(x.rows, x.width) for x in kernel.saved],
         "keeps": list(kernel.keeps),
-        "ends": code.ends,
     }
-    source = Definition(f"{op.title}_source".upper(), _text(code.source))
     site, kind = value.args[0], rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
     if isinstance(kernel, CellKernel):
         kind = rt.ScanKernel
@@ -71,7 +80,7 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
         kind, args = rt.RowKernel, (rows_of(site), *args[1:])
         description["least_rows"] = _least_rows(op)
     given = {name: item for name, item in description.items() if item}
-    made = kind(**given, source=_after_prelude(Code(source)))
+    made = kind(**given, loops=[_loops(x, op.title) for x in op.codes])
     return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
 
 

@@ -1,7 +1,5 @@
-"""Calling generated C kernels, and their plain-torch twins wherever C can't serve."""
+"""Calling generated kernels, and their plain-torch twins wherever none can serve."""
 
-import ctypes
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +7,13 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.groups import widened
-from blueprint.runtime.core.internals import assume_constant_result
 from blueprint.runtime.core.twins import transformed
-from blueprint.runtime.native.cache import load_or_warn
-from blueprint.runtime.native.operators import kernel_operator
-from blueprint.runtime.native.tensors import (
+from blueprint.runtime.fused.loops import Loops
+from blueprint.runtime.fused.operators import kernel_operator
+from blueprint.runtime.fused.tensors import (
     dense_rows,
-    in_cpu_memory,
+    in_memory,
     materialised,
-    sorted_edges,
     unfilled,
 )
 
@@ -26,23 +22,27 @@ class FusedKernel:
     """One loop over the edges or nodes of a `site`, and its derivative.
 
     A shape is "node", "edge", "constant" or, between two sets, "sender", and then the sizes of a
-    row. The C `forward` fills `gives` and `saves`. Of these, `backward` reads the ones that `keeps`
-    lists. It visits the edges in the order of `ends`. In `wanted`, bit n says whether argument n
-    needs a gradient.
+    row. The `forward` of its loops fills `gives` and `saves`. Of these, `backward` reads the ones
+    that `keeps` lists. The first of `loops` is for the CPU, and the last for any other device.
     """
+
+    has_only_rows = False
 
     def __init__(
         self,
         takes: Sequence[tuple[Any, ...]],
         gives: Sequence[tuple[Any, ...]],
-        source: str,
+        loops: Sequence[Loops],
         saves: Sequence[tuple[Any, ...]] = (),
         keeps: Sequence[int] = (),
-        ends: str = "",
     ) -> None:
         self.takes, self.gives, self.saves, self.keeps = takes, gives, saves, keeps
-        self.source, self.ends = source, ends
-        self.libraries: dict[tuple[torch.dtype, int], ctypes.CDLL | None] = {}
+        self.loops = loops
+        for own in loops:
+            own.kernel = self
+
+    def loops_for(self, x: Tensor) -> Loops:
+        return self.loops[0] if x.is_cpu else self.loops[-1]
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
         outputs = self.computed(twin, site, inputs)
@@ -59,24 +59,25 @@ class FusedKernel:
             return twin(site, *exact)
         wanted = sum(1 << n for n, x in enumerate(inputs) if x.requires_grad)
         wanted = wanted if torch.is_grad_enabled() else 0
-        if not self.accepts(site, exact) or not self.is_ready(exact[0].dtype, wanted):
+        if not self.accepts(site, exact) or not self.is_ready(twin, exact, wanted):
             return twin(site, *exact)
         return self.apply(twin, site, wanted, exact)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        return not torch.compiler.is_compiling() and in_cpu_memory(inputs)
+        return not torch.compiler.is_compiling() and in_memory(inputs)
 
     def sizes(self, site: Any) -> dict[str, int]:
         raise NotImplementedError
 
-    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
+    def tables(self, site: Any) -> Sequence[Tensor | None]:
+        """What C gets in place of sorted edges, where the site has none."""
         return [None] * 4
 
     def accepts(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        dtype, sizes = inputs[0].dtype, self.sizes(site)
+        dtype, device, sizes = inputs[0].dtype, inputs[0].device, self.sizes(site)
         if dtype not in (torch.float32, torch.float64):
             return False
-        if not all(x.is_cpu and x.dtype == dtype for x in inputs):
+        if not all(x.device == device and x.dtype == dtype for x in inputs):
             return False
         if torch.compiler.is_compiling():
             return True  # the operator looks at the shapes when it runs
@@ -85,14 +86,8 @@ class FusedKernel:
             for x, (place, *shape) in zip(inputs, self.takes, strict=True)
         )
 
-    @assume_constant_result
-    def is_ready(self, dtype: torch.dtype, wanted: int) -> bool:
-        """Compiles the kernel for these arguments, if this machine can."""
-        if (dtype, wanted) not in self.libraries:
-            real = "float" if dtype == torch.float32 else "double"
-            head = f"typedef {real} real;\n#define WANTED {wanted}L\n"
-            self.libraries[dtype, wanted] = load_or_warn(head + self.source)
-        return self.libraries[dtype, wanted] is not None
+    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
+        return self.loops_for(inputs[0]).is_ready(twin, inputs, wanted)
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
         if wanted:
@@ -100,18 +95,7 @@ class FusedKernel:
         return self.forward(site, wanted, inputs)
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
-        library = self.libraries[tensors[0].dtype, wanted]
-        assert library is not None
-        tables = self.tables(site, self.ends if name == "backward" else "", library)
-        graph = [torch.get_num_threads(), *self.sizes(site).values()]
-        graph += [0 if x is None else x.data_ptr() for x in tables]
-        slots = [n for x in tensors for n in ((0, 0) if x is None else (x.data_ptr(), x.stride(0)))]
-        function = getattr(library, name)
-        status = function(struct.pack("8q", *graph), struct.pack(f"{len(slots)}q", *slots))
-        if status == 1:
-            raise ValueError("inv_sqrt got a negative argument: is an edge weight negative?")
-        if status:
-            raise MemoryError("there is no memory left for a kernel's scratch space")
+        self.loops_for(tensors[0]).run(name, site, wanted, tensors)
 
     def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [
@@ -149,18 +133,15 @@ class EdgeKernel(FusedKernel):
         if torch.compiler.is_compiling():
             # An exported program must run without this file.
             return not (torch.compiler.is_exporting() or transformed())
-        return in_cpu_memory([*inputs, site.index])
+        return in_memory([*inputs, site.index]) and site.index.device == inputs[0].device
 
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": site.size, "sender": getattr(site, "senders", site.size), "edge": site.rows}
 
-    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
-        return sorted_edges(site, ends, library)
-
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
         if torch.compiler.is_compiling():
-            pairs = torch.stack([site.sender, site.index])
-            return self.operator(pairs, [site.senders, site.size], wanted, inputs)
+            graph = self.loops_for(inputs[0]).packed(site, wanted)
+            return self.operator(graph, [site.senders, site.size], wanted, inputs)
         return super().apply(twin, site, wanted, inputs)
 
 
@@ -175,10 +156,12 @@ class PoolKernel(EdgeKernel):
 
 
 class RowKernel(FusedKernel):
-    """A function of each row alone. Its site is their number, and C takes each for an edge.
+    """A function of each row alone. Its site is their number, and a loop takes each for an edge.
 
     Torch is as fast on fewer than `least_rows`.
     """
+
+    has_only_rows = True
 
     def __init__(self, least_rows: int = 0, **description: Any) -> None:
         super().__init__(**description)
@@ -197,14 +180,11 @@ class SampleKernel(FusedKernel):
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": site.size, "sender": 0, "edge": site.rows}
 
-    def tables(self, site: Any, ends: str, library: ctypes.CDLL) -> Sequence[Tensor | None]:
-        return sorted_edges(site, "", library)
-
 
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
     """Gradients by autograd, which can be batched and differentiated again."""
     again = torch.is_grad_enabled()
-    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with torch.enable_grad(), torch.autocast(saved[0].device.type, enabled=False):
         inputs = [x.view_as(x) for x in saved]  # one may have been computed from another
         pairs = zip(twin(site, *inputs), seeds, strict=True)
     live = [(y, seed) for y, seed in pairs if y.requires_grad and seed is not None]
@@ -231,7 +211,7 @@ class FusedCall(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor | None) -> Any:
         kernel, twin, site, wanted = ctx.call
         saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
-        if not torch.is_grad_enabled() and in_cpu_memory(given):
+        if not torch.is_grad_enabled() and in_memory(given):
             sizes = kernel.sizes(site)
             filled = [
                 saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x

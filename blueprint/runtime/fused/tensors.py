@@ -1,6 +1,5 @@
-"""Tensors and graphs, as a C kernel needs them."""
+"""Tensors, as a kernel needs them."""
 
-import ctypes
 import math
 import mmap
 from collections.abc import Sequence
@@ -8,21 +7,22 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.internals import count_dispatch_modes, has_storage, is_lazy_zero
 from blueprint.runtime.core.twins import transformed
 
 
-def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
+def in_memory(tensors: Sequence[Tensor]) -> bool:
     """Whether these are ordinary tensors, and nothing needs to see the operations on them."""
     return (
         not transformed()
         and not count_dispatch_modes()
         and not torch.jit.is_tracing()
-        and all(
-            type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and has_storage(x) for x in tensors
-        )
+        and all(type(x) in (Tensor, torch.nn.Parameter) and has_storage(x) for x in tensors)
     )
+
+
+def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
+    return in_memory(tensors) and all(x.is_cpu for x in tensors)
 
 
 def materialised(x: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def dense_rows(x: Tensor) -> Tensor:
 def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
     """A large one lies in huge pages, which are far cheaper to touch and to read at random."""
     size = math.prod(shape) * like.element_size()
-    if size < 1 << 22:
+    if size < 1 << 22 or not like.is_cpu:
         return like.new_empty(shape)
     try:
         pages = mmap.mmap(-1, size + -size % (1 << 21), flags=mmap.MAP_PRIVATE)
@@ -51,24 +51,3 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
     storage = torch.frombuffer(pages, dtype=like.dtype).untyped_storage()
     strides = [math.prod(shape[n + 1 :]) for n in range(len(shape))]
     return like.new_empty(0).set_(storage, 0, shape, strides)
-
-
-def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
-    """The receivers, the senders, and the edges sorted by each of them that is in `ends`."""
-    # No kernel reads a pool's senders, which are its rows.
-    both = edges.index, getattr(edges, "sender", edges.index)
-    i, j = edges.remember("ends", lambda: [materialised(x).long().contiguous() for x in both])
-
-    sizes = edges.size, getattr(edges, "senders", edges.size)
-
-    def sort(near: Tensor, far: Tensor, nodes: int, others: int) -> Tensor:
-        table = torch.zeros(nodes + 2 * edges.rows + 64, dtype=torch.int32, device="cpu")
-        numbers = (nodes, others, edges.rows, near.data_ptr(), far.data_ptr(), table.data_ptr())
-        is_whole = near.shape == far.shape == (edges.rows,)
-        if not is_whole or library.sort_edges(*map(ctypes.c_long, numbers)):
-            raise ValueError("an edge joins a node that doesn't exist")
-        return table
-
-    by_i = edges.remember("by_i", lambda: sort(i, j, *sizes))
-    by_j = edges.remember("by_j", lambda: sort(j, i, *sizes[::-1])) if "j" in ends else None
-    return [i, j, by_i, by_j]

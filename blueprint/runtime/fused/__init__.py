@@ -1,0 +1,1 @@
+"""Calling generated kernels, whichever their target."""
