@@ -30,6 +30,11 @@ def check_spec(text, folder):
         assert blueprint.check(path).ok
 
 
+def without_errors(text):
+    """The size of an error that `verify` measures depends on the processor and on torch."""
+    return re.sub(r"(worst error|off by a relative) \S+", r"\1", text)
+
+
 def run_commands(text):
     """Each line shown under a command must be in its output."""
     for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", text):
@@ -38,8 +43,9 @@ def run_commands(text):
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             should_fail = "--unchecked" in arguments or re.search(r"error\[|violated|FAIL", shown)
             assert result.exit_code == int(bool(should_fail)), result.output
-            for line in shown.splitlines():
-                assert line.strip() == "..." or line in result.output, result.output
+            output = without_errors(result.output)
+            for line in without_errors(shown).splitlines():
+                assert line.strip() == "..." or line in output, result.output
 
 
 @every_page
