@@ -30,9 +30,9 @@ def check_spec(text, folder):
         assert blueprint.check(path).ok
 
 
-def without_errors(text):
-    """The size of an error that `verify` measures depends on the processor and on torch."""
-    return re.sub(r"(worst error|off by a relative) \S+", r"\1", text)
+def without_measurements(text):
+    """What `verify` measures depends on the processor and on torch."""
+    return re.sub(r"(worst error|off by a relative) .*", r"\1", text)
 
 
 def run_commands(text):
@@ -43,8 +43,8 @@ def run_commands(text):
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             should_fail = "--unchecked" in arguments or re.search(r"error\[|violated|FAIL", shown)
             assert result.exit_code == int(bool(should_fail)), result.output
-            output = without_errors(result.output)
-            for line in without_errors(shown).splitlines():
+            output = without_measurements(result.output)
+            for line in without_measurements(shown).splitlines():
                 assert line.strip() == "..." or line in output, result.output
 
 
