@@ -45,6 +45,7 @@ class Kernel:
     prepare: tuple[Store, ...]
     gradients: tuple[tuple[Term, tuple[Term, ...]], ...]
     varying: tuple[Storage, ...]  # the inputs that may need a gradient
+    extremes: tuple[Storage, ...]  # the states that hold one pair's very number
 
     @cached_property
     def keeps(self) -> tuple[int, ...]:
@@ -199,4 +200,5 @@ def kernel_of(region: Region, limits: Limits) -> Kernel:
         tuple(builder.prepare),
         tuple((read, tuple(terms)) for read, terms in gradients.items()),
         tuple(builder.inputs[x] for x in varying),
+        tuple(x.storage for x in reduction.extremes),
     )

@@ -27,6 +27,7 @@ class Reduction:
         self.step: list[Store] = []
         self.merge: list[Store] = []
         self.finish: list[Store] = []
+        self.extremes: list[Term] = []
         self._sums: dict[Term, Term] = {}
         self._softmaxes: dict[Term, tuple[Term, Term, tuple[Term, ...]]] = {}
 
@@ -62,6 +63,7 @@ class Reduction:
         """The `max` or `min`, and how many pairs have it."""
         beats, worst = ("x > best", -math.inf) if how == "max" else ("x < best", math.inf)
         best, ties = self._state(how, x.width, t.number(worst)), self._state("ties", x.width)
+        self.extremes.append(best)
         for block, new, count in (
             (self.step, x, t.ONE),
             (self.merge, earlier(best), earlier(ties)),
@@ -104,6 +106,7 @@ class Reduction:
         """The top score so far, a pair's weight under it, and how sums shrink as it rises."""
         if scores not in self._softmaxes:
             top = self._state("top", scores.width, t.LOWEST)
+            self.extremes.append(top)
             names = {"s": scores, "top": top, "before": earlier(top)}
             names["ratio"] = formula("exp(-abs(s - top))", **names)
             names["both"] = formula("where(top > before, top, before)", **names)

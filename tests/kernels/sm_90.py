@@ -25,9 +25,8 @@ from tests.models.library import path_of
 
 def kernels_of(model):
     """Those that have loops in Triton."""
-    found = model.forward.__globals__.values()
-    kernels = [x for x in found if not isinstance(x, type) and hasattr(type(x), "loops_for")]
-    return [x for x in kernels if type(x.loops[-1]).__name__ == "TritonLoops"]
+    found = [getattr(x, "gpu", x) for x in model.forward.__globals__.values()]
+    return [x for x in found if type(getattr(x, "loops", None)).__name__ == "TritonLoops"]
 
 
 def compiled(model, dtype=torch.float32, seen=None):
@@ -65,7 +64,7 @@ def compiled(model, dtype=torch.float32, seen=None):
 
     for kernel in kernels_of(model):
         model.forward.__globals__["LaunchGrid"].__call__ = compile_only
-        kernel.loops[-1].module.launching_on = contextlib.nullcontext
+        kernel.loops.module.launching_on = contextlib.nullcontext
         site, wanted = trial_site(kernel, "cpu"), 2 ** len(kernel.takes) - 1
         sizes = kernel.sizes(site) | {"constant": 1}
         inputs, seeds = (

@@ -53,6 +53,20 @@ def _full(text: str, width: int) -> str:
     return f"tl.broadcast_to({text}, [ROWS, {padded(width)}])"
 
 
+def _shape(sizes: Sequence[int]) -> str:
+    return f"[ROWS, {', '.join(map(str, sizes))}]"
+
+
+def _reshaped(text: str, sizes: Sequence[int]) -> str:
+    return f"tl.reshape({text}, {_shape(sizes)})"
+
+
+def _around(outer: int, middle: list[int], inner: int) -> list[int]:
+    """Without axes of size 1, each of which would be one more layout for Triton to choose."""
+    before, after = ([n] if n > 1 else [] for n in (outer, inner))
+    return [*before, *middle, *after]
+
+
 def _is_power_of_two(*sizes: int) -> bool:
     return all(n == padded(n) for n in sizes)
 
@@ -96,13 +110,18 @@ class BlockWriter:
     def place(self, x: Term, index: str = "") -> tuple[str, str]:
         """The pointers of a read, and which of them are real. `index` picks among its channels."""
         storage, end, offset = x.detail
-        row, c = end or _ROWS.get(storage.rows), index or self.channels(x.width)
+        row, c = (
+            end or _ROWS.get(storage.rows),
+            self.named(index) if index else self.channels(x.width),
+        )
         start = f"{storage.name} + {offset}" if offset else storage.name
         masks = [self.live] if row and self.live else []
         if not index and not _is_power_of_two(x.width):
             masks.append(f"({c} < {x.width})")
         if row:
             c = self.named(f"{row} * {storage.width} + {c}")
+        elif self.live and x.width > 1:
+            c = self.named(f"tl.broadcast_to({c}, [ROWS, {c}.shape[1]])")  # one layout for all
         return f"{start} + {c}", self.named(" & ".join(masks)) if masks[1:] else "".join(masks)
 
     def operand(self, x: Term) -> str:
@@ -130,8 +149,11 @@ class BlockWriter:
     def expanded(self, x: Term) -> str:
         (arg,), (times, inner), c = x.args, x.detail, self.channels(x.width)
         if arg.width > 1 and _is_power_of_two(times, inner):
-            outer = padded(arg.width // inner)
-            return f"repeated({_full(self.operand(arg), arg.width)}, {outer}, {times}, {inner})"
+            outer, text = padded(arg.width // inner), _full(self.operand(arg), arg.width)
+            blocks = _reshaped(text, [outer, inner]) if outer > 1 and inner > 1 else text
+            wide = f"tl.expand_dims({blocks}, {2 if outer > 1 else 1})"
+            wide = self.named(f"tl.broadcast_to({wide}, {_shape(_around(outer, [times], inner))})")
+            return _reshaped(wide, [padded(x.width)])
         return self.picked(arg, f"{c} // {times * inner} * {inner} + {c} % {inner}", x.width)
 
     def reduced(self, x: Term) -> str:
@@ -145,8 +167,13 @@ class BlockWriter:
             text = self.picked(arg, f"({block} + {time}) * {inner} + {c} % {padded(inner)}", width)
         if not _is_power_of_two(times):
             text = f"tl.where({time} < {times}, {text}, 0)"
-        halvings = padded(times).bit_length() - 1
-        text = f"sums({_full(text, width)}, {padded(outer)}, {halvings}, {padded(inner)})"
+        text = _full(text, width)
+        if x.width == 1:
+            return f"tl.sum({text}, 1, keep_dims=True)"
+        blocks = _reshaped(text, _around(padded(outer), [padded(times)], padded(inner)))
+        text = self.named(f"tl.sum({blocks}, {2 if outer > 1 else 1})")
+        if outer > 1 and inner > 1:
+            text = _reshaped(text, [padded(outer) * padded(inner)])
         if outer == 1 or _is_power_of_two(inner):
             return text
         c = self.channels(x.width)

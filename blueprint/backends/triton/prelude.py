@@ -41,22 +41,6 @@ def root(a):
 
 
 @triton.jit
-def sums(x, OUTER: tl.constexpr, HALVINGS: tl.constexpr, INNER: tl.constexpr):
-    # Sums over the middle of [OUTER, 2 ** HALVINGS, INNER], by pairs. The order of a plain `tl.sum`
-    # depends on the tile's layout, and a backward pass must find the very bits of a maximum again.
-    for n in tl.static_range(HALVINGS):
-        x = tl.sum(tl.reshape(x, [x.shape[0], OUTER << (HALVINGS - 1 - n), 2, INNER]), 2)
-    return tl.reshape(x, [x.shape[0], OUTER * INNER])
-
-
-@triton.jit
-def repeated(x, OUTER: tl.constexpr, TIMES: tl.constexpr, INNER: tl.constexpr):
-    x = tl.reshape(x, [x.shape[0], OUTER, 1, INNER])
-    x = tl.broadcast_to(x, [x.shape[0], OUTER, TIMES, INNER])
-    return tl.reshape(x, [x.shape[0], OUTER * TIMES * INNER])
-
-
-@triton.jit
 def items(ROWS: tl.constexpr):
     return tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
 

@@ -34,6 +34,32 @@ class Plan:
     totals: Sequence[Store] = ()
 
 
+def with_sums_saved(kernel: Kernel) -> Kernel:
+    """The backward pass reads the sums over channels that a maximum or a softmax compared.
+
+    Triton adds channels in an order that follows its layouts, so another loop may round otherwise,
+    and would then miss the edge that had the maximum.
+    """
+    comparisons = (x.value for x in kernel.step if x.target.storage in kernel.extremes)
+    compared = {x for x in walk(comparisons) if x.op == "reduce"}
+    shares = [g for _, own in kernel.gradients for g in own]
+    read = [*shares, *(arg for x in walk(shares, compared.__contains__) for arg in x.args)]
+    places = {
+        x: t.read(Storage(f"compared{n}", "edge", x.width))
+        for n, x in enumerate(x for x in dict.fromkeys(read) if x in compared)
+    }
+    if not places:
+        return kernel
+    return replace(
+        kernel,
+        saved=(*kernel.saved, *(x.storage for x in places.values())),
+        step=(*kernel.step, *(Store(place, x) for x, place in places.items())),
+        gradients=tuple(
+            (x, tuple(t.substituted(g, places) for g in own)) for x, own in kernel.gradients
+        ),
+    )
+
+
 def _with_products_cut_out(roots: Iterable[Term]) -> tuple[list[Step], dict[Term, Term]]:
     """The steps that store each product and its factors, and each term as it reads those."""
     order = walk(roots)

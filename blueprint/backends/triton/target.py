@@ -8,7 +8,7 @@ from importlib.resources import files
 from importlib.util import find_spec
 
 from blueprint.backends.triton.functions import PlanWriter
-from blueprint.backends.triton.schedule import backward_plan, forward_plan
+from blueprint.backends.triton.schedule import backward_plan, forward_plan, with_sums_saved
 from blueprint.kernels.fusion import Target
 from blueprint.kernels.kernel import Kernel
 from blueprint.kernels.limits import LIMITS
@@ -17,6 +17,7 @@ from blueprint.kernels.sweeps import Sweep
 
 @dataclass(frozen=True)
 class TritonKernel:
+    kernel: Kernel  # it may save more than the one that was compiled
     source: str  # defines `forward` and `backward`, after the prelude
     ends: str  # the ends by which either pass needs the edges sorted
 
@@ -28,12 +29,13 @@ def triton_prelude() -> str:
 
 @lru_cache(maxsize=64)
 def _compile(kernel: Kernel) -> TritonKernel:
+    kernel = with_sums_saved(kernel)
     forward, backward = forward_plan(kernel), backward_plan(kernel)
     gradients = backward.parameters[-len(kernel.inputs) :]
     writers = PlanWriter("forward", forward), PlanWriter("backward", backward, gradients)
     orders = {x.order for x in (*forward.steps, *backward.steps) if isinstance(x, Sweep)}
     source = "\n\n\n".join("\n".join(writer.lines()) for writer in writers)
-    return TritonKernel(source + "\n", "".join(end for end in "ij" if end in orders))
+    return TritonKernel(kernel, source + "\n", "".join(end for end in "ij" if end in orders))
 
 
 TRITON_TARGET = Target(LIMITS, _compile, fuses_products=False)

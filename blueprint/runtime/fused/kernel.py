@@ -23,7 +23,7 @@ class FusedKernel:
 
     A shape is "node", "edge", "constant" or, between two sets, "sender", and then the sizes of a
     row. The `forward` of its loops fills `gives` and `saves`. Of these, `backward` reads the ones
-    that `keeps` lists. The first of `loops` is for the CPU, and the last for any other device.
+    that `keeps` lists.
     """
 
     has_only_rows = False
@@ -32,17 +32,12 @@ class FusedKernel:
         self,
         takes: Sequence[tuple[Any, ...]],
         gives: Sequence[tuple[Any, ...]],
-        loops: Sequence[Loops],
+        loops: Loops,
         saves: Sequence[tuple[Any, ...]] = (),
         keeps: Sequence[int] = (),
     ) -> None:
         self.takes, self.gives, self.saves, self.keeps = takes, gives, saves, keeps
-        self.loops = loops
-        for own in loops:
-            own.kernel = self
-
-    def loops_for(self, x: Tensor) -> Loops:
-        return self.loops[0] if x.is_cpu else self.loops[-1]
+        self.loops, loops.kernel = loops, self
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
         outputs = self.computed(twin, site, inputs)
@@ -87,7 +82,7 @@ class FusedKernel:
         )
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        return self.loops_for(inputs[0]).is_ready(twin, inputs, wanted)
+        return self.loops.is_ready(twin, inputs, wanted)
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
         if wanted:
@@ -95,7 +90,7 @@ class FusedKernel:
         return self.forward(site, wanted, inputs)
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
-        self.loops_for(tensors[0]).run(name, site, wanted, tensors)
+        self.loops.run(name, site, wanted, tensors)
 
     def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [
@@ -140,7 +135,7 @@ class EdgeKernel(FusedKernel):
 
     def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
         if torch.compiler.is_compiling():
-            graph = self.loops_for(inputs[0]).packed(site, wanted)
+            graph = self.loops.packed(site, wanted)
             return self.operator(graph, [site.senders, site.size], wanted, inputs)
         return super().apply(twin, site, wanted, inputs)
 
@@ -179,6 +174,14 @@ class SampleKernel(FusedKernel):
 
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": site.size, "sender": 0, "edge": site.rows}
+
+
+class ByDevice:
+    def __init__(self, cpu: FusedKernel, gpu: FusedKernel) -> None:
+        self.cpu, self.gpu = cpu, gpu
+
+    def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
+        return (self.cpu if inputs[0].is_cpu else self.gpu)(twin, site, *inputs)
 
 
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:

@@ -10,20 +10,19 @@ from torch import Tensor
 def kernel_operator(kernel: Any) -> Any:
     """The kernel as an operator that `torch.compile` can place in a graph."""
     # Each file has its own, as an operator remembers edges in the file that defined it.
-    sources = [loops.source for loops in kernel.loops]
-    content = repr((__name__, kernel.takes, kernel.gives, sources)).encode()
+    content = repr((__name__, kernel.takes, kernel.gives, kernel.loops.source)).encode()
     name = f"fused_{hashlib.sha256(content).hexdigest()[:16]}"
     if hasattr(torch.ops.blueprint, name):
         return getattr(torch.ops.blueprint, name).default
 
     def forward(graph: Any, nodes: Any, wanted: int, inputs: list[Tensor]) -> list[Tensor]:
-        edges = kernel.loops_for(inputs[0]).unpacked(graph, nodes[0], nodes[1])
+        edges = kernel.loops.unpacked(graph, nodes[0], nodes[1])
         if not (kernel.accepts(edges, inputs) and kernel.is_ready(None, inputs, wanted)):
             raise ValueError("this kernel can't run on these arguments")
         return kernel.forward(edges, wanted, inputs)
 
     def backward(graph: Any, nodes: Any, wanted: int, saved: Any, seeds: Any) -> list[Tensor]:
-        edges = kernel.loops_for(saved[0]).unpacked(graph, nodes[0], nodes[1])
+        edges = kernel.loops.unpacked(graph, nodes[0], nodes[1])
         return [x for x in kernel.backward(edges, wanted, saved, seeds) if x is not None]
 
     def forward_shapes(graph: Any, nodes: Any, wanted: int, inputs: Any) -> list[Tensor]:

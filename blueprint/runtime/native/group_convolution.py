@@ -72,7 +72,7 @@ class FourierKernel(FusedKernel):
         head += f"#define DIMENSIONS {', '.join(map(str, self.dimensions))}\n"
         weights = ("constant", outputs * inputs * order * offsets)
         takes = [("edge", order, inputs), weights, ("constant", outputs)]
-        super().__init__(takes, [("edge", order, outputs)], [CLoops(head + source)])
+        super().__init__(takes, [("edge", order, outputs)], CLoops(head + source))
 
         # In multiplications of 16 numbers, for each cell.
         transforms = order**2 * (offsets * math.ceil(inputs / 16) + math.ceil(outputs / 16))

@@ -18,7 +18,7 @@ class GroupNormKernel(SampleKernel):
         head = f"#define WIDTH {width}L\n#define GROUPS {groups}L\n#define EPS {eps!r}\n"
         takes = [("edge", width), ("constant", width), ("constant", width)]
         super().__init__(
-            takes, takes[:1], [CLoops(head + source)], [("node", width)] * 2, keeps=(1, 2)
+            takes, takes[:1], CLoops(head + source), [("node", width)] * 2, keeps=(1, 2)
         )
 
     def standardised(self, nodes: Nodes, x: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ class SparseInput(FusedKernel):
     def __init__(self, inputs: int, width: int, source: str) -> None:
         sizes = f"#define INPUTS {inputs}L\n#define WIDTH {width}L\n"
         takes = [("node", inputs), ("constant", inputs * width)]
-        super().__init__(takes, [("node", width)], [CLoops(sizes + source)])
+        super().__init__(takes, [("node", width)], CLoops(sizes + source))
 
     def product(self, x: Tensor, layer: Any) -> Tensor:
         if not (self.suits(x.shape[0], [x]) and is_mostly_zero(x) and plain_weights(layer)):

@@ -81,6 +81,8 @@ class Launcher:
         rows = self.tile_rows(rows)
         # With fused multiply-adds, a * b - b * a isn't 0.
         options = {"num_warps": threads // 32, "enable_fp_fusion": False}
+        if not torch.version.hip:
+            options["maxnreg"] = 255  # or else ptxas spills to fit more programs
         return LaunchGrid(self.like, -(-items // rows), graph, REAL=real, ROWS=rows, **options)
 
     def each_row(self, kind: str, ends: str, rows: int, threads: int, sums: bool) -> LaunchGrid:

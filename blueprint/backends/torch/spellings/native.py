@@ -53,8 +53,7 @@ def _least_rows(op: Fused) -> int:
     return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
 
 
-def _loops(code: object, title: str) -> Code:
-    assert isinstance(code, CKernel | TritonKernel)
+def _loops(code: CKernel | TritonKernel, title: str) -> Code:
     if isinstance(code, CKernel):
         kind, prelude, suffix = rt.CLoops, _file("prelude.h", "C_PRELUDE"), "source"
     else:
@@ -64,9 +63,9 @@ def _loops(code: object, title: str) -> Code:
     return kind(prelude + source, **unless_default(ends=(code.ends, "")))
 
 
-@spelling.register
-def _fused(op: Fused, value: Value, *args: Code) -> Code:
-    kernel = op.kernel
+def _kernel(op: Fused, value: Value, code: object) -> Code:
+    assert isinstance(code, CKernel | TritonKernel)
+    kernel = code.kernel if isinstance(code, TritonKernel) else op.kernel
     description: dict[str, Any] = {
         "takes": list(map(_shape, value.args[1:], kernel.inputs)),
         "gives": list(map(_shape, op.twin.results, kernel.outputs)),
@@ -77,10 +76,17 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
     if isinstance(kernel, CellKernel):
         kind = rt.ScanKernel
     elif isinstance(site.type, NodeSet):
-        kind, args = rt.RowKernel, (rows_of(site), *args[1:])
-        description["least_rows"] = _least_rows(op)
+        kind, description["least_rows"] = rt.RowKernel, _least_rows(op)
     given = {name: item for name, item in description.items() if item}
-    made = kind(**given, loops=[_loops(x, op.title) for x in op.codes])
+    return kind(**given, loops=_loops(code, op.title))
+
+
+@spelling.register
+def _fused(op: Fused, value: Value, *args: Code) -> Code:
+    first, *others = (_kernel(op, value, code) for code in op.codes)
+    made, site = rt.ByDevice(first, *others) if others else first, value.args[0]
+    if isinstance(site.type, NodeSet) and not isinstance(op.kernel, CellKernel):
+        args = (rows_of(site), *args[1:])
     return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
 
 
