@@ -1,17 +1,19 @@
 """Blueprint against each peer's fastest mode, as a table and a chart.
 
-python -m benchmarks [--cora DIR] [--tu DIR] [--released DIR] [--only TEXT ...]
+python -m benchmarks [--cora DIR] [--tu DIR] [--released DIR] [--only TEXT ...] [--device cuda]
+
+On a device, the tables of `benchmarks.potentials` follow.
 """
 
-import argparse
+import sys
 import warnings
 from pathlib import Path
 
-import torch
 from matplotlib.figure import Figure
 
-from benchmarks import forces, graphs, grids, groups, sequences, small, surfaces
+from benchmarks import forces, graphs, grids, groups, potentials, sequences, small, surfaces
 from benchmarks.contest import judged
+from benchmarks.measure import is_chosen, print_left_out, usual_options
 
 SECTIONS = (graphs, small, forces, grids, groups, sequences, surfaces)
 HEADER = ("", "peer", "its ms", "Blueprint", "floor", "training", "inference", "its MB", "ours")
@@ -51,34 +53,34 @@ def draw(results, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--cora", help="the root folder for PyG's Planetoid loader")
-    parser.add_argument("--tu", help="the root folder for PyG's TUDataset loader")
-    parser.add_argument("--released", help="a checkout of release 0.1.0, the peer on meshes")
-    parser.add_argument("--only", nargs="+", default=[""], help="words of a title or a section")
-    parser.add_argument("--backend", choices=("native", "torch"), default="native")
-    parser.add_argument("--eager", action="store_true", help="leave out torch.compile")
-    parser.add_argument("--seconds", type=float, default=3, help="for each training step")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=Path("results/speed.png"))
-    options = parser.parse_args()
+    options = usual_options(
+        __doc__,
+        3,
+        cora={"help": "the root folder for PyG's Planetoid loader"},
+        tu={"help": "the root folder for PyG's TUDataset loader"},
+        released={"help": "a checkout of release 0.1.0, the peer on meshes"},
+        out={"type": Path, "default": Path("results/speed.png")},
+    )
     warnings.simplefilter("ignore")
-    torch.manual_seed(0)
-    torch.set_num_threads(options.threads)
+    # A kernel that falls back to its twin would be timed without a word.
+    warnings.filterwarnings("always", "using plain torch")
     print_row(*HEADER)
     print_row(*["---"] * len(HEADER))
     results = []
     for section in SECTIONS:
         for contest in section.contests(options):
-            if not any(x in f"{section.__name__} {contest.title}" for x in options.only):
+            if not is_chosen(f"{section.__name__} {contest.title}", options):
                 continue
-            if options.eager:
-                contest.peers.pop("PyG compiled", None)
-            results.append(judged(contest, options.backend, options.seconds))
+            if contest.cpu_only and options.device != "cpu":
+                print_left_out(contest.title, contest.cpu_only)
+                continue
+            results.append(judged(contest, options))
             print_result(results[-1])
-    if not results:
-        parser.error(f"no row has the words {' or '.join(options.only)}")
-    draw(results, options.out)
+    if results:
+        draw(results, options.out)
+    has_potentials = options.device != "cpu" and potentials.print_tables(options)
+    if not (results or has_potentials):
+        sys.exit(f"no row has the words {' or '.join(options.only)}")
 
 
 if __name__ == "__main__":

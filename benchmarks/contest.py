@@ -1,8 +1,8 @@
 """A model against its peers, in training and in inference."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 import blueprint
-from benchmarks.measure import peak_megabytes, race
+from benchmarks.measure import moved, peak_megabytes, race, seconds_of, working
 
 SPECS = Path(__file__).parent.parent / "specs"
 
@@ -33,6 +33,7 @@ class Contest:
     peers: dict[str, Peer]
     calls: list[tuple]
     params: dict = field(default_factory=dict)
+    cpu_only: str = ""  # why it makes no sense on a device
 
 
 @dataclass
@@ -88,27 +89,30 @@ def inference(model, calls):
     return step
 
 
-def _warm_seconds(step):
-    """A first call compiles, and builds what is remembered of a graph, so it is left out."""
-    step()
-    start = time.perf_counter()
-    step()
-    return time.perf_counter() - start
+def step_on(device, mode, model, calls, adapted=Peer.adapted):
+    """The step of this mode, with the model and the arguments moved outside the timing."""
+    return mode(model.to(device), [[moved(x, device) for x in adapted(*call)] for call in calls])
 
 
-def _outcome(mode, model, contest, seconds):
-    """A peer's mode that takes three times as long as another, and a second more, drops out."""
-    steps = {
-        name: mode(peer.model, [peer.adapted(*call) for call in contest.calls])
+def _outcome(mode, model, contest, options, seconds):
+    """A peer's mode that takes three times as long as another, and a second more, drops out.
+
+    A first call compiles, and builds what is remembered of a graph, so it is left out.
+    """
+    device, calls = options.device, contest.calls
+    makers = {
+        name: partial(step_on, device, mode, peer.model, calls, peer.adapted)
         for name, peer in contest.peers.items()
     }
-    trial = {name: _warm_seconds(step) for name, step in steps.items()}
+    if not (steps := working(makers, contest.title, options)):
+        raise RuntimeError(f"no peer of {contest.title} runs on {device}")
+    trial = {name: seconds_of(step, device) for name, step in steps.items()}
     best = min(trial.values())
     steps = {name: steps[name] for name in steps if trial[name] < max(3 * best, best + 1)}
-    own = mode(model, contest.calls)
+    own = step_on(device, mode, model, calls)
     own()
-    times = race({**steps, "": own}, seconds)
-    peer, count = min(steps, key=times.get), len(contest.calls)
+    times = race({**steps, "": own}, seconds, device=device)
+    peer, count = min(steps, key=times.get), len(calls)
     return Outcome(peer, times[peer] / count, times[""] / count), (steps[peer], own)
 
 
@@ -125,7 +129,7 @@ class DenseOperations(TorchDispatchMode):
         return result
 
 
-def dense_floor(contest):
+def dense_floor(contest, device):
     """The seconds that a training step's products would take at the pace of one large product."""
     model = blueprint.build(contest.spec, contest.params, backend="torch")
     step = training(model, contest.calls)
@@ -133,15 +137,16 @@ def dense_floor(contest):
     unfused = torch.backends.mkldnn.flags(enabled=False)
     with unfused, sdpa_kernel(SDPBackend.MATH), DenseOperations() as operations:
         step()
-    a, b = torch.randn(1024, 512), torch.randn(512, 512)
-    product = race({"": lambda: a @ b}, 0)[""]
+    n = 512 if device == "cpu" else 2048  # a GPU needs more to keep it busy
+    a, b = torch.randn(2 * n, n).to(device), torch.randn(n, n).to(device)
+    product = race({"": lambda: a @ b}, 0, device=device)[""]
     return product * operations.count / (2 * a.numel() * len(b)) / len(contest.calls)
 
 
-def judged(contest, backend, seconds):
+def judged(contest, options):
     torch.compiler.reset()
-    model = blueprint.build(contest.spec, contest.params, backend=backend)
-    trained, steps = _outcome(training, model, contest, seconds)
-    megabytes = tuple(map(peak_megabytes, steps))
-    inferred, _ = _outcome(inference, model, contest, seconds / 2)
-    return Result(contest.title, trained, inferred, dense_floor(contest), megabytes)
+    model = blueprint.build(contest.spec, contest.params, backend=options.backend)
+    trained, steps = _outcome(training, model, contest, options, options.seconds)
+    megabytes = tuple(peak_megabytes(step, options.device) for step in steps)
+    inferred, _ = _outcome(inference, model, contest, options, options.seconds / 2)
+    return Result(contest.title, trained, inferred, dense_floor(contest, options.device), megabytes)

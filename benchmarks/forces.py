@@ -45,7 +45,8 @@ class Potential(nn.Module):
         r = pos[j] - pos[i]
         d = r.norm(dim=1, keepdim=True)
         # The floor keeps subnormal numbers out, which would slow this peer down threefold.
-        bases = (-0.5 * (d * (BASES - 1) / CUTOFF - torch.arange(BASES)) ** 2).clamp(min=-40).exp()
+        centres = torch.arange(BASES, device=d.device)
+        bases = (-0.5 * (d * (BASES - 1) / CUTOFF - centres) ** 2).clamp(min=-40).exp()
         envelope = (torch.cos(d * math.pi / CUTOFF) + 1) / 2
         h = self.features(self.embedding(z), i, j, r / d, bases, envelope)
         energy = h.new_zeros(count).index_add(0, batch, self.readout(h)[:, 0])

@@ -4,7 +4,7 @@ Run as `python -m benchmarks.node_sets`.
 """
 
 import itertools
-from pathlib import Path
+from functools import partial
 
 import torch
 from torch import nn
@@ -12,19 +12,17 @@ from torch_geometric import nn as pyg
 from torch_geometric.utils import to_torch_csr_tensor
 
 import blueprint
-from benchmarks.measure import backward_step, measure, print_table, usual_options
+from benchmarks.contest import SPECS, Peer, step_on, training
+from benchmarks.measure import is_chosen, measure, print_table, usual_options, working
 
-SPECS = Path(__file__).parent.parent / "specs"
 KINDS = {"a": 20_000, "b": 10_000, "c": 5_000, "d": 2_000}
 RELATIONS = {f"{s}{t}": (s, f"{s}{t}", t) for s, t in itertools.product(KINDS, repeat=2)}
 WIDTH, HEADS = 64, 4
 
 
 class HeteroSage(nn.Module):
-    def __init__(self, matrices=None):
-        """`matrices` are the edges in sparse form, made once, to use in place of the given ones."""
+    def __init__(self):
         super().__init__()
-        self.matrices = matrices
         self.layers = nn.ModuleList(
             pyg.HeteroConv({x: pyg.SAGEConv(WIDTH, WIDTH) for x in RELATIONS.values()})
             for _ in range(2)
@@ -32,7 +30,7 @@ class HeteroSage(nn.Module):
 
     def forward(self, *arguments):
         h = dict(zip(KINDS, arguments, strict=False))
-        edges = dict(zip(RELATIONS.values(), self.matrices or arguments[len(KINDS) :], strict=True))
+        edges = dict(zip(RELATIONS.values(), arguments[len(KINDS) :], strict=True))
         for layer in self.layers:
             h = {kind: x.relu() for kind, x in layer(h, edges).items()}
         return tuple(h[kind] for kind in KINDS)
@@ -69,11 +67,11 @@ def hetero_sage(edges=50_000):
         arguments.append(torch.stack([torch.randint(KINDS[x], (edges,)) for x in (s, t)]))
         matrices.append(to_torch_csr_tensor(arguments[-1].flip(0), size=(KINDS[t], KINDS[s])))
     peers = {
-        "PyG": HeteroSage(),
-        "PyG compiled": torch.compile(HeteroSage()),
-        "PyG sparse": HeteroSage(matrices),
+        "PyG": Peer(HeteroSage()),
+        "PyG compiled": Peer(torch.compile(HeteroSage())),
+        "PyG sparse": Peer(HeteroSage(), lambda *given: (*given[: len(KINDS)], *matrices)),
     }
-    return blueprint.build(hetero_sage_spec()), peers, arguments
+    return hetero_sage_spec(), {}, peers, arguments
 
 
 class Rgcn(nn.Module):
@@ -88,8 +86,8 @@ class Rgcn(nn.Module):
 def rgcn(nodes=20_000, edges=200_000, relations=100):
     params = {"features": WIDTH, "hidden": WIDTH, "classes": WIDTH, "relations": relations}
     x, edge_index = torch.randn(nodes, WIDTH), torch.randint(nodes, (2, edges))
-    model = blueprint.build(SPECS / "typed_rgcn.yaml", params)
-    return model, {"PyG": Rgcn(relations)}, (x, edge_index, torch.randint(relations, (edges,)))
+    arguments = x, edge_index, torch.randint(relations, (edges,))
+    return SPECS / "typed_rgcn.yaml", params, {"PyG": Peer(Rgcn(relations))}, arguments
 
 
 class AttentionBlock(nn.Module):
@@ -124,8 +122,8 @@ class SetTransformer(nn.Module):
 
 
 def induced_attention():
-    model = blueprint.build(SPECS / "set_transformer.yaml", {"width": WIDTH, "heads": HEADS})
-    return model, {"torch.nn": SetTransformer()}, (torch.randn(32, 1_000, 3),)
+    params, peers = {"width": WIDTH, "heads": HEADS}, {"torch.nn": Peer(SetTransformer())}
+    return SPECS / "set_transformer.yaml", params, peers, (torch.randn(32, 1_000, 3),)
 
 
 WORKLOADS = {
@@ -139,11 +137,14 @@ def main():
     options = usual_options(__doc__, 10)
     rows = []
     for title, workload in WORKLOADS.items():
-        if options.only not in title:
+        if not is_chosen(title, options):
             continue
-        model, peers, arguments = workload()
-        steps = {name: backward_step(x, *arguments) for name, x in {**peers, "": model}.items()}
-        results = measure(steps, options.seconds)
+        spec, params, peers, arguments = workload()
+        trained = partial(step_on, options.device, training, calls=[arguments])
+        makers = {name: partial(trained, x.model, adapted=x.adapted) for name, x in peers.items()}
+        own = trained(blueprint.build(spec, params, backend=options.backend))
+        steps = working(makers, title, options) | {"": own}
+        results = measure(steps, options.seconds, options.device)
         ours = results.pop("")
         for name, theirs in results.items():
             cells = [f"{1e3 * x.seconds:.0f} ms, {x.megabytes:.0f} MB" for x in (theirs, ours)]

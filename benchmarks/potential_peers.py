@@ -71,7 +71,7 @@ class Nequip(nn.Module):
         r = pos[edges[0]] - pos[edges[1]] + shifts
         x = r.norm(dim=1, keepdim=True) / CUTOFF
         envelope = 1 - 28 * x**6 + 48 * x**7 - 21 * x**8
-        basis = torch.sin(math.pi * torch.arange(1, 9) * x) / x * envelope
+        basis = torch.sin(math.pi * torch.arange(1, 9, device=x.device) * x) / x * envelope
         h, harmonics = self.embedding(element), self.harmonics(r)
         for block in self.blocks:
             h = block(h, element, edges, harmonics, basis)

@@ -6,6 +6,7 @@ Run as `python -m benchmarks.potentials`. Blueprint's time includes its search f
 import contextlib
 import importlib.util
 import time
+from functools import partial
 from pathlib import Path
 
 import ase.build
@@ -16,7 +17,7 @@ import torch.nn.functional as F
 
 import blueprint
 from benchmarks import potential_peers as peers
-from benchmarks.measure import measure, print_table, usual_options
+from benchmarks.measure import is_chosen, measure, print_table, usual_options, working
 
 SPECS = Path(__file__).parent.parent / "specs"
 MODELS = {
@@ -38,15 +39,16 @@ def ethanols():
     return [shaken(ase.build.molecule("CH3CH2OH"), seed) for seed in range(32)]
 
 
-def as_arguments(structures):
+def as_arguments(structures, device):
     """z numbers the elements that occur."""
     numbers = torch.tensor(np.concatenate([x.numbers for x in structures]))
-    return {
+    given = {
         "z": numbers.unique(return_inverse=True)[1],
         "pos": torch.tensor(np.concatenate([x.positions for x in structures])).float(),
         "batch": torch.repeat_interleave(torch.tensor([len(x) for x in structures])),
         "cell": torch.tensor(np.stack([x.cell.array for x in structures])).float(),
     }
+    return {name: x.to(device) for name, x in given.items()}
 
 
 def without_stress(name):
@@ -82,7 +84,9 @@ def peer_steps(peer, given, lists):
 def radial_products(model, edges, passes):
     """The dense floor: forces take two passes through each radial matrix, and training six."""
     matrices = [x.detach() for name, x in model.named_parameters() if ".radial." in name]
-    work = [(torch.randn(edges, x.shape[1]), x.T, torch.empty(edges, len(x))) for x in matrices]
+    work = [
+        (torch.randn(edges, x.shape[1]).to(x), x.T, x.new_empty(edges, len(x))) for x in matrices
+    ]
 
     def step():
         for rows, matrix, result in work * passes:
@@ -102,57 +106,67 @@ def compilable():
 
 def compare(name, structures, options):
     """`torch.compile` has no second derivative, so the peers train in eager mode."""
-    (kind, params), given = MODELS[name], as_arguments(structures)
-    params, lists = (
-        {"elements": int(given["z"].max()) + 1, **params},
-        peers.neighbour_lists(structures),
-    )
+    device, (kind, params) = options.device, MODELS[name]
+    given, lists = as_arguments(structures, device), peers.neighbour_lists(structures)
+    params, lists = {"elements": int(given["z"].max()) + 1, **params}, [x.to(device) for x in lists]
     start = time.perf_counter()
-    model = blueprint.build(without_stress(name), params)
+    model = blueprint.build(without_stress(name), params, backend=options.backend).to(device)
     ours = our_steps(model, given)
     ours[0]()
     print(f"{name}: the build and the first call took {time.perf_counter() - start:.1f} s")
-    inference = {"eager": peer_steps(kind(**params).requires_grad_(False), given, lists)[0]}
-    if not options.eager:
-        with compilable():
-            compiled = torch.compile(kind(**params).requires_grad_(False), dynamic=False)
-        inference["compiled"] = peer_steps(compiled, given, lists)[0]
-    training = {"eager": peer_steps(kind(**params), given, lists)[1]}
+
+    def inferring(is_compiled):
+        with compilable() if is_compiled else contextlib.nullcontext():
+            peer = kind(**params).to(device).requires_grad_(False)
+        return peer_steps(
+            torch.compile(peer, dynamic=False) if is_compiled else peer, given, lists
+        )[0]
+
+    modes = {"eager": partial(inferring, False), "compiled": partial(inferring, True)}
+    inference = working(modes, name, options)
+    training = {"eager": peer_steps(kind(**params).to(device), given, lists)[1]}
     tasks = ("energy and forces", ours[0], inference, 2), ("training", ours[1], training, 6)
     for task, own, others, passes in tasks:
         floor = radial_products(model, len(lists[1]), passes)
-        found = measure({**others, "ours": own, "floor": floor}, options.seconds)
+        found = measure({**others, "ours": own, "floor": floor}, options.seconds, device)
         cells = {key: f"{1e3 * x.seconds:.1f} ms, {x.megabytes:.0f} MB" for key, x in found.items()}
         speed = min(found[mode].seconds for mode in others) / found["ours"].seconds
         shown = [cells.get(key, "") for key in ("eager", "compiled", "ours")]
         yield [task, *shown, f"{1e3 * found['floor'].seconds:.1f} ms", f"{speed:.1f}x"]
 
 
-def growth(name, seconds):
-    model = blueprint.build(without_stress(name), {"elements": 1, **MODELS[name][1]})
+def growth(name, options):
+    params = {"elements": 1, **MODELS[name][1]}
+    model = blueprint.build(without_stress(name), params, backend=options.backend)
     for cells in (3, 6, 14):
-        given = as_arguments(silicon(cells))
-        (result,) = measure({name: our_steps(model, given)[0]}, seconds).values()
+        given = as_arguments(silicon(cells), options.device)
+        step = our_steps(model.to(options.device), given)[0]
+        (result,) = measure({name: step}, 1, options.device).values()
         atoms = len(given["z"])
         yield [name, f"{atoms:,}", f"{1e6 * result.seconds / atoms:.0f}", f"{result.megabytes:.0f}"]
 
 
-def main():
-    options = usual_options(__doc__, 3, eager="leave out the compiled peers")
+def print_tables(options):
+    """Gives whether any row was chosen."""
     names = [name for name in MODELS if name != "mace" or importlib.util.find_spec("mace")]
     rows = [
         [title, *row]
         for name in names
         for system, structures in (("216 Si", silicon), ("32 ethanols", ethanols))
-        if options.only in (title := f"{name}, {system}")
+        if is_chosen(f"potentials {(title := f'{name}, {system}')}", options)
         for row in compare(name, structures(), options)
     ]
-    print_table(
-        ["model", "task", "peer, eager", "peer, compiled", "Blueprint", "floor", "speed"], rows
-    )
-    rows = [row for x in names if options.only in f"{x}, growth" for row in growth(x, 1)]
-    print_table(["model", "silicon atoms", "µs an atom", "MB"], rows)
+    if rows:
+        header = ["model", "task", "peer, eager", "peer, compiled", "Blueprint", "floor", "speed"]
+        print()
+        print_table(header, rows)
+    growing = [x for x in names if is_chosen(f"potentials {x}, growth", options)]
+    if growing:
+        print()
+        header = ["model", "silicon atoms", "µs an atom", "MB"]
+        print_table(header, [row for x in growing for row in growth(x, options)])
+    return bool(rows or growing)
 
 
 if __name__ == "__main__":
-    main()
+    print_tables(usual_options(__doc__, 3))

@@ -18,7 +18,9 @@ class Classifier(nn.Module):
     def forward(self, x, mask=None):
         # On the CPU this is several times faster than a PackedSequence.
         h = self.lstm(x)[0]
-        return self.head(h[:, -1] if mask is None else h[torch.arange(len(h)), mask.sum(1) - 1])
+        if mask is None:
+            return self.head(h[:, -1])
+        return self.head(h[torch.arange(len(h), device=h.device), mask.sum(1) - 1])
 
 
 class Tagger(nn.Module):
@@ -68,8 +70,9 @@ class Alibi(nn.Module):
 
     def forward(self, x):
         q, k, v = self.projection(x).unflatten(-1, (3, 4, -1)).permute(2, 0, 3, 1, 4)
-        ago = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
-        slopes = 0.25 ** torch.arange(1, 5)[None, :, None, None]
+        steps = torch.arange(x.shape[1], device=x.device)
+        ago = steps[:, None] - steps
+        slopes = 0.25 ** torch.arange(1, 5, device=x.device)[None, :, None, None]
         bias = (-slopes * ago).masked_fill(ago < 0, -torch.inf)
         return F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2)
 
@@ -86,8 +89,8 @@ class Decoder(nn.Module):
         self.layers = encoder(dropout, norm_first=True)
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
         angles = torch.arange(STEPS)[:, None] * 10000 ** (-torch.arange(0, WIDTH, 2) / WIDTH)
-        self.positions = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
-        self.future = nn.Transformer.generate_square_subsequent_mask(STEPS)
+        self.positions = nn.Buffer(torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+        self.future = nn.Buffer(nn.Transformer.generate_square_subsequent_mask(STEPS))
 
     def forward(self, tokens):
         h = self.embedding(tokens) + self.positions

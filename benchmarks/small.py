@@ -55,7 +55,7 @@ LAYERS = {
 
 class PlainGCN(nn.Linear):
     def forward(self, x, edge_index):
-        loops = torch.arange(len(x)).expand(2, -1)
+        loops = torch.arange(len(x), device=x.device).expand(2, -1)
         j, i = torch.cat([edge_index, loops], 1)
         scale = torch.bincount(i, minlength=len(x)).rsqrt().unsqueeze(1)
         z = x @ self.weight.T * scale

@@ -66,4 +66,5 @@ def contests(options):
         pos, face = torus(2500)
         pos, face = torch.cat([pos, 2 * pos]), torch.cat([face, face + len(pos)], 1)
         calls = [(pos, face, torch.arange(len(pos)) * 2 // len(pos))]
-        yield Contest("`gauge_mesh_cnn`", SPECS / "gauge_mesh_cnn.yaml", peers, calls)
+        title, reason = "`gauge_mesh_cnn`", "its peer is the C kernels of release 0.1.0"
+        yield Contest(title, SPECS / "gauge_mesh_cnn.yaml", peers, calls, cpu_only=reason)

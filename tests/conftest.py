@@ -17,6 +17,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    text = "where tests/models runs: cpu, cuda, mps, or standin for that of tests/devices"
+    parser.addoption("--device", default="cpu", help=text)
+
+
 def pytest_configure(config):
     """A kernel that doesn't compile fails its test, here and in any process that a test starts.
 
@@ -25,6 +30,12 @@ def pytest_configure(config):
     no_fallback = "error:using plain torch"
     config.addinivalue_line("filterwarnings", no_fallback)
     os.environ["PYTHONWARNINGS"] = no_fallback
+    config.addinivalue_line("markers", "cpu_only(reason): skipped under --device")
+    config.addinivalue_line("markers", "not_on_standin(reason): it needs a real device")
+    if config.getoption("device") == "standin":
+        from tests.devices import standin
+
+        standin.install()
 
 
 @pytest.fixture(autouse=True)

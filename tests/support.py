@@ -35,7 +35,8 @@ def redraw(model, seed=0, scale=0.5):
     with torch.no_grad():
         for name, tensor in model.state_dict().items():
             if tensor.is_floating_point():
-                drawn = scale * torch.randn(tensor.shape, generator=generator, dtype=tensor.dtype)
+                options = {"generator": generator, "dtype": tensor.dtype, "device": "cpu"}
+                drawn = scale * torch.randn(tensor.shape, **options)
                 tensor.copy_(drawn.abs() + 0.5 if name.endswith("running_var") else drawn)
     return model
 
@@ -49,6 +50,10 @@ def errors(spec, **options):
     with pytest.raises(blueprint.SpecError) as caught:
         blueprint.check(spec, **options)
     return [x for x in caught.value.diagnostics if x.severity == "error"]
+
+
+def on_device(arguments, device):
+    return {key: x.to(device) if torch.is_tensor(x) else x for key, x in arguments.items()}
 
 
 def as_tuple(outputs):

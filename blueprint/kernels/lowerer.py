@@ -8,6 +8,7 @@ from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Parameter, Value, walk
 from blueprint.ir.pullbacks import Outer
+from blueprint.ir.signs import is_nonnegative
 from blueprint.kernels import terms as t
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import Components, linear, lower, matrix_gradient
@@ -85,7 +86,8 @@ class Lowerer:
 
     def faults(self, values: Sequence[Value]) -> Iterator[Store]:
         for x in values:
-            for arg in self.lowered(x.args[0]) if x.op is pw.INV_SQRT else ():
+            may_fail = x.op is pw.INV_SQRT and not is_nonnegative(x.args[0])
+            for arg in self.lowered(x.args[0]) if may_fail else ():
                 yield Store(FAULT, t.reduce(t.apply(pw.LT, arg, t.ZERO), arg.width))
 
     def seed(self, number: int, result: Value, storage: Storage) -> Value:

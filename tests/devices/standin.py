@@ -36,6 +36,7 @@ FACTORIES = (
 class State(threading.local):
     waits = None
     has_float64 = True
+    error = None
 
 
 STATE = State()
@@ -68,13 +69,28 @@ def note_wait(operation):
         STATE.waits.append(f"{operation} in {' < '.join(callers[:3])}")
 
 
+def refuse(error):
+    """An error within a backward pass would abort the process, so it is raised after the pass."""
+    if torch._C._current_graph_task_id() == -1:
+        raise error
+    STATE.error = STATE.error or error
+
+
+def run_backward(run, *args, **kwargs):
+    result = run(*args, **kwargs)
+    error, STATE.error = STATE.error, None
+    if error:
+        refuse(error)
+    return result
+
+
 class OnDevice(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(cls, host):
         if host.dtype in (torch.float64, torch.complex128) and not STATE.has_float64:
-            raise TypeError("this device has no float64")
+            refuse(TypeError("this device has no float64"))
         tensor = torch.Tensor._make_wrapper_subclass(
             cls,
             host.shape,
@@ -118,7 +134,7 @@ def mapped(change, x):
 
 
 def would_wait(name, args, kwargs, tensors):
-    """Raises if CUDA would refuse this mixture of devices."""
+    """It refuses a mixture of devices that CUDA would."""
     on_host = [x for x in tensors if not isinstance(x, OnDevice)]
     if name == "_to_copy":
         target = kwargs.get("device") or args[0].device
@@ -131,7 +147,7 @@ def would_wait(name, args, kwargs, tensors):
         if all(x.dim() == 0 or isinstance(x, OnDevice) for x in values):
             return any(x.dtype == torch.bool for x in indices) or bool(on_host)
     if any(x.dim() for x in on_host):
-        raise RuntimeError(f"{name} expected all tensors to be on the same device")
+        refuse(RuntimeError(f"{name} expected all tensors to be on the same device"))
     if name == "repeat_interleave":
         return kwargs.get("output_size") is None
     if name in TAKE_A_VALUE:
@@ -199,7 +215,8 @@ class NoDerivative(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx, grad):
-        raise NotImplementedError("the derivative for '_cudnn_rnn_backward' is not implemented")
+        refuse(NotImplementedError("the derivative for '_cudnn_rnn_backward' is not implemented"))
+        return grad
 
 
 def as_cudnn(operation, x, start, weights, *options):
@@ -207,7 +224,7 @@ def as_cudnn(operation, x, start, weights, *options):
 
     def limited(grad):
         if grad is not None and not options[3]:
-            raise RuntimeError("cudnn RNN backward can only be called in training mode")
+            refuse(RuntimeError("cudnn RNN backward can only be called in training mode"))
         if grad is not None and torch.is_grad_enabled():
             return NoDerivative.apply(grad.clone().requires_grad_())
 
@@ -247,6 +264,8 @@ def install():
     """It becomes the accelerator of the whole process, for good."""
     backend_registration._setup_privateuseone_for_python_backend(NAME, DeviceModule())
     torch.autograd.set_multithreading_enabled(False)
+    run = functools.partial(run_backward, torch.autograd._engine_run_backward)
+    torch.autograd._engine_run_backward = run
     torch.nn.modules.module.register_module_module_registration_hook(introduce)
     library = torch.library.Library("aten", "IMPL")
     for packet in (getattr(aten, name) for name in FACTORIES):

@@ -5,7 +5,7 @@ import torch
 
 import blueprint
 from blueprint.testing import example_inputs
-from tests.support import SPECS, redraw
+from tests.support import SPECS, on_device, redraw
 
 NAMES = sorted(path.stem for path in SPECS.glob("*.yaml"))
 every_spec = pytest.mark.parametrize("name", NAMES)
@@ -27,7 +27,9 @@ def model_of(name, backend="auto"):
 
 
 def inputs_of(name, seed=0, dtype=torch.float32, **options):
-    return example_inputs(path_of(name), shallow(name), seed, dtype=dtype, **options)
+    with torch.device("cpu"):
+        arguments = example_inputs(path_of(name), shallow(name), seed, dtype=dtype, **options)
+    return on_device(arguments, torch.get_default_device())
 
 
 def assert_near(found, expected, tolerance=1e-4):

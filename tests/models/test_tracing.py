@@ -9,6 +9,9 @@ import blueprint
 from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of
 from tests.support import as_tuple
 
+# For added loops, padded samples, searches, coarsening and meshes.
+COMPILED_WAITS = {}
+
 
 @pytest.fixture(autouse=True)
 def fresh_compiler():
@@ -40,10 +43,17 @@ def with_gradients(model, call, arguments):
 
 @every_spec
 def test_compile_makes_one_graph(name):
-    model = model_of(name)
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
+    model, waits = model_of(name), []
+
+    def count_waits(graph, _):
+        """Each number that the data decide would have to come back from a device."""
+        waits.append(sum(bool(x.meta.get("unbacked_bindings")) for x in graph.graph.nodes))
+        return graph
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=count_waits)
     for arguments in two_inputs(name):
         assert_near(compiled(**arguments), model(**arguments))
+    assert max(waits) <= COMPILED_WAITS.get(name, 0)
 
 
 @pytest.mark.parametrize("name", ["gat"])

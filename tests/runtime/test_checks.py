@@ -108,4 +108,4 @@ def test_the_last_four_graphs_are_remembered_by_content():
 def test_large_meshes_push_out_earlier_ones():
     face = torch.arange(3)[:, None].repeat(1, 130_000)
     meshes = [remembered_mesh(face, size) for size in (3, 4, 5)]
-    assert [entry[-1] for entry in RECENT["meshes"]] == [meshes[2], meshes[1]]
+    assert [entry[-1].memo["mesh"] for entry in RECENT["meshes"]] == [meshes[2], meshes[1]]

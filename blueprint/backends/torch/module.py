@@ -21,7 +21,7 @@ from blueprint.backends.torch.code import (
 )
 from blueprint.backends.torch.comments import WIDTH, commented, docstring, indented
 from blueprint.backends.torch.statements import FunctionWriter, Statement
-from blueprint.backends.torch.waits import reading_names, waiting_once
+from blueprint.backends.torch.waits import may_read, waiting_once
 from blueprint.backends.torch.weights import (
     checkpoint_lines,
     init_lines,
@@ -82,11 +82,11 @@ class _FileWriter:
         match token:
             case Global(name):
                 self.globals.add(name)
-                self.is_reading |= name in reading_names()
+                self.is_reading |= may_read(name)
                 return self.renamed.get(name, name)
             case Member(name):
                 self.members.add(name)
-                self.is_reading |= name in reading_names()
+                self.is_reading |= may_read(name)
                 return name
             case Local(name):
                 return name
@@ -177,7 +177,7 @@ class _FileWriter:
         if len(results) != 1:
             joined = f"{self._tuple_class(program) if results else ''}({joined})"
         statements.append(Statement(f"return {joined}{state}", 0, is_reading=self.is_reading))
-        if self.globals & reading_names():
+        if any(map(may_read, self.globals)):
             first = Code(local_names[program.arguments[0].name])
             statements = waiting_once(statements, self.text(rt.one_wait(first)))
         lines = commented(statements, program.stages)

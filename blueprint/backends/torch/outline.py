@@ -14,6 +14,7 @@ from blueprint.ir.graph import Parameter, Value, walk
 from blueprint.ir.names import Names
 from blueprint.ir.program import Fallback
 from blueprint.ir.rewrite import outline
+from blueprint.passes.stepping import Memory
 
 # A loop goes by its `Repeat`.
 Block = Value | Fallback | None
@@ -31,13 +32,14 @@ def _adds_loops(x: Value) -> bool:
     return isinstance(x.op, ops.WithLoops) and isinstance(x.args[0].op, ops.GivenEdges)
 
 
-def _needs_size(x: Value) -> bool:
-    """Whether this step of reading the arguments may wait for a device."""
+def _lateness(x: Value | Fallback) -> int:
+    """0 for a step that waits for no device, 1 if it checks labels before it does, or else 2."""
+    if not isinstance(x, Value):
+        return 0
     if isinstance(x.op, ops.Input):
-        return x.op.axes is ops.Axes.PACKED or isinstance(x.args[1].op, ops.Samples)
-    return isinstance(x.op, ops.WithLoops | ops.Samples) and not isinstance(
-        x.op, ops.CountedSamples
-    )
+        needs_size = x.op.axes is ops.Axes.PACKED or isinstance(x.args[1].op, ops.Samples)
+        return (1 if x.categories else 2) if needs_size else 0
+    return 2 if type(x.op) in (ops.WithLoops, ops.Samples, Memory) else 0
 
 
 class Expressions:
@@ -168,8 +170,7 @@ class Blocks:
             for needed in needs[unit]:
                 starts[needed] = min(starts[needed], starts[unit])
         # Before the layers, what needs a size comes after the checks, which then share its wait.
-        late: set[Value | Fallback] = set()
+        late = dict.fromkeys(order, 0)
         for unit in (unit for unit in order if block is None and not starts[unit]):
-            if not late.isdisjoint(needs[unit]) or (isinstance(unit, Value) and _needs_size(unit)):
-                late.add(unit)
-        return sorted(order, key=lambda unit: (starts[unit], unit in late))
+            late[unit] = max([_lateness(unit), *(late[x] for x in needs[unit])])
+        return sorted(order, key=lambda unit: (starts[unit], late[unit]))

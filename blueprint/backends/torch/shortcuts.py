@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from blueprint.domains.layout import BatchedNodes
@@ -11,6 +11,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import OPAQUE, Op, Type, Value, walk
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, transform
+from blueprint.ir.signs import is_nonnegative
 from blueprint.ir.traits import Reads
 from blueprint.kernels.fusion import Fused
 
@@ -83,17 +84,6 @@ def is_positive(x: Value, depth: int = 8) -> bool:
         return x.args[0].relation.has_loops
     is_product = _passes_on(x) or x.op is pw.MUL
     return depth > 0 and is_product and all(is_positive(y, depth - 1) for y in _operands(x))
-
-
-def is_nonnegative(x: Value, given: Mapping[Value, Value] = {}, depth: int = 8) -> bool:
-    """Whether no input makes x negative. `given` has the arguments of the function around it."""
-    x = given.get(x, x)
-    if isinstance(x.op, ops.Literal):
-        return x.op.number >= 0
-    if isinstance(x.op, ops.Degree) or (isinstance(x.op, pw.Pointwise) and x.op.nonnegative):
-        return True
-    is_kept = depth > 0 and (_passes_on(x) or x.op is pw.MUL or x.op is pw.ADD)
-    return is_kept and all(is_nonnegative(y, given, depth - 1) for y in _operands(x))
 
 
 def without_needless_checks(x: Value) -> Value:

@@ -39,7 +39,7 @@ class File(Protocol):
 
     reserved: set[str]
     modules: dict[ModulePath, Module]
-    is_reading: bool  # set by `shown`, for one of `reading_names`
+    is_reading: bool  # set by `shown`, for a helper that `may_read`
 
     def shown(self, token: Token) -> str: ...
 

@@ -18,21 +18,28 @@ _READERS = {"when_read", "places_of", "rows_and_columns", "recur"}
 _PASSIVE = {"read_now", "remembered"}
 
 
+def _run_by(name: str) -> Definition | None:
+    """A helper, or a class's `__init__`."""
+    own = runtime().definitions.get(name)
+    return runtime().member(name, "__init__") if own and own.is_class else own
+
+
 @cache
-def reading_names() -> frozenset[str]:
-    """The helpers and methods that may check a value, or need a size that the data decide."""
-
-    def used(x: Definition) -> set[str]:
-        parts = [x, *([x.methods["__init__"]] if "__init__" in x.methods else [])]
-        return {name for y in parts for name in (*y.called, *(read for _, read in y.reads))}
-
-    tops = runtime().definitions.values()
-    methods = (x for top in tops for x in top.methods.values() if not x.name.startswith("__"))
-    uses = [(x.name, used(x)) for x in (*tops, *methods) if x.name not in _PASSIVE]
-    found = set(_READERS)
-    while more := {name for name, names in uses if names & found} - found:
-        found |= more
-    return frozenset(found)
+def may_read(name: str) -> bool:
+    """Whether this helper or method may check a value, or need a size that the data decide."""
+    left = [_run_by(name), *(x.methods.get(name) for x in runtime().definitions.values())]
+    reached: set[Definition] = set()
+    while left:
+        x = left.pop()
+        if x is None or x in reached or x.name in _PASSIVE:
+            continue
+        if x.name in _READERS:
+            return True
+        reached.add(x)
+        left += map(_run_by, x.called)
+        members = (runtime().member(receiver.rstrip("."), read) for receiver, read in x.reads)
+        left += (y for y in members if y and y.name != "__init__")
+    return False
 
 
 def waiting_once(statements: Sequence[Statement], scope: str) -> list[Statement]:

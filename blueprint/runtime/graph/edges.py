@@ -52,7 +52,7 @@ class Edges(Groups):
             ends = ((in_runs := counts * (counts > LONG_SUM)) // RUN_LENGTH).cumsum(0)
             order = target.add(in_runs[target] > 0, alpha=size).argsort(stable=True)
             # A device isn't asked for their number, and gets spare runs that are empty.
-            total = int(ends[-1]) if ends.is_cpu else self.rows // RUN_LENGTH
+            total = int(ends[-1]) if ends.is_cpu and size else self.rows // RUN_LENGTH
             runs = torch.arange(total, device=ends.device)
             owners = torch.searchsorted(ends[:-1], runs, right=True)
             firsts = torch.searchsorted(owners, owners)  # for each run, its owner's first

@@ -16,7 +16,7 @@ from blueprint.backends.torch.code import (
     starred,
     torch,
 )
-from blueprint.backends.torch.shortcuts import UNCHECKED_INV_SQRT, is_nonnegative, is_positive
+from blueprint.backends.torch.shortcuts import UNCHECKED_INV_SQRT, is_positive
 from blueprint.backends.torch.spellings.table import LARGEST_HALF, spelling, spells
 from blueprint.groups.coefficients import componentwise
 from blueprint.groups.intertwiners import intertwiners
@@ -25,6 +25,7 @@ from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.constants import number_of
+from blueprint.ir.signs import is_nonnegative
 
 _SYMBOLS = {
     pw.ADD: "+", pw.SUB: "-", pw.MUL: "*", pw.DIV: "/", pw.POW: "**",
