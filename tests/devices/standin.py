@@ -102,6 +102,15 @@ class OnDevice(torch.Tensor):
         tensor.host = host
         return tensor
 
+    @property
+    def data(self):
+        return self.detach()
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.host = other.host
+
     def __repr__(self):
         return f"OnDevice({self.host})"
 
@@ -163,8 +172,6 @@ def gives_its_argument(operation):
 
 def run_on_host(operation, *args, **kwargs):
     name = operation.overloadpacket.__name__
-    if name == "_has_compatible_shallow_copy_type":
-        return False  # so `Module.to` makes new parameters
     tensors = []
 
     def unwrapped(x):
@@ -179,7 +186,8 @@ def run_on_host(operation, *args, **kwargs):
     stays = target is None or target.type == NAME
     if target is not None and stays:
         kwargs_there["device"] = torch.device("cpu")
-    result = operation(*args_there, **kwargs_there)
+    is_lazy = name == "_efficientzerotensor"  # here the CPU would read its missing memory
+    result = (aten.zeros if is_lazy else operation)(*args_there, **kwargs_there)
     if gives_its_argument(operation):
         changed = kwargs.get("out", args[0] if args else None)
         if isinstance(changed, OnDevice) and changed.shape != result.shape:

@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import Batch, Data
 
 import blueprint
-from tests.support import BACKENDS, SPECS, built, derivatives, spec
+from tests.support import BACKENDS, SPECS, built, derivatives, on_device, spec
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -125,6 +125,7 @@ def test_huge_attention_scores(backend):
     assert model(torch.tensor([1.0, 2, -1]), edges((0, 2), (1, 2), (2, 0))).tolist() == [-1, 0, 2]
 
 
+@pytest.mark.cpu_only("it edits through numpy")
 def test_edges_edited_in_place(backend):
     model, x, edge_index = aggregator("sum", backend), values(1, 10, 100), edges((0, 1))
     assert model(x, edge_index).tolist() == [0, 1, 0]
@@ -164,9 +165,10 @@ def test_training_after_inference_mode(backend):
         ("num_samples", 2.5),
     ],
 )
-def test_a_bad_argument_is_named(backend, name, value):
+def test_a_bad_argument_is_named(backend, name, value, device):
+    arguments = on_device({"x": floats(3, 4), "edge_index": edges((0, 1)), name: value}, device)
     with pytest.raises(ValueError, match=name):
-        pooled_graph(backend)(**{"x": floats(3, 4), "edge_index": edges((0, 1)), name: value})
+        pooled_graph(backend)(**arguments)
 
 
 def test_padding_may_hold_anything(backend):

@@ -38,12 +38,16 @@ FORMULAS = {
 }  # fmt: skip
 
 
+def assert_allclose(found, expected, **options):
+    np.testing.assert_allclose(found.detach().cpu(), expected, **options)
+
+
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_formula(formula):
     expected = FORMULAS[formula]
     outputs = {"h": f"scalar({expected.shape[1]})"}
     model = built(spec([{"update": formula}], outputs=outputs, symmetry="none"))
-    np.testing.assert_allclose(model(torch.tensor(X)), expected, atol=1e-13)
+    assert_allclose(model(torch.tensor(X)), expected, atol=1e-13)
 
 
 def test_categories():
@@ -63,14 +67,14 @@ def test_attention_pooling_and_flatten():
     ]
     outputs = {"h": "scalar(4) per sample", "f": "scalar(20) per sample"}
     h, f = built(spec(layers, None, outputs, "set", "none"))(torch.tensor(X)[None])
-    np.testing.assert_allclose(h[0], (special.softmax(X[:, :2], 0).repeat(2, 1) * X).sum(0))
-    np.testing.assert_allclose(f[0], X.ravel())
+    assert_allclose(h[0], (special.softmax(X[:, :2], 0).repeat(2, 1) * X).sum(0))
+    assert_allclose(f[0], X.ravel())
 
 
 def test_a_users_name_hides_a_built_in():
     layer = {"message": "m_j", "aggregate": "sum", "update": {"a": "m + degree", "h": "a"}}
     model = built(spec([layer], {"m": "scalar(4)", "degree": "scalar"}))
-    np.testing.assert_allclose(model(torch.tensor(X), torch.ones(5).double()), X + 1)
+    assert_allclose(model(torch.tensor(X), torch.ones(5).double()), X + 1)
 
 
 def test_state_dict_keys():

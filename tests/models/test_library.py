@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 
+import pytest
 import torch
 from safetensors.torch import load, save
 from torch import nn
@@ -25,6 +26,7 @@ def test_it_is_described_and_checks_without_a_warning(name):
 
 
 @every_spec
+@pytest.mark.cpu_only("verify draws its examples on the CPU")
 def test_its_claims_verify(name):
     result = blueprint.verify(path_of(name), params=shallow(name), examples=4)
     assert result.ok, result
@@ -44,14 +46,15 @@ def test_the_back_ends_agree_and_every_weight_learns(name):
 
 
 @every_spec
-def test_it_is_saved_copied_and_nested(name):
+@pytest.mark.not_on_standin("its tensors have no storage to save")
+def test_it_is_saved_copied_and_nested(name, device):
     model, arguments = model_of(name), inputs_of(name)
     expected = model(**arguments)
     assert list(model.train().state_dict()) == list(model.eval().state_dict())
     stored = io.BytesIO()
     torch.save(model.state_dict(), stored)
     states = [torch.load(io.BytesIO(stored.getvalue())), load(save(model.state_dict()))]
-    twins = [copy.deepcopy(model), pickle.loads(pickle.dumps(model)), model.to("cpu")]
+    twins = [copy.deepcopy(model), pickle.loads(pickle.dumps(model)), model.to(device)]
     for state in states:
         outer = nn.ModuleDict({"inner": redraw(model_of(name), seed=1)})
         outer.load_state_dict({f"inner.{key}": x for key, x in state.items()})
@@ -63,9 +66,10 @@ def test_it_is_saved_copied_and_nested(name):
 
 
 @every_spec
-def test_autocast(name):
+@pytest.mark.not_on_standin("it has no rules for autocast")
+def test_autocast(name, device):
     model, arguments = model_of(name).train(), inputs_of(name)
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast(device, torch.bfloat16):
         outputs = as_tuple(model(**arguments))
     sum(x.float().sum() for x in outputs).backward()
     assert all(x.isfinite().all() for x in (*outputs, *(x.grad for x in model.parameters())))
@@ -73,6 +77,7 @@ def test_autocast(name):
 
 
 @every_spec
+@pytest.mark.not_on_standin("torch.func makes tensors that it can't")
 def test_functional_gradients(name):
     model, arguments = model_of(name).double(), inputs_of(name, dtype=torch.float64)
     weights = dict(model.named_parameters())
@@ -85,6 +90,7 @@ def test_functional_gradients(name):
     assert_near(found.values(), torch.autograd.grad(loss(weights), list(weights.values())), 1e-8)
 
 
+@pytest.mark.not_on_standin("the other process lacks it")
 def test_a_pickle_opens_in_a_process_that_never_saw_the_spec(tmp_path):
     model, arguments = model_of("gat"), inputs_of("gat")
     torch.save((model, arguments, model(**arguments).detach()), tmp_path / "all.pt")

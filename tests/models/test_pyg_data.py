@@ -142,6 +142,7 @@ def test_features_that_a_batch_shifted_are_refused(name):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_coo])
+@pytest.mark.not_on_standin("it has no sparse tensors")
 def test_adj_t_gives_what_its_edge_list_gives(backend, layout):
     to_sparse = ToSparseTensor(layout=layout)
     graphs = [Data(randn(n, 11), distinct_edges(n, 9), randn(9, 4)) for n in (5, 6)]
@@ -154,6 +155,7 @@ def test_adj_t_gives_what_its_edge_list_gives(backend, layout):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_csc, torch.sparse_coo])
+@pytest.mark.not_on_standin("it has no sparse tensors")
 def test_the_values_of_adj_t_are_edge_weights(backend, layout):
     model, peer = built(WEIGHTED, backend), GraphConv(4, 4).double()
     peer.lin_rel = model.lin_rel
@@ -166,6 +168,7 @@ def test_the_values_of_adj_t_are_edge_weights(backend, layout):
     assert_close(model(ToSparseTensor()(Data(x, edges, edge_weight=weights))), expected)
 
 
+@pytest.mark.not_on_standin("it has no sparse tensors")
 def test_an_adj_t_that_would_be_misread_is_refused():
     x, places = randn(3, 4), torch.tensor([[2, 0], [1, 1]])
     plain = built(spec([{"update": "sum(x_j)"}]))
@@ -179,6 +182,7 @@ def test_an_adj_t_that_would_be_misread_is_refused():
         plain(x, torch.ones(2, 3).to_sparse())
 
 
+@pytest.mark.cpu_only("the loader samples on the CPU")
 def test_the_loader_reads_a_weighted_adj_t():
     data, model = Data(randn(6, 4), distinct_edges(6, 14), edge_weight=randn(14)), built(WEIGHTED)
     loader = blueprint.NeighborLoader(WEIGHTED, ToSparseTensor()(data.clone()), batch_size=6)

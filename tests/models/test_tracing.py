@@ -9,8 +9,17 @@ import blueprint
 from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of
 from tests.support import as_tuple
 
-# For added loops, padded samples, searches, coarsening and meshes.
-COMPILED_WAITS = {}
+pytestmark = pytest.mark.not_on_standin("its tensors can't be traced")
+
+# Sizes that the data decide: of added loops, of the longest sample, and of edges that are found.
+COMPILED_WAITS = {
+    **dict.fromkeys(["gae", "gat", "gatv2", "gcn", "vgae", "graph_gps"], 1),
+    **dict.fromkeys(["chirality", "painn", "point_cloud_classifier", "polarizability"], 1),
+    **dict.fromkeys(["schnet", "mace", "nequip", "periodic_painn"], 1),
+    **dict.fromkeys(["coordinate_network", "dgcnn", "laplacian_mesh_cnn"], 2),
+    "gauge_mesh_cnn": 3,
+    "graph_unet": 4,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +92,7 @@ def test_export(name):
         ("lstm", False),
     ],
 )
+@pytest.mark.cpu_only("onnxruntime runs it on the CPU")
 def test_onnx(name, padded):
     model = model_of(name, "torch")
     first, second = (

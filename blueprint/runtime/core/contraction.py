@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.tables import exact_numbers, table_like
+from blueprint.runtime.core.tables import table_like
 
 
-def dense_numbers(table: Sequence[Sequence[Sequence[Any]]], left: int, right: int) -> Tensor:
+def dense_numbers(table: Sequence[Sequence[Sequence[Any]]], left: int, right: int) -> Any:
     numbers = [[[0.0] * right for _ in range(left)] for _ in table]
     for n, terms in enumerate(table):
         for number, i, j in terms:
             numbers[n][i][j] = number
-    return exact_numbers(numbers)
+    return numbers
 
 
 def dense_contract(table: Sequence[Sequence[Sequence[Any]]], a: Tensor, b: Tensor) -> Tensor:

@@ -13,11 +13,14 @@ TABLES: dict[Any, Tensor] = {}
 CAPTURED_TABLES: dict[Any, Tensor] = {}  # a CUDA graph reads them for as long as it lives
 
 
-def table_like(make: Callable[..., Tensor], arguments: tuple[Any, ...], like: Tensor) -> Tensor:
-    """`make(*arguments)` on the device in use, with floats rounded once to its dtype."""
+def table_like(make: Callable[..., Any], arguments: tuple[Any, ...], like: Tensor) -> Tensor:
+    """`make(*arguments)`, a tensor or nested numbers, on the device and in the dtype in use."""
 
     def moved() -> Tensor:
         table = make(*arguments)
+        if not isinstance(table, Tensor):
+            place = like.device if torch.compiler.is_compiling() else "cpu"  # a graph keeps it
+            table = torch.tensor(table, dtype=like.dtype, device=place)
         table = table.to(like.dtype) if table.is_floating_point() else table
         return table.to(like.device, non_blocking=not like.is_cpu)
 
@@ -39,12 +42,6 @@ def moved_table(table: Tensor, like: Tensor) -> Tensor:
     return table_like(Tensor.detach, (table,), like)
 
 
-def exact_numbers(numbers: Any) -> Tensor:
-    return torch.tensor(numbers, dtype=torch.float64, device="cpu")
-
-
 def numbers_like(numbers: tuple[Any, ...], like: Tensor) -> Tensor:
     """`like.new_tensor(numbers)`, which would wait for a device."""
-    if like.is_cpu or torch.compiler.is_compiling():
-        return torch.tensor(numbers, dtype=like.dtype, device=like.device)
-    return table_like(exact_numbers, (numbers,), like).clone()
+    return table_like(tuple, (numbers,), like).clone()

@@ -25,9 +25,11 @@ def when_read(number: Tensor, use: Callable[[int], str | None]) -> None:
 def read_now(*numbers: Tensor) -> list[int]:
     """These whole numbers, read in one transfer with all that are pending."""
     pending = [] if torch.compiler.is_compiling() else PENDING.get() or []
+    if not (pending or numbers):
+        return []
     uses, parts = [use for _, use in pending], [x for x, _ in pending] + list(numbers)
     pending.clear()
-    found = torch.cat([x.flatten() for x in parts]).cpu().long() if parts else torch.empty(0)
+    found = torch.cat([x.flatten() for x in parts]).cpu().long()
     for number, use in zip(found[: len(uses)], uses, strict=True):
         when_read(number, use)
     return found[len(uses) :].tolist()

@@ -31,13 +31,16 @@ class Tiles:
 
     def __init__(self, samples: Groups, start: int) -> None:
         self.samples, self.start = samples, start
-        self.side = min(-(-samples.rows // samples.size), WIDEST_TILE)
-        self.counts = (samples.counts() + self.side - 1) // self.side
+        # One large sample among many small ones must not pad them all to its size.
+        widest = min(max(2 * samples.rows // samples.size, 32), WIDEST_TILE)
+        side = samples.counts().max().clamp(max=widest)
+        self.counts = (samples.counts() + side - 1) // side
         self.firsts = self.counts.cumsum(0) - self.counts
+        self.sizes = side, self.counts.sum(), self.counts.max()  # for `fill`, once they are read
 
-    def fill(self, points: Tensor, size: int, most: int) -> None:
+    def fill(self, points: Tensor, side: int, size: int, most: int) -> None:
         """A large sample is halved across its longest side, again and again, as a k-d tree is."""
-        self.size, self.most = size, most
+        self.side, self.size, self.most = side, size, most
         sample, order = self.samples.index.sort(stable=True)
         rank, first, order = self.samples.rank()[order], self.firsts[sample], order + self.start
         for level in range((most - 1).bit_length() if most > FEW_TILES else 0, 0, -1):
@@ -140,8 +143,8 @@ def search_by_tiles(
     if any(start == stop for start, stop in ends):
         return sample[:0]
     tilings = [Tiles(Groups(sample[start:stop], size), start) for start, stop in ends]
-    numbers = read_now(*(n for x in tilings for n in (x.counts.sum(), x.counts.max())))
-    for tiles, total, most in zip(tilings, numbers[::2], numbers[1::2], strict=True):
-        tiles.fill(points, total, most)
+    sizes = read_now(*(n for tiles in tilings for n in tiles.sizes))
+    for number, tiles in enumerate(tilings):
+        tiles.fill(points, *sizes[3 * number : 3 * number + 3])
     blocks = list(tile_blocks(points, tilings[0], tilings[-1], r, k))
     return pairs_in_blocks(points, blocks, r, k) if blocks else sample[:0]
