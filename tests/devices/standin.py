@@ -126,6 +126,10 @@ class OnDevice(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        if torch.is_inference_mode_enabled():  # there, an operation made of others arrives whole
+            result = operation.decompose(*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
         return run_on_host(operation, *args, **(kwargs or {}))
 
 

@@ -51,6 +51,16 @@ def test_in_torch_func(transform):
     assert not internals.in_torch_func()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_in_jit_trace():
+    seen = []
+    torch.jit.trace(
+        lambda x: seen.append(internals.in_jit_trace()) or x, torch.ones(1), check_trace=False
+    )
+    assert seen == [True]
+    assert not internals.in_jit_trace()
+
+
 def test_in_forward_mode():
     with forward_ad.dual_level():
         assert internals.in_forward_mode()

@@ -1,13 +1,12 @@
 """Checks of a model's arguments."""
 
 import contextlib
-import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.internals import assert_later, in_torch_func
+from blueprint.runtime.core.internals import assert_later, in_jit_trace, in_torch_func
 from blueprint.runtime.core.waiting import PENDING, is_deferred, read_now, when_read
 
 
@@ -17,7 +16,7 @@ def capturing() -> bool:
 
 def tracing() -> bool:
     """Whether the model is being traced or captured, so that no tensor's values can be read."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing() or capturing()
+    return torch.compiler.is_compiling() or in_jit_trace() or capturing()
 
 
 def can_remember() -> bool:
@@ -89,7 +88,7 @@ def below(x: Tensor, name: str, limit: float) -> Tensor:
         require((x >= 0) & (x < limit), f"{name} is out of range")
     elif x.numel():  # with a limit of 0 no index is harmless, so the check can't be put off
         for end in torch.aminmax(torch.func.debug_unwrap(x if limit else x.cpu())):
-            when_read(end, functools.partial(range_complaint, name, limit))
+            when_read(end, lambda n: range_complaint(name, limit, n))
     return x.clamp(0, int(min(limit, 2**62)) - 1) if is_deferred(x) else x
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 assert_later = torch._assert_async
+in_jit_trace = torch._C._is_tracing
 in_torch_func = torch._C._are_functorch_transforms_active
 is_gradient_batch = torch._C._functorch.is_legacy_batchedtensor
 count_dispatch_modes = torch._C._len_torch_dispatch_stack

@@ -46,20 +46,24 @@ class Edges(Groups):
 
     def bags(self, reverse: bool) -> tuple[Tensor, ...]:
         """The edges as a bag for each receiver, followed by the hubs' edges in short runs."""
-        if (key := ("bags", reverse)) not in self.memo:
-            source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
-            counts = Edges(source, target, size := self.senders if reverse else self.size).counts()
-            ends = ((in_runs := counts * (counts > LONG_SUM)) // RUN_LENGTH).cumsum(0)
-            order = target.add(in_runs[target] > 0, alpha=size).argsort(stable=True)
-            # A device isn't asked for their number, and gets spare runs that are empty.
-            total = int(ends[-1]) if ends.is_cpu and size else self.rows // RUN_LENGTH
-            runs = torch.arange(total, device=ends.device)
-            owners = torch.searchsorted(ends[:-1], runs, right=True)
-            firsts = torch.searchsorted(owners, owners)  # for each run, its owner's first
-            starts = F.pad(torch.cat([counts - in_runs, in_runs]).cumsum(0), (1, 0))
-            cuts = (starts[size + owners] + (runs - firsts) * RUN_LENGTH).clamp(max=self.rows)
-            self.memo[key] = order, source[order], torch.cat([starts[:size], cuts]), owners, firsts
-        return self.memo[key]
+        if (key := ("bags", reverse)) in self.memo:
+            return self.memo[key]
+        source, target = (self.index, self.sender) if reverse else (self.sender, self.index)
+        counts = Edges(source, target, size := self.senders if reverse else self.size).counts()
+        if not size or (counts.is_cpu and int(counts.max()) <= LONG_SUM):
+            order, starts, none = target.argsort(stable=True), counts.cumsum(0) - counts, counts[:0]
+            return self.memo.setdefault(key, (order, source.gather(0, order), starts, none, none))
+        ends = ((in_runs := counts * (counts > LONG_SUM)) // RUN_LENGTH).cumsum(0)
+        order = target.add(in_runs.gather(0, target) > 0, alpha=size).argsort(stable=True)
+        # A device isn't asked for the number of runs, and gets spare ones that are empty.
+        total = int(ends[-1]) if ends.is_cpu else self.rows // RUN_LENGTH
+        runs = torch.arange(total, device=ends.device)
+        owners = torch.searchsorted(ends[:-1], runs, right=True)
+        firsts = torch.searchsorted(owners, owners)  # for each run, its owner's first
+        starts = F.pad(torch.cat([counts - in_runs, in_runs]).cumsum(0), (1, 0))
+        cuts = (starts[size + owners] + (runs - firsts) * RUN_LENGTH).clamp(max=self.rows)
+        starts = torch.cat([starts[:size], cuts])
+        return self.memo.setdefault(key, (order, source.gather(0, order), starts, owners, firsts))
 
     def extend(self, x: Tensor, fill: Tensor) -> Tensor:
         """A field of the edges that these were made from, with `fill` on the added loops."""
