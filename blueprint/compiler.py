@@ -15,6 +15,7 @@ from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
 from blueprint.backends.triton import target as triton
+from blueprint.backends.triton.labels import with_label_kernels
 from blueprint.checker.analysis import Model
 from blueprint.domains.base import Domain
 from blueprint.domains.sequence.rules import STEP_RULES
@@ -127,6 +128,8 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
             compiled.run(fuse_cells, c.C_TARGET)
         if targets:
             compiled.run(fuse, *targets)
+        if triton.TRITON_TARGET in targets:
+            compiled.run(with_label_kernels, not has_c)
         if has_c:
             compiled.run(with_native_products)
         compiled.run(specialise)

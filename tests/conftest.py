@@ -13,6 +13,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Triton reads this as it is imported, which torch may do at any time.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 

@@ -23,6 +23,7 @@ class SumByLabel(Op):
 
     outputs: int
     how: str  # sum or mean
+    has_bias: bool
     reads = Reads.NEIGHBORS
     calls = True
 
@@ -59,7 +60,7 @@ def _sum_by_label(value: Value, context: Context) -> Value | None:
         return None
     x, edges = sent(rest.args[0]), value.args[1]
     weights = () if weight is None else (build.to_site(weight, edges),)
-    op = SumByLabel(rest.width, str(aggregator(value)))
+    op = SumByLabel(rest.width, str(aggregator(value)), rest.op.has_bias)
     return x and op(x, *rest.args[1:], edges, *weights)
 
 

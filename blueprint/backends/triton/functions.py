@@ -21,22 +21,19 @@ _MOST_TERMS = 40000  # more take Triton too long
 def _columns(x: Term) -> str:
     """A read, for all rows at once, as a tensor of torch."""
     storage, _, offset = x.detail
-    rows = "-1" if storage.rows == "constant" else f"-1, {storage.width}"
-    whole = f"{storage.name}.view({rows})"
-    return whole if x.width == storage.width else f"{whole}[..., {offset}:{offset + x.width}]"
+    whole = f"{storage.name}.view(-1, {storage.width})"
+    return whole if x.width == storage.width else f"{whole}[:, {offset}:{offset + x.width}]"
 
 
 def _product(store: Store) -> str:
     x = store.value
-    left, right = map(_columns, x.args)
-    matrix = f"{right}.view({x.width}, -1).T" if x.detail else f"{right}.view(-1, {x.width})"
-    return f"{left} @ {matrix}"
+    (left, right), inputs = map(_columns, x.args), x.args[0].width
+    shape = f"(-1, {x.width}, {inputs}).mT" if x.detail else f"(-1, {inputs}, {x.width})"
+    return f"times({left}, {right}.view{shape})"
 
 
 def _outer(store: Store) -> str:
-    left, right = store.value.args
-    target = f"{_columns(store.target)}.view({left.width}, {right.width})"
-    return f"{target}.addmm_({_columns(left)}.T, {_columns(right)})"
+    return f"add_outer({', '.join(map(_columns, (store.target, *store.value.args)))})"
 
 
 def _repeated(count: str, body: Sequence[str]) -> list[str]:

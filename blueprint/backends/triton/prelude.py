@@ -22,6 +22,18 @@ def by_torch(function):
     return interpreted
 
 
+# The rows come in equal blocks, one for each matrix. There are several only under `by=`.
+
+
+def times(rows, matrices):
+    return (rows.unflatten(0, (len(matrices), -1)) @ matrices).flatten(0, 1)
+
+
+def add_outer(matrices, left, right):
+    left, right = (x.unflatten(0, (len(matrices), -1)) for x in (left, right))
+    matrices.view(-1, left.shape[2], right.shape[2]).baddbmm_(left.mT, right)
+
+
 @triton.jit
 def divide(a, b):
     # In float32, `/` and `tl.sqrt` are approximate.

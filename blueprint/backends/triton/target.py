@@ -28,7 +28,7 @@ def triton_prelude() -> str:
 
 
 @lru_cache(maxsize=64)
-def _compile(kernel: Kernel) -> TritonKernel:
+def compile_triton(kernel: Kernel) -> TritonKernel:
     kernel = with_sums_saved(kernel)
     forward, backward = forward_plan(kernel), backward_plan(kernel)
     gradients = backward.parameters[-len(kernel.inputs) :]
@@ -38,7 +38,7 @@ def _compile(kernel: Kernel) -> TritonKernel:
     return TritonKernel(kernel, source + "\n", "".join(end for end in "ij" if end in orders))
 
 
-TRITON_TARGET = Target(LIMITS, _compile, fuses_products=False)
+TRITON_TARGET = Target(LIMITS, compile_triton, fuses_products=False)
 
 
 def is_installed() -> bool:

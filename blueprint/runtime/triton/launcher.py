@@ -10,8 +10,9 @@ from torch import Tensor
 from blueprint.runtime.core.groups import Groups
 
 LONGEST_WINDOW = 64
+LONGEST_POOL_WINDOW = 256  # a longer sum would lose digits in float32
 SUMMING_PROGRAMS = 2048  # each leaves a sum of its own, and so many keep a GPU busy
-INTERPRETED_ROWS = 32  # the interpreter is as fast on these as on one
+INTERPRETED_ROWS = 512  # the interpreter's time goes by its programs, and not by their rows
 
 
 def edge_ends(edges: Groups) -> list[Tensor]:
@@ -71,14 +72,12 @@ class Launcher:
             self.flag = self.like.new_zeros(1, dtype=torch.int32)
         return self.flag
 
-    def tile_rows(self, rows: int) -> int:
-        return INTERPRETED_ROWS if self.module.IS_INTERPRETED else rows
-
     def grid(self, items: int, graph: Sequence[Any], rows: int, threads: int) -> LaunchGrid:
         real = (
             self.module.tl.float32 if self.like.dtype == torch.float32 else self.module.tl.float64
         )
-        rows = self.tile_rows(rows)
+        if self.module.IS_INTERPRETED:
+            rows = min(1 << items.bit_length(), INTERPRETED_ROWS)
         # With fused multiply-adds, a * b - b * a isn't 0.
         options = {"num_warps": threads // 32, "enable_fp_fusion": False}
         if not torch.version.hip:
@@ -88,7 +87,7 @@ class Launcher:
     def each_row(self, kind: str, ends: str, rows: int, threads: int, sums: bool) -> LaunchGrid:
         count, length = self.sizes[kind], 1
         if sums:
-            length = min(1 + count // (SUMMING_PROGRAMS * self.tile_rows(rows)), LONGEST_WINDOW)
+            length = min(1 + count // rows // SUMMING_PROGRAMS, LONGEST_WINDOW)
         tables = [edge_ends(self.site)["ji".index(end)] for end in ends]
         return self.grid(-(-count // length), [*tables, count, length], rows, threads)
 
@@ -98,9 +97,10 @@ class Launcher:
         A small graph has short ones, to be shared out. A few huge pools have long ones, since one
         row merges all of a node's.
         """
-        nodes, edges = self.sizes["node" if end == "i" else "sender"], self.sizes["edge"]
-        length = min(max(edges // 256, 4), LONGEST_WINDOW)
-        length = max(length, math.isqrt(edges // max(nodes, 1)) // 2)
+        start, near = edges_by(self.site, end)[:2]
+        nodes, edges = len(start) - 1, len(near)
+        balanced = min(math.isqrt(edges // max(nodes, 1)), LONGEST_POOL_WINDOW)
+        length = max(min(edges // 256, LONGEST_WINDOW), balanced, 2)
         return nodes, -(-edges // length), length
 
     def slots(self, end: str, width: int) -> Tensor:
@@ -108,10 +108,10 @@ class Launcher:
 
     def each_run(self, end: str, rows: int, threads: int) -> LaunchGrid:
         nodes, windows, length = self.windows(end)
-        graph = [*edges_by(self.site, end), nodes, self.sizes["edge"], length]
-        return self.grid(nodes + windows, graph, rows, threads)
+        tables = edges_by(self.site, end)
+        return self.grid(nodes + windows, [*tables, nodes, len(tables[1]), length], rows, threads)
 
     def each_hub(self, end: str, rows: int, threads: int) -> LaunchGrid:
         _, windows, length = self.windows(end)
-        graph = [*edges_by(self.site, end)[:2], self.sizes["edge"], length]
-        return self.grid(windows, graph, rows, threads)
+        start, near = edges_by(self.site, end)[:2]
+        return self.grid(windows, [start, near, len(near), length], rows, threads)

@@ -11,7 +11,7 @@ from blueprint.runtime.fused.kernel import twin_gradients
 from blueprint.runtime.graph.edges import Edges
 
 TRIAL_NODES = 12
-TRIAL_EDGES = 41
+TRIAL_EDGES = 19
 
 
 def trial_site(kernel: Any, device: torch.device | str) -> Any:
@@ -19,7 +19,7 @@ def trial_site(kernel: Any, device: torch.device | str) -> Any:
     if kernel.has_only_rows:
         return TRIAL_EDGES
     number = torch.arange(TRIAL_EDGES, device=device)
-    j = torch.where(number % 2 == 0, 1, number % 5)
+    j = torch.where(number % 3 == 1, 1, number % 5)
     i = torch.where(number % 3 == 0, 7, number % 7 + 5)
     return Edges(j, i, TRIAL_NODES)
 
@@ -37,8 +37,8 @@ class Trial:
         def drawn(place: str, shape: Sequence[int]) -> Tensor:
             whole = shape if place == "constant" else (sizes[place], *shape)
             x = least + (0.9 - least) * torch.rand(whole, generator=random, dtype=torch.float32)
-            is_matrix = place == "constant" and len(shape) == 2
-            return (x / math.sqrt(shape[1]) if is_matrix else x).double()
+            is_matrix = place == "constant" and len(shape) > 1
+            return (x / math.sqrt(shape[-1]) if is_matrix else x).double()
 
         self.inputs = [drawn(x[0], shape) for x, shape in zip(kernel.takes, shapes, strict=True)]
         self.seeds = [drawn(place, shape) for place, *shape in kernel.gives]

@@ -14,6 +14,7 @@ from blueprint.backends.torch.code import Code, Definition, member, operation, r
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
 from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
+from blueprint.backends.triton.labels import SumByLabelKernel
 from blueprint.backends.triton.target import TritonKernel, triton_prelude
 from blueprint.ir import ops
 from blueprint.ir.graph import NodeSet, Value, walk
@@ -88,6 +89,14 @@ def _fused(op: Fused, value: Value, *args: Code) -> Code:
     if isinstance(site.type, NodeSet) and not isinstance(op.kernel, CellKernel):
         args = (rows_of(site), *args[1:])
     return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
+
+
+@spelling.register
+def _by_label(op: SumByLabelKernel, value: Value, *args: Code) -> Code:
+    widths = op.code.kernel.inputs[0].width, op.outputs
+    made = rt.LabelKernel(*widths, _loops(op.code, "by_label"), on_cpu=op.on_cpu)
+    options = unless_default(mean=(op.how == "mean", False))
+    return member(Code(Definition("by_label_kernel", made)), "summed")(*args, **options)
 
 
 @spelling.register
