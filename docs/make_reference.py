@@ -44,7 +44,7 @@ def page():
     lines = [INTRODUCTION]
     for section, rows in sections.items():
         lines += [f"## {TITLES.get(section, section.capitalize())}", ""]
-        lines += ["| | domains | meaning |", "|---|---|---|"]
+        lines += ["| name | domains | meaning |", "|---|---|---|"]
         for (usage, doc), domains in sorted(rows.items(), key=lambda row: row[0][0].split("(")[0]):
             where = "all" if len(domains) >= len(DOMAIN_NAMES) else ", ".join(domains)
             lines.append(f"| `{usage}` | {where} | {doc.replace('|', '&#124;')} |")

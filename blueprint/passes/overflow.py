@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from blueprint.domains.sphere.harmonics import SphereMean
 from blueprint.ir import loops, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value, in_place_of, walk
@@ -78,6 +79,8 @@ def _shrinks(x: Value) -> bool:
         return any(arg.op is pw.INV_LENGTH for arg in x.args)
     if _is_kernel(x):
         return any(_shrinks(y) for function in op.functions for y in walk(function.results))
+    if isinstance(op, SphereMean):  # a point's share of the area is tiny
+        return True
     return op in _SHRINKING or op in (ops.GroupSoftmax(), ops.BatchNorm("LengthNorm"))
 
 
@@ -87,6 +90,16 @@ def _is_count(x: Value) -> bool:
     if x.op in (pw.ADD, pw.SUB):  # as index_i - index_j is
         return all((y.args[0] if y.op.copies else y).op.whole for y in x.args)
     return x.op.whole
+
+
+def _is_density(x: Value) -> bool:
+    """Attention on a sphere divides by an integral, so a weight may be 1 over a point's area."""
+    while x.op.copies:
+        x = x.args[0]
+    if x.op is not pw.DIV:
+        return False
+    steps = walk([x.args[1]], lambda y: not (y.op.copies or y.op is pw.MUL))
+    return any(isinstance(arg.op, SphereMean) for y in steps for arg in y.args)
 
 
 def _biases(x: Value) -> Sequence[Value]:
@@ -153,7 +166,9 @@ class _Ranges:
             if _is_kernel(x):
                 operands = [y for y in operands if _is_count(y) or _is_product(y)]
             elif _is_product(x) and not _shrinks(x):
-                operands = [y for y in operands if _is_count(y) or (y.op is x.op is pw.MUL)]
+                operands = [
+                    y for y in operands if _is_count(y) or _is_density(y) or y.op is x.op is pw.MUL
+                ]
             if operands or x in self.wanted:
                 self.wide.add(x)
                 self.wanted.update(operands)

@@ -102,3 +102,16 @@ def test_a_norm_under_autocast(backend):
 def test_a_sum_across_channels_that_a_number_divides(backend, layer):
     x = torch.full((3, 4), 300.0)
     assert_as_in_float64(spec([layer]), backend, x=x, edge_index=complete_graph(3))
+
+
+@pytest.mark.parametrize("backend", ["reference", "torch"])
+@pytest.mark.parametrize("bandwidth", [4, 32])
+def test_sharp_attention_on_a_sphere_fits_in_float16(bandwidth, backend):
+    layer = {"let": {"h": "x"}, "attention": "s", "pool": "sum"}
+    inputs, outputs = {"x": "scalar(2)", "s": "scalar(1)"}, {"h": "scalar(2) per sample"}
+    pooled = spec([layer], inputs, outputs, f"sphere(bandwidth={bandwidth})", "none")
+    x = torch.full((1, 2, 2 * bandwidth, 2 * bandwidth), 1000.0)
+    s = torch.zeros_like(x[:, :1])
+    s[:, :, 0] = 30000
+    found = blueprint.build(pooled, backend=backend).half()(x.half(), s.half())
+    torch.testing.assert_close(found.float(), torch.full((1, 2), 1000.0), rtol=0.05, atol=0)

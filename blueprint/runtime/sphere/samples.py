@@ -15,6 +15,7 @@ from blueprint.runtime.core.checks import require_tensor
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.nodes import EqualSamples
 from blueprint.runtime.sphere.tables import (
+    fourier_means,
     fourier_table,
     legendre_quadrature,
     legendre_table,
@@ -60,14 +61,12 @@ class SphereSamples(EqualSamples):
         """The coefficients of the degrees below `bandwidth`."""
         grid = self.unpack(x)
         if bandwidth < FFT_BANDWIDTH or grid.numel() == 0:
-            fourier = self.constants(fourier_table, x, bandwidth, self.nlon)
+            fourier = self.constants(fourier_means, x, bandwidth, self.nlon)
             waves = along_rows(fourier, grid).unflatten(2, (-1, 2))
         else:
-            spectrum = torch.fft.rfft(widened(grid), dim=2)[:, :, :bandwidth]
+            spectrum = torch.fft.rfft(widened(grid), dim=2, norm="forward")[:, :, :bandwidth]
             waves = torch.view_as_real(spectrum).transpose(3, 4).to(x.dtype)
-        quadrature = self.constants(
-            legendre_quadrature, x, bandwidth, self.rings, self.nlat, self.nlon
-        )
+        quadrature = self.constants(legendre_quadrature, x, bandwidth, self.rings, self.nlat)
         return torch.einsum("mlt,btmpc->blmpc", quadrature, waves)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:

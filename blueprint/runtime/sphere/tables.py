@@ -81,17 +81,17 @@ def without_denormals(table: Tensor) -> Tensor:
     return table.masked_fill(table.abs() < 1e-20, 0)
 
 
-def legendre_quadrature(bandwidth: int, rings: str, nlat: int, nlon: int) -> Tensor:
-    """[order, degree, row]: from the rows' Fourier sums to coefficients."""
+def legendre_quadrature(bandwidth: int, rings: str, nlat: int) -> Tensor:
+    """[order, degree, row]: from the rows' Fourier means to coefficients."""
     table = legendre_table(bandwidth, rings, nlat)
-    weighted = table * (ring_shares(rings, nlat) / nlon)
+    weighted = table * ring_shares(rings, nlat)
     if rings == "gauss" or nlat >= 2 * bandwidth - 1:
         return weighted
     # The rule can't integrate a product of two harmonics on so few rows, but the samples still
     # determine the signal. Least squares, weighted by area, recovers it.
     n = float64_range(0, bandwidth)
     order = n[:, None, None]
-    gram = weighted @ table.mT * nlon / torch.where(order == 0, 1, 2)
+    gram = weighted @ table.mT / torch.where(order == 0, 1, 2)
     absent = torch.diag_embed((n < n[:, None]).double())  # no degree is below its order
     return without_denormals(torch.linalg.solve(gram + absent, weighted))
 
@@ -101,6 +101,11 @@ def fourier_table(bandwidth: int, nlon: int) -> Tensor:
     steps = torch.arange(bandwidth, device="cpu")[:, None] * torch.arange(nlon, device="cpu")
     phi = (steps % nlon).double() * (2 * math.pi) / nlon
     return torch.stack([phi.cos(), -phi.sin()], 1).flatten(0, 1)
+
+
+def fourier_means(bandwidth: int, nlon: int) -> Tensor:
+    """A row's plain sums would overflow float16."""
+    return fourier_table(bandwidth, nlon) / nlon
 
 
 SPHERE_TABLES: dict[Any, Tensor] = {}
