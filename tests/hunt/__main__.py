@@ -25,6 +25,9 @@ def parse_options():
     parser.add_argument(
         "--native-every", type=int, default=1, help="compile C for one spec in so many"
     )
+    parser.add_argument(
+        "--triton-every", type=int, default=8, help="interpret Triton for one spec in so many"
+    )
     parser.add_argument("--shrink", type=int, default=100, help="how many smaller specs to try")
     parser.add_argument("--out", type=Path, default=Path("results/hunt"))
     return parser.parse_args()
@@ -35,6 +38,8 @@ def hunt(worker, options, trial, seed):
     turn, place = divmod(seed, len(options.domains))
     domain = options.domains[place]
     backends = ["torch", "native"] if turn % options.native_every == 0 else ["torch"]
+    if turn % options.triton_every == 0 and trial != "threads":  # its interpreter takes only one
+        backends.append("triton")
     spec = worker(spec_for, trial, domain, seed)
     # The checker may raise on a spec that is only half grown.
     if isinstance(spec, Failure):

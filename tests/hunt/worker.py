@@ -2,6 +2,7 @@
 
 import faulthandler
 import multiprocessing
+import os
 import re
 import traceback
 import warnings
@@ -25,6 +26,7 @@ class Failure:
 
 
 def _start():
+    os.environ["TRITON_INTERPRET"] = "1"
     torch.set_num_threads(1)
     warnings.filterwarnings("error", "using plain torch")
 

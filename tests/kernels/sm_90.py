@@ -1,26 +1,26 @@
 """Compiles the Triton kernels of shipped specs for an H100, with no GPU, at a width of 128.
 
-    python -m tests.kernels.sm_90 gat nequip
+    python -m tests.kernels.sm_90 [--shallow] SPEC...
 
-It prints a line of JSON for each kernel, with what `ptxas` reports. Arguments and options are
-those of a real launch. It needs a process in which Triton doesn't interpret.
+It prints a line of JSON for each kernel that a training step launches, with what `ptxas` reports.
+Arguments and options are those of a real launch.
 """
 
+import argparse
 import contextlib
 import io
 import json
 import os
 import re
-import sys
 import tempfile
-import time
 from types import SimpleNamespace
 
 import torch
 
 import blueprint
 from blueprint.runtime.triton.trial import trial_site
-from tests.models.library import path_of
+from blueprint.testing import example_inputs
+from tests.models.library import NAMES, path_of, shallow
 
 
 def kernels_of(model):
@@ -29,43 +29,29 @@ def kernels_of(model):
     return [x for x in found if type(getattr(x, "loops", None)).__name__ == "TritonLoops"]
 
 
-def compiled(model, dtype=torch.float32, seen=None):
-    """What `ptxas` says of each kernel that isn't in `seen`, with all gradients wanted."""
-    import triton
-    from triton.backends.compiler import GPUTarget
-
-    triton.runtime.driver.set_active(
-        SimpleNamespace(
-            get_current_device=lambda: 0,
-            get_current_stream=lambda device: 0,
-            get_current_target=lambda: GPUTarget("cuda", 90, 32),
-        )
-    )
-    reports, seen = [], set() if seen is None else seen
-
-    def compile_only(grid, kernel, *tensors, **constants):
-        key = kernel.src.partition("(")[2], repr(grid.options), repr(constants)
-        if key in seen:
-            return
-        seen.add(key)
-        start = time.perf_counter()
-        with contextlib.redirect_stdout(io.StringIO()) as log:
-            arguments = *grid.graph, *tensors
-            binary = kernel.warmup(*arguments, grid=(1,), **grid.options, **constants)
-        counts = {"registers": r"(\d+) registers", "spilled": r"(\d+) bytes spill stores"}
-        found = {name: re.findall(x, log.getvalue()) for name, x in counts.items()}
-        reports.append(
-            {"kernel": kernel.__name__, "rows": grid.options["ROWS"]}
-            | {name: max(map(int, x), default=None) for name, x in found.items()}
-            | {"barriers": binary.asm["ptx"].count("bar.sync"), "shared": binary.metadata.shared}
-            | {"atomics": len(re.findall(r"\b(atom|red)\.", binary.asm["ptx"]))}
-            | {"seconds": round(time.perf_counter() - start, 2)}
-        )
-
+def calls_of(model, arguments):
+    """Each kernel that a call asks for, with the gradients that it wants. The twins answer."""
+    calls = {}
     for kernel in kernels_of(model):
-        model.forward.__globals__["LaunchGrid"].__call__ = compile_only
+        kernel.least_rows = 0
+        kernel.loops.is_ready = lambda twin, inputs, wanted, own=kernel: calls.update(
+            {(own, inputs[0].dtype, wanted): None}
+        )
+    if kernels_of(model):
+        model(**arguments)
+    return list(calls)
+
+
+def launches_of(model, arguments):
+    launches = []
+
+    def record(grid, function, *tensors, **constants):
+        launches.append((function, (*grid.graph, *tensors), grid.options | constants))
+
+    for kernel, dtype, wanted in calls_of(model, arguments):
+        model.forward.__globals__["LaunchGrid"].__call__ = record
         kernel.loops.module.launching_on = contextlib.nullcontext
-        site, wanted = trial_site(kernel, "cpu"), 2 ** len(kernel.takes) - 1
+        site = trial_site(kernel, "cpu")
         sizes = kernel.sizes(site) | {"constant": 1}
         inputs, seeds = (
             [torch.zeros(sizes[place], *shape, dtype=dtype) for place, *shape in own]
@@ -73,25 +59,71 @@ def compiled(model, dtype=torch.float32, seen=None):
         )
         results = kernel.forward(site, wanted, inputs)
         kernel.backward(site, wanted, [*inputs, *(results[n] for n in kernel.keeps)], seeds)
-    return reports
+    return launches
+
+
+def identity(function, options):
+    """The same for kernels that differ only in their names."""
+    numbers = {}
+    pattern = r"\b(?:d_)?(?:in|out|saved|tile|ready|kept|forward|backward)\d+"
+    text = re.sub(pattern, lambda x: f"${numbers.setdefault(x[0], len(numbers))}", function.src)
+    wanted = options.get("WANTED", 0)
+    text = re.sub(r"WANTED & (\d+)", lambda x: str(bool(wanted & int(x[1]))), text)
+    return text, options["REAL"], options["ROWS"], options["num_warps"]
+
+
+def report(function, arguments, options):
+    with contextlib.redirect_stdout(io.StringIO()) as log:
+        ptx = function.warmup(*arguments, grid=(1,), **options).asm["ptx"]
+    counts = {"registers": r"(\d+) registers", "spilled": r"(\d+) bytes spill stores"}
+    found = {name: max(map(int, re.findall(x, log.getvalue()))) for name, x in counts.items()}
+    return {
+        "kernel": function.__name__,
+        **found,
+        "atomics": len(re.findall(r"\b(atom|red)\.", ptx)),
+    }
+
+
+@contextlib.contextmanager
+def an_h100():
+    os.environ.pop("TRITON_INTERPRET", None)
+    with tempfile.TemporaryDirectory() as cache:  # a cached kernel has no report
+        os.environ |= {"TRITON_CACHE_DIR": cache, "TRITON_DUMP_PTXAS_LOG": "1"}
+        os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
+        import triton
+        from triton.backends.compiler import GPUTarget
+
+        driver = SimpleNamespace(
+            get_current_device=lambda: 0,
+            get_current_stream=lambda device: 0,
+            get_current_target=lambda: GPUTarget("cuda", 90, 32),
+        )
+        triton.runtime.driver.set_active(driver)
+        yield
 
 
 def wide(name):
     params = blueprint.Spec.from_file(path_of(name)).params or ()
-    changes = {"width": 128, "hidden": 128, "depth": 2}
-    return {key: value for key, value in changes.items() if key in params}
+    return {key: 128 for key in ("width", "hidden") if key in params}
 
 
-def main(names):
-    os.environ.pop("TRITON_INTERPRET", None)
-    seen = set()
-    with tempfile.TemporaryDirectory() as cache:  # a cached kernel has no report
-        os.environ |= {"TRITON_CACHE_DIR": cache, "TRITON_DUMP_PTXAS_LOG": "1"}
-        for name in names:
-            model = blueprint.build(path_of(name), wide(name), backend="triton")
-            for report in compiled(model, seen=seen):
-                print(json.dumps({"spec": name, **report}), flush=True)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES)
+    parser.add_argument("--shallow", action="store_true", help="one layer, and degrees up to 1")
+    given, seen = parser.parse_args(), set()
+    with an_h100():
+        for name in given.names:
+            params = wide(name) | (shallow(name) if given.shallow else {})
+            model = blueprint.build(path_of(name), params, backend="triton")
+            arguments = example_inputs(path_of(name), params, 0, dtype=torch.float32)
+            for function, tensors, options in launches_of(model, arguments):
+                if (key := identity(function, options)) not in seen:
+                    seen.add(key)
+                    print(
+                        json.dumps({"spec": name, **report(function, tensors, options)}), flush=True
+                    )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -7,11 +7,14 @@ import torch
 
 import blueprint
 from blueprint.backends.triton.blocks import BlockWriter
+from blueprint.backends.triton.target import is_installed
 from tests.kernels.sm_90 import kernels_of
 from tests.kernels.test_random_formulas import Formulas, arguments_for
 from tests.kernels.test_targets import POOLS
 from tests.models.library import NAMES, assert_near, inputs_of, model_of
 from tests.support import built, derivatives, spec
+
+pytestmark = pytest.mark.skipif(not is_installed(), reason="Triton is only for Linux")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 EXAMPLES = int(os.environ.get("BLUEPRINT_FORMULAS", "8"))

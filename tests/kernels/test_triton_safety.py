@@ -1,5 +1,6 @@
 """When a Triton kernel is used, and what happens when it can't be."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -12,8 +13,9 @@ from torch.utils.checkpoint import checkpoint
 
 import blueprint
 from tests.kernels.sm_90 import kernels_of
-from tests.kernels.test_triton import DEVICE, graph, have_run, moved
-from tests.support import built, derivatives, spec
+from tests.kernels.test_triton import DEVICE, graph, have_run, moved, pytestmark  # noqa: F401
+from tests.models.library import NAMES
+from tests.support import ROOT, built, derivatives, spec
 
 
 @pytest.fixture(autouse=True)
@@ -102,3 +104,12 @@ torch.testing.assert_close(found.cpu(), expected)
 """
     environment = {name: x for name, x in os.environ.items() if name != "TRITON_INTERPRET"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+@pytest.mark.parametrize("names", [NAMES[: len(NAMES) // 2], NAMES[len(NAMES) // 2 :]])
+def test_the_shipped_specs_compile_for_an_h100_with_no_spill_and_no_atomics(names):
+    command = [sys.executable, "-m", "tests.kernels.sm_90", "--shallow", *names]
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len(reports) > 20
+    assert [x for x in reports if x["spilled"] or x["atomics"]] == []
