@@ -364,4 +364,7 @@ class Scope(Surroundings):
             return (
                 f"it is the result of `{'message' if plain == 'm' else 'attention'}`, in `update`"
             )
-        return super().advice_on(plain).replace("`?", f"{end}`?")
+        advice = super().advice_on(plain)
+        if end and any(f"`{constant}`?" in advice for constant in super().known_names()):
+            return f"the names in reach are {', '.join(self.known_names()[:20])}"  # it has no ends
+        return advice.replace("`?", f"{end}`?")

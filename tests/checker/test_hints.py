@@ -45,3 +45,8 @@ def test_a_typo_keeps_its_hint(typo, meant):
 @pytest.mark.parametrize("call", ["param(4, 8)", "param(4, 4, 4)", "param(4, normal(1))"])
 def test_a_second_size_is_not_read_as_the_initial_value(call):
     assert "init=" in help_for({"update": f"x + {call}"})
+
+
+def test_a_constant_is_not_suggested_at_an_end():
+    (error,) = errors(spec([{"update": "sum(p_j)"}]))
+    assert error.help.startswith("the names in reach are x")

@@ -67,6 +67,8 @@ def _break(program: Program, claim: Claim, value: Value) -> Break | None:
         if _is_causal(edges) or (is_first and not edges.relation.source.node_set.parts):
             return None
         reason = "lets a step hear from the steps after it"
+        if edges.op == ops.AllPairs():
+            reason += ", as a layer does unless it has other `neighbors`"
         if isinstance(value.op, ops.Degree):
             reason = "makes `degree` count the steps after this one"
         advice = "give this layer `neighbors: past`, or some of those with where(past, ...)"
