@@ -45,7 +45,8 @@ class Kernel:
     prepare: tuple[Store, ...]
     gradients: tuple[tuple[Term, tuple[Term, ...]], ...]
     varying: tuple[Storage, ...]  # the inputs that may need a gradient
-    extremes: tuple[Storage, ...]  # the states that hold one pair's very number
+    extremes: tuple[Storage, ...]  # the states of `max` and `min`
+    tops: tuple[Storage, ...]  # those with a softmax's top score
 
     @cached_property
     def keeps(self) -> tuple[int, ...]:
@@ -201,4 +202,5 @@ def kernel_of(region: Region, limits: Limits) -> Kernel:
         tuple((read, tuple(terms)) for read, terms in gradients.items()),
         tuple(builder.inputs[x] for x in varying),
         tuple(x.storage for x in reduction.extremes),
+        tuple(x.storage for x in reduction.tops),
     )

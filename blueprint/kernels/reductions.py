@@ -28,6 +28,7 @@ class Reduction:
         self.merge: list[Store] = []
         self.finish: list[Store] = []
         self.extremes: list[Term] = []
+        self.tops: list[Term] = []
         self._sums: dict[Term, Term] = {}
         self._softmaxes: dict[Term, tuple[Term, Term, tuple[Term, ...]]] = {}
 
@@ -106,7 +107,7 @@ class Reduction:
         """The top score so far, a pair's weight under it, and how sums shrink as it rises."""
         if scores not in self._softmaxes:
             top = self._state("top", scores.width, t.LOWEST)
-            self.extremes.append(top)
+            self.tops.append(top)
             names = {"s": scores, "top": top, "before": earlier(top)}
             names["ratio"] = formula("exp(-abs(s - top))", **names)
             names["both"] = formula("where(top > before, top, before)", **names)

@@ -1,5 +1,6 @@
 """Triton kernels against the reference back end: on a GPU if there is one, and else interpreted."""
 
+import itertools
 import os
 
 import pytest
@@ -161,16 +162,16 @@ def test_a_gradient_by_only_one_layer(trained):
     torch.testing.assert_close(*gradients)
 
 
-def test_a_maximum_is_found_again_whichever_way_a_sum_rounds(monkeypatch):
-    reduced = BlockWriter.reduced
+@pytest.mark.parametrize("message", ["{}", "linear(tanh(concat({}, x_i * x_j)), 24)"])
+def test_a_maximum_is_found_again_whichever_way_a_sum_rounds(message, monkeypatch):
+    reduced, errors = BlockWriter.reduced, itertools.count()
 
     def rounded_otherwise(self, x):
-        is_backward = any("d_out" in line for line in self.lines)
-        return f"({reduced(self, x)}) * (1 + 2.0**-20)" if is_backward else reduced(self, x)
+        return f"({reduced(self, x)}) * (1 + {next(errors)} * 2.0**-23)"
 
     monkeypatch.setattr(BlockWriter, "reduced", rounded_otherwise)
-    layer = {"message": "sin(x_j) * dot(x_i, x_j)", "aggregate": "max"}
-    assert_agrees(spec([layer]), graph(), tolerance=1e-5)
+    layer = {"message": message.format("sin(x_j) * dot(x_i, x_j)"), "aggregate": "max"}
+    assert_agrees(spec([{**layer, "update": "linear(m, 4)"}]), graph(), tolerance=1e-4)
 
 
 def test_a_negative_root_is_refused():

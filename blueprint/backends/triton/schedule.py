@@ -7,7 +7,7 @@ sum(relu(a_i + b_j) @ W)   becomes   each edge: tile0 = relu(a_i + b_j)
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from blueprint.ir.graph import walk
@@ -40,7 +40,8 @@ def with_sums_saved(kernel: Kernel) -> Kernel:
     Triton adds channels in an order that follows its layouts, so another loop may round otherwise,
     and would then miss the edge that had the maximum.
     """
-    comparisons = (x.value for x in kernel.step if x.target.storage in kernel.extremes)
+    states = {*kernel.extremes, *kernel.tops}
+    comparisons = (x.value for x in kernel.step if x.target.storage in states)
     compared = {x for x in walk(comparisons) if x.op == "reduce"}
     shares = [g for _, own in kernel.gradients for g in own]
     read = [*shares, *(arg for x in walk(shares, compared.__contains__) for arg in x.args)]
@@ -60,13 +61,18 @@ def with_sums_saved(kernel: Kernel) -> Kernel:
     )
 
 
-def _with_products_cut_out(roots: Iterable[Term]) -> tuple[list[Step], dict[Term, Term]]:
-    """The steps that store each product and its factors, and each term as it reads those."""
+def _with_products_cut_out(
+    roots: Iterable[Term], saved: Mapping[Term, Term] = {}
+) -> tuple[list[Step], dict[Term, Term]]:
+    """The steps that store each product and its factors, and each term as it reads those.
+
+    A term in `saved` is stored there, and read from there, as a product is.
+    """
     order = walk(roots)
     depth: dict[Term, int] = {}
     for x in order:
         depth[x] = max((depth[arg] for arg in x.args), default=0)
-        if x.op in PRODUCTS:
+        if x.op in PRODUCTS or x in saved:
             depth[x] += 1
     stored: dict[Term, Term] = {}
     steps: list[Step] = []
@@ -79,7 +85,7 @@ def _with_products_cut_out(roots: Iterable[Term]) -> tuple[list[Step], dict[Term
         return new
 
     def store(x: Term, value: Term) -> Store:
-        stored[x] = t.read(Storage(f"tile{len(stored)}", "edge", x.width))
+        stored[x] = saved.get(x) or t.read(Storage(f"tile{len(stored)}", "edge", x.width))
         return Store(stored[x], value)
 
     for level in range(1, max(depth.values(), default=0) + 1):
@@ -87,6 +93,7 @@ def _with_products_cut_out(roots: Iterable[Term]) -> tuple[list[Step], dict[Term
         factors = (arg for x in products for arg in x.args[: 2 if x.op == "outer" else 1])
         new = current()
         missing = [x for x in dict.fromkeys(factors) if not _is_on_edges(new[x])]
+        missing += [x for x in saved if depth[x] == level]
         if missing:
             steps.append(Sweep("listed", [store(x, new[x]) for x in missing]))
         new = current()
@@ -99,8 +106,15 @@ def _is_on_edges(x: Term) -> bool:
 
 
 def forward_plan(kernel: Kernel) -> Plan:
-    steps, new = _with_products_cut_out(x.value for x in kernel.step)
-    rest = replace(kernel, step=tuple(replace(x, value=new[x.value]) for x in kernel.step))
+    values = [x.value for x in kernel.step]
+    # A sum that is saved must be worked out only once, unless a softmax's one loop is all there is.
+    is_apart = kernel.extremes or any(x.op in PRODUCTS for x in walk(values))
+    saved = {
+        x.value: x.target for x in kernel.step if is_apart and x.target.storage in kernel.saved
+    }
+    steps, new = _with_products_cut_out(values, saved)
+    others = (x for x in kernel.step if x.target not in saved.values())
+    rest = replace(kernel, step=tuple(replace(x, value=new[x.value]) for x in others))
     procedure = forward_procedure(rest)
     return Plan(procedure.parameters, [*steps, *procedure.sweeps])
 
