@@ -1,11 +1,10 @@
 """Every shipped spec gives the CPU's numbers on a device, and waits as seldom as the docs say."""
 
-import torch
+import functools
 
-import blueprint
 from tests.devices.calls import step
 from tests.devices.standin import NAME, without_float64
-from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of, shallow
+from tests.models.library import assert_near, every_spec, inputs_of, model_of
 
 SEARCH, CRYSTAL = 4, 9
 MOST_WAITS = {
@@ -19,21 +18,28 @@ MOST_WAITS = {
 }
 
 
+@functools.cache
+def on_the_cpu(name):
+    arguments, model = inputs_of(name, padded=True), model_of(name, "torch").train()
+    return model, arguments, step(model, arguments)[0]
+
+
+def check_step(name, model, is_counted):
+    _, arguments, expected = on_the_cpu(name)
+    given = {key: x for key, x in arguments.items() if is_counted or key != "num_samples"}
+    found, waits = step(model.to(NAME), given)
+    assert_near(found, expected, 1e-3)
+    assert len(waits) <= MOST_WAITS.get(name, 1), waits
+
+
 @every_spec
-def test_a_training_step(name):
-    """In `torch` without float64, and in `auto` on new edges and then on remembered ones."""
-    arguments, plain = inputs_of(name, padded=True), model_of(name, "torch").train()
-    uncounted = {key: x for key, x in arguments.items() if key != "num_samples"}
-    expected, _ = step(plain, arguments)
-    default = blueprint.build(path_of(name), shallow(name))
-    default.load_state_dict(plain.state_dict())
+def test_in_plain_torch_without_float64(name):
     with without_float64():
-        steps = [step(plain.to(NAME), uncounted)]
-    steps.append(step(default.to(NAME), arguments))
-    if any(
-        torch.is_tensor(x) and x.dim() == 2 and x.dtype == torch.long for x in arguments.values()
-    ):
-        steps.append(step(default, uncounted))
-    for found, waits in steps:
-        assert_near(found, expected, 1e-3)
-        assert len(waits) <= MOST_WAITS.get(name, 1), waits
+        check_step(name, on_the_cpu(name)[0], is_counted=False)
+
+
+@every_spec
+def test_by_default_on_new_edges_and_then_on_remembered_ones(name):
+    model = model_of(name).train()
+    for is_counted in (True, False):
+        check_step(name, model, is_counted)
