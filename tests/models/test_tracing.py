@@ -65,6 +65,14 @@ def test_compile_makes_one_graph(name):
     assert max(waits) <= COMPILED_WAITS.get(name, 0)
 
 
+def test_a_search_may_break_the_graph():
+    model, arguments = (
+        model_of("point_cloud_classifier", "torch"),
+        inputs_of("point_cloud_classifier"),
+    )
+    assert_near(torch.compile(model, backend="eager")(**arguments), model(**arguments))
+
+
 @pytest.mark.parametrize("name", ["gat"])
 def test_training_through_the_default_compiler(name):
     model = model_of(name)

@@ -125,7 +125,8 @@ def nearby_operator() -> Any:
     """The search as one step, which `torch.compile` places in a graph without looking inside."""
 
     def find(points: Tensor, name: str, sample: Tensor, size: int, r: float, k: int) -> Tensor:
-        edges = nearby(points, name, Nodes(sample, size), r, k)
+        # After a graph break the compiler would trace this too, and come back here without end.
+        edges = torch.compiler.disable(nearby)(points, name, Nodes(sample, size), r, k)
         return torch.stack([edges.sender, edges.index])
 
     def shape(points: Tensor, *others: Any) -> Tensor:
