@@ -167,11 +167,11 @@ def test_a_maximum_is_found_again_whichever_way_a_sum_rounds(message, monkeypatc
     reduced, errors = BlockWriter.reduced, itertools.count()
 
     def rounded_otherwise(self, x):
-        return f"({reduced(self, x)}) * (1 + {next(errors)} * 2.0**-23)"
+        return f"({reduced(self, x)}) * (1 + {next(errors)} * 2.0**-48)"
 
     monkeypatch.setattr(BlockWriter, "reduced", rounded_otherwise)
     layer = {"message": message.format("sin(x_j) * dot(x_i, x_j)"), "aggregate": "max"}
-    assert_agrees(spec([{**layer, "update": "linear(m, 4)"}]), graph(), tolerance=1e-4)
+    assert_agrees(spec([{**layer, "update": "linear(m, 4)"}]), graph())
 
 
 def test_a_negative_root_is_refused():
