@@ -162,7 +162,7 @@ def test_a_gradient_by_only_one_layer(trained):
     torch.testing.assert_close(*gradients)
 
 
-@pytest.mark.parametrize("message", ["{}", "linear(tanh(concat({}, x_i * x_j)), 24)"])
+@pytest.mark.parametrize("message", ["{}", "linear(tanh(concat({}, x_i, x_j)), 24)"])
 def test_a_maximum_is_found_again_whichever_way_a_sum_rounds(message, monkeypatch):
     reduced, errors = BlockWriter.reduced, itertools.count()
 
