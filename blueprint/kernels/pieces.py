@@ -80,6 +80,9 @@ def _in_pieces(stores: Sequence[Store], narrowest: int, borders: Borders) -> lis
     def whole(x: Term) -> Piece:
         return x, 0, x.width
 
+    def is_total_of_pieces(x: Term) -> bool:
+        return narrowest == 1 and x.op == "reduce" and x.width == 1 and bool(cuts[x.args[0]])
+
     def needs(piece: Piece) -> list[Piece]:
         x, start, width = piece
         if inner := sorted(cut for cut in cuts[x] if start < cut < start + width):
@@ -89,6 +92,8 @@ def _in_pieces(stores: Sequence[Store], narrowest: int, borders: Borders) -> lis
                 (n, arg) for n, arg in zip(_starts(x), x.args, strict=True) if n <= start
             )
             return [(arg, start - first, width)]
+        if is_total_of_pieces(x):
+            return needs(whole(x.args[0]))
         if x.op == "slice":
             return [(x.args[0], start + x.detail, width)]
         if isinstance(x.op, Pointwise):
@@ -102,6 +107,8 @@ def _in_pieces(stores: Sequence[Store], narrowest: int, borders: Borders) -> lis
             new[piece] = t.concat(args)
         elif _is_cut(x, narrowest) or x.op == "slice":
             new[piece] = args[0]
+        elif is_total_of_pieces(x):
+            new[piece] = t.total([t.reduce(arg, arg.width) for arg in args])
         elif isinstance(x.op, Pointwise):
             new[piece] = t.term(x.op, args, width)
         elif x.op == "read":

@@ -76,6 +76,7 @@ class Constants:
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
+        self.exchanged = 0  # how many numbers of `exchange` each row uses
 
     def number(self, x: Term) -> str:
         # A bare number would be float32.
@@ -137,14 +138,20 @@ class BlockWriter:
             return f"{text} if {condition} else {self.constants.number(ZERO)}"
         return text
 
-    def picked(self, x: Term, index: str, width: int) -> str:
-        """So many of x's channels, in any order. Where the index is outside x, any will do."""
+    def moved(self, text: str, width: int, index: str) -> str:
+        """Channels change places by way of memory. `tl.gather` fails to compile on some shapes."""
+        start = self.constants.exchanged
+        self.constants.exchanged += padded(width)
+        return self.named(f"moved({text}, {index}, exchange, {start}, {padded(width)}, ROWS)")
+
+    def picked(self, x: Term, index: str) -> str:
+        """Some of x's channels, in any order. Where the index is outside x, any will do."""
         if x.width == 1:
             return self.operand(x)
         index = f"tl.minimum(tl.maximum({index}, 0), {x.width - 1})"
         if x.op == "read" and not is_state(x):
             return self.named(self.load(x, index))
-        return self.named(f"tl.gather({_full(self.operand(x), x.width)}, {_full(index, width)}, 1)")
+        return self.moved(self.operand(x), x.width, index)
 
     def expanded(self, x: Term) -> str:
         (arg,), (times, inner), c = x.args, x.detail, self.channels(x.width)
@@ -154,7 +161,7 @@ class BlockWriter:
             wide = f"tl.expand_dims({blocks}, {2 if outer > 1 else 1})"
             wide = self.named(f"tl.broadcast_to({wide}, {_shape(_around(outer, [times], inner))})")
             return _reshaped(wide, [padded(x.width)])
-        return self.picked(arg, f"{c} // {times * inner} * {inner} + {c} % {inner}", x.width)
+        return self.picked(arg, f"{c} // {times * inner} * {inner} + {c} % {inner}")
 
     def reduced(self, x: Term) -> str:
         (arg,), (times, inner) = x.args, x.detail
@@ -164,7 +171,7 @@ class BlockWriter:
         time = f"{c} // {padded(inner)} % {padded(times)}"
         if not _is_power_of_two(inner) or (outer > 1 and not _is_power_of_two(times)):
             block = f"{c} // {padded(times) * padded(inner)} * {times}"
-            text = self.picked(arg, f"({block} + {time}) * {inner} + {c} % {padded(inner)}", width)
+            text = self.picked(arg, f"({block} + {time}) * {inner} + {c} % {padded(inner)}")
         if not _is_power_of_two(times):
             text = f"tl.where({time} < {times}, {text}, 0)"
         text = _full(text, width)
@@ -178,12 +185,12 @@ class BlockWriter:
             return text
         c = self.channels(x.width)
         index = f"tl.minimum({c} // {inner}, {outer - 1}) * {padded(inner)} + {c} % {inner}"
-        return f"tl.gather({text}, {_full(index, x.width)}, 1)"
+        return self.moved(text, padded(outer) * padded(inner), index)
 
     def joined(self, x: Term) -> str:
         c, start, text = self.channels(x.width), 0, ""
         for arg in x.args:
-            piece = self.picked(arg, f"{c} - {start}", x.width)
+            piece = self.picked(arg, f"{c} - {start}")
             text = self.named(f"tl.where({c} < {start}, {text}, {piece})") if start else piece
             start += arg.width
         return text
@@ -201,7 +208,7 @@ class BlockWriter:
         if x.op in ("number", "lowest"):
             return self.constants.number(x)
         if x.op == "slice":
-            return self.picked(x.args[0], f"{self.channels(x.width)} + {x.detail}", x.width)
+            return self.picked(x.args[0], f"{self.channels(x.width)} + {x.detail}")
         return {"expand": self.expanded, "reduce": self.reduced, "concat": self.joined}[x.op](x)
 
     def value(self, root: Term) -> str:

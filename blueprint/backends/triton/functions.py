@@ -124,11 +124,13 @@ class PlanWriter:
     def kernel(self, name: str, stores: Sequence[Store], graph: str, body: Sequence[str]) -> str:
         """Defines it, and gives its launch."""
         tensors = [x.name for x in touched_by(stores) if x.rows != "state"]
-        constants = ["REAL", "ROWS"]
-        if any("WANTED" in line for line in body):
+        names, constants = [graph, *tensors], ["REAL", "ROWS"]
+        if self.constants.exchanged:
+            names.append("exchange")
+            tensors.append(f"grid.exchange({self.constants.exchanged})")
+        if self.demand is not None:
             constants.append("WANTED")
             tensors.append("WANTED=WANTED")
-        names = [graph, *(x for x in tensors if "=" not in x)]
         head = f"def {name}({', '.join([*names, *(f'{x}: tl.constexpr' for x in constants)])}):"
         self.kernels += ["@kernel", head, *indented([*self.constants.lines(), *body]), "", ""]
         self.constants = Constants()

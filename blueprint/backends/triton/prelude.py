@@ -57,6 +57,15 @@ def items(ROWS: tl.constexpr):
     return tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
 
 
+@triton.jit
+def moved(x, index, exchange, START: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr):
+    rows = exchange + tl.num_programs(0).to(tl.int64) * ROWS * START + items(ROWS) * WIDTH
+    tl.debug_barrier()  # every thread has read what the last step left
+    tl.store(rows + tl.arange(0, WIDTH)[None, :], x)
+    tl.debug_barrier()
+    return tl.load(rows + index)
+
+
 # The sorted edges are cut into windows of `length`. A node's own run covers its edges up to `cut`,
 # the second window border from its first edge. Each later window of a hub is a run of its own, and
 # leaves its states in the slot of that window. The own run takes the slot before the cut.

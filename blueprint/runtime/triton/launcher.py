@@ -56,6 +56,9 @@ class LaunchGrid:
     def sums(self, width: int) -> Tensor:
         return self.like.new_empty(self.programs, width)
 
+    def exchange(self, width: int) -> Tensor:
+        return self.like.new_empty(self.programs * self.options["ROWS"], width)
+
 
 class Launcher:
     """Work is cut up by the sizes alone, and no two rows write to one place, so bits repeat."""
