@@ -5,12 +5,13 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import blueprint
+from blueprint.backends.c.sources import c_file
 from blueprint.runtime.core.nodes import batched_nodes
 from blueprint.runtime.graph import search
 from blueprint.runtime.native.search_tree import KdTree
-from tests.support import BACKENDS, ROOT, SPECS, built, errors, spec
+from tests.support import BACKENDS, SPECS, built, errors, spec
 
-TREE = KdTree((ROOT / "blueprint/backends/c/kd_tree.c").read_text())
+TREE = KdTree(c_file("kd_tree.c"))
 
 
 @pytest.fixture(params=["torch", "native"])

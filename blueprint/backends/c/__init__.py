@@ -1,4 +1,4 @@
 """The target for CPUs: a kernel's sweeps over the edges, their schedule, and C.
 
-sweeps -> schedule -> blocks and functions, which follow prelude.h
+sweeps -> schedule -> blocks and functions, which follow prelude.h and the headers that it includes
 """

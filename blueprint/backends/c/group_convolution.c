@@ -8,7 +8,7 @@
 #define ROUNDED(n) (((n) + 15) / 16 * 16)
 #define ROW(inputs) ((ROUNDED(ORDER * OFFSETS * (inputs))) | 16) /* no power of 2, for the cache */
 #define TILE(inputs) (ROW(inputs) < 2500 ? 48 : 24)
-#define EACH_ELEMENT(h) _Pragma("GCC unroll 8") for (int h = 0; h < ORDER; h++)
+#define EACH_ELEMENT(h) UNROLLED(8) for (int h = 0; h < ORDER; h++)
 
 static const long dimensions[SPACES] = {DIMENSIONS};
 static const real nothing[ROUNDED(INPUTS > OUTPUTS ? INPUTS : OUTPUTS)];

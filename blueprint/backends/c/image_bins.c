@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EACH(a) _Pragma("GCC unroll 3") for (int a = 0; a < 3; a++)
+#include "unroll.h"
+
+#define EACH(a) UNROLLED(3) for (int a = 0; a < 3; a++)
 enum { SENDS = 1, RECEIVES = 2 };
 
 typedef struct { double vector[3], multiples[3], dual[3]; } axis;
@@ -108,7 +110,7 @@ static int search_sample(
         for (long n = 0; n < around; n++)
             squares[n] = (xs[n] - x) * (xs[n] - x) + (ys[n] - y) * (ys[n] - y) + (zs[n] - z) * (zs[n] - z);
         long hits = 0;
-        #pragma GCC unroll 4
+        UNROLL_BY(4)
         for (long n = 0; n < around; n++) close[hits] = n, hits += squares[n] < reach * reach;
         long e = found->count;
         for (long hit = 0; hit < hits; hit++) {

@@ -6,7 +6,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { LEAF = 24, SHORT_ROW = 128 };
+#include "threads.h"
+
+enum { LEAF = 24, SHORT_ROW = 128, ROWS_IN_A_TASK = 256, TASKS_IN_A_LANE = 16 };
 
 typedef struct { double x[DIMENSION]; } Point;
 typedef struct { Point low, high; } Box;
@@ -143,6 +145,51 @@ static void sort_row(int64_t *row, int64_t length) {
     }
 }
 
+typedef struct {
+    Forest f;
+    const int64_t *sample, *starts;
+    double *limits;
+    int64_t rows, lanes;
+} Search;
+typedef struct { Search s; int64_t *degrees, samples, k; double *heaps, r, tie; } Counting;
+typedef struct { Search s; const int64_t *offsets; int64_t *senders, *receivers; } Listing;
+
+static void plant_some(void *given, long task) {
+    const Counting c = *(Counting *)given;
+    const int64_t *starts = c.s.starts, tasks = c.s.lanes * TASKS_IN_A_LANE;
+    for (int64_t s = c.samples * task / tasks; s < c.samples * (task + 1) / tasks; s++)
+        if (starts[s + 1] - starts[s] > LEAF) plant(c.s.f, starts[s], starts[s + 1]);
+}
+
+static void count_some(void *given, long lane) {
+    const Counting c = *(Counting *)given;
+    const Search s = c.s;
+    const double closer_than_r = square_limit(nextafter(c.r, 0));
+    for (int64_t i = s.rows * lane / s.lanes; i < s.rows * (lane + 1) / s.lanes; i++) {
+        int64_t start = s.starts[s.sample[i]], stop = s.starts[s.sample[i] + 1];
+        s.limits[i] = closer_than_r;
+        if (0 < c.k && c.k < stop - start) {
+            double *heap = c.heaps + lane * c.k;
+            for (int64_t n = 0; n < c.k; n++) heap[n] = INFINITY;
+            find_nearest(s.f, start, stop, i, heap, c.k);
+            s.limits[i] = square_limit(sqrt(heap[0]) * c.tie);
+        }
+        c.degrees[s.f.nodes[i]] = find_within(s.f, start, stop, i, s.limits[i], NULL);
+    }
+}
+
+static void list_some(void *given, long task) {
+    const Listing l = *(Listing *)given;
+    const Search s = l.s;
+    for (int64_t i = task * ROWS_IN_A_TASK; i < (task + 1) * ROWS_IN_A_TASK && i < s.rows; i++) {
+        int64_t start = s.starts[s.sample[i]], stop = s.starts[s.sample[i] + 1];
+        int64_t node = s.f.nodes[i], first = l.offsets[node];
+        int64_t degree = find_within(s.f, start, stop, i, s.limits[i], l.senders + first);
+        sort_row(l.senders + first, degree);
+        for (int64_t n = 0; n < degree; n++) l.receivers[first + n] = node;
+    }
+}
+
 /* Plants the trees, and gives each point its squared reach and each node its degree.
    `heaps` has k places for each of the `lanes` that run side by side. */
 void count_neighbors(
@@ -150,38 +197,18 @@ void count_neighbors(
     double *limits, int64_t *degrees, double *heaps,
     int64_t rows, int64_t samples, int64_t k, int64_t lanes, double r, double tie
 ) {
-    Forest f = {points, nodes, boxes};
-    const double closer_than_r = square_limit(nextafter(r, 0));
-#pragma omp parallel for num_threads(lanes) schedule(guided)
-    for (int64_t s = 0; s < samples; s++)
-        if (starts[s + 1] - starts[s] > LEAF) plant(f, starts[s], starts[s + 1]);
-#pragma omp parallel for num_threads(lanes)
-    for (int64_t lane = 0; lane < lanes; lane++)
-        for (int64_t i = rows * lane / lanes; i < rows * (lane + 1) / lanes; i++) {
-            int64_t start = starts[sample[i]], stop = starts[sample[i] + 1];
-            limits[i] = closer_than_r;
-            if (0 < k && k < stop - start) {
-                double *heap = heaps + lane * k;
-                for (int64_t n = 0; n < k; n++) heap[n] = INFINITY;
-                find_nearest(f, start, stop, i, heap, k);
-                limits[i] = square_limit(sqrt(heap[0]) * tie);
-            }
-            degrees[nodes[i]] = find_within(f, start, stop, i, limits[i], NULL);
-        }
+    Search s = {{points, nodes, boxes}, sample, starts, limits, rows, lanes};
+    Counting c = {s, degrees, samples, k, heaps, r, tie};
+    share_out(plant_some, &c, lanes * TASKS_IN_A_LANE, lanes);
+    share_out(count_some, &c, lanes, lanes);
 }
 
 /* Node n's edges go from `offsets[n]` on, ordered by sender. */
 void list_neighbors(
     Point *points, int64_t *nodes, Box *boxes, const int64_t *sample, const int64_t *starts,
-    const double *limits, const int64_t *offsets, int64_t *senders, int64_t *receivers,
+    double *limits, const int64_t *offsets, int64_t *senders, int64_t *receivers,
     int64_t rows, int64_t lanes
 ) {
-    Forest f = {points, nodes, boxes};
-#pragma omp parallel for num_threads(lanes) schedule(dynamic, 256)
-    for (int64_t i = 0; i < rows; i++) {
-        int64_t first = offsets[nodes[i]], start = starts[sample[i]], stop = starts[sample[i] + 1];
-        int64_t degree = find_within(f, start, stop, i, limits[i], senders + first);
-        sort_row(senders + first, degree);
-        for (int64_t n = 0; n < degree; n++) receivers[first + n] = nodes[i];
-    }
+    Search s = {{points, nodes, boxes}, sample, starts, limits, rows, lanes};
+    share_out(list_some, &(Listing){s, offsets, senders, receivers}, rows / ROWS_IN_A_TASK + 1, lanes);
 }

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
-import sys
+import ctypes
+import math
 from functools import cache
 
 from blueprint.backends.c.sources import c_file
 from blueprint.runtime.native.cache import kernel_folder, library_name, load_c
 
-# It starts no thread, so that OpenMP is first loaded by torch. Clang would bring a second copy.
-_PROBE = """
-#ifdef __clang__
-#error the kernels are written for GCC
-#endif
-int probe(int one) { return fabs(v_log(v_exp(splat(one)))[0] - 1) < 1e-6; }
-"""
+_NUMBERS = [0.375 * n - 2.25 for n in range(19)]
 
 
 @cache
 def available() -> bool:
-    """Whether this is a platform that the kernels are tested on, and it can get them."""
-    if sys.platform != "linux":
-        return False
+    """Whether the compiler gives the right numbers or, if there is none, the cache has kernels."""
     try:
-        return bool(load_c(f"typedef float real;\n{c_file('prelude.h')}{_PROBE}").probe(1))
+        library = load_c(f"typedef float real;\n{c_file('prelude.h')}{c_file('probe.c')}")
     except FileNotFoundError:
         return _has_cached_kernels()
     except OSError:
         return False
+    expected = _expected()
+    found = (ctypes.c_float * len(expected))()
+    library.probe((ctypes.c_float * len(_NUMBERS))(*_NUMBERS), found)
+    return all(math.isclose(a, b, rel_tol=1e-6) for a, b in zip(found, expected, strict=True))
+
+
+def _expected() -> list[float]:
+    """The rows that probe.c fills."""
+    return [
+        *map(math.exp, _NUMBERS),
+        *map(math.sin, _NUMBERS),
+        *map(round, _NUMBERS),
+        *(math.sqrt(abs(x)) for x in _NUMBERS),
+        *(x < 0 for x in _NUMBERS),
+        *[sum(_NUMBERS), *(0 for _ in _NUMBERS[1:])],
+        *(_NUMBERS[0] * x for x in _NUMBERS),
+    ]
 
 
 def _has_cached_kernels() -> bool:

@@ -8,7 +8,7 @@ INLINE long nonzeros(const real *row, long n, int *places) {
     int vectors[SPAN], some = 0, count = 0;
     for (long c = 0; c < n; c += LANES) {
         vectors[some] = c;
-        some += lane_sum(truth(get(row, c, n) != 0)) != 0;
+        some += any(get(row, c, n) != 0) != 0;
     }
     for (int v = 0; v < some; v++)
         for (long c = vectors[v]; c < least(vectors[v] + LANES, n); c++) {

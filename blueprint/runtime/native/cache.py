@@ -5,6 +5,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -12,19 +13,29 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from blueprint.runtime.native.threads import with_threads
+
 # No -ffast-math, which would lose NaN, and no contraction, under which a * b - b * a isn't 0.
 C_FLAGS = (
-    "-O2 -march=native -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
-    "-fopenmp -shared -fPIC -pipe -w -Wl,--as-needed"
+    "-O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
+    "-fopenmp-simd -shared -fPIC -pipe -w"
 )
+C_COMPILERS = ("gcc", "clang", "cc")
+
+
+def c_flags() -> list[str]:
+    """Only x86 has wider vectors to ask for, and not every compiler for Arm knows the option."""
+    is_x86 = platform.machine() in ("x86_64", "amd64")
+    return [*C_FLAGS.split(), *(["-march=native"] if is_x86 else [])]
 
 
 def c_command() -> tuple[list[str], list[str]]:
     """`$CC` as its programs, such as `ccache gcc`, and its options."""
     try:
-        words = shlex.split(os.environ.get("CC", "")) or ["gcc"]
+        words = shlex.split(os.environ.get("CC", ""))
     except ValueError as error:
         raise OSError(f"CC is no command: {error}") from None
+    words = words or [next(filter(shutil.which, C_COMPILERS), " or ".join(C_COMPILERS))]
     end = max((n + 1 for n, word in enumerate(words) if shutil.which(word)), default=0)
     if end == 0 or (end < len(words) and not words[end].startswith(("-", "@"))):
         raise FileNotFoundError(f"there is no C compiler called {words[end]}")
@@ -33,8 +44,10 @@ def c_command() -> tuple[list[str], list[str]]:
 
 @functools.cache
 def cpu_features() -> str:
-    with open("/proc/cpuinfo") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    """Where the system doesn't list them, a library serves only the machine that built it."""
+    with contextlib.suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
+        return next(line for line in lines if line.startswith(("flags", "Features")))
+    return f"{platform.system()} {platform.machine()} {platform.node()}"
 
 
 def kernel_folder() -> Path:
@@ -74,12 +87,14 @@ def load_cached(pattern: str) -> ctypes.CDLL | None:
         for file in sorted(kernel_folder().glob(pattern)):
             content = file.read_bytes()
             if hashlib.sha256(content[:-32] + file.name.encode()).digest() == content[-32:]:
-                return ctypes.CDLL(str(file))
+                return with_threads(ctypes.CDLL(str(file)))
     return None
 
 
 def load_c(source: str) -> ctypes.CDLL:
     """Raises OSError if this machine can't compile or load it."""
+    if os.name != "posix" or ctypes.sizeof(ctypes.c_long) != 8:
+        raise OSError("kernels in C need a 64-bit POSIX system, such as Linux or macOS")
     try:
         programs, options = c_command()
     except FileNotFoundError:
@@ -87,7 +102,7 @@ def load_c(source: str) -> ctypes.CDLL:
         if library := load_cached(library_name(source, None)):
             return library
         raise
-    command = [*programs, *C_FLAGS.split(), *options]
+    command = [*programs, *c_flags(), *options]
     versions = [(x.st_size, x.st_mtime) for x in map(os.stat, filter(os.path.isfile, programs))]
     name = library_name(source, (command, versions))
     if library := load_cached(name):
@@ -98,8 +113,8 @@ def load_c(source: str) -> ctypes.CDLL:
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=kernel_folder()) as near:
             cached = kernel_folder() / name
             os.replace(shutil.copy(built, near), cached)
-            return ctypes.CDLL(str(cached))
-        return ctypes.CDLL(str(built))
+            return with_threads(ctypes.CDLL(str(cached)))
+        return with_threads(ctypes.CDLL(str(built)))
 
 
 def load_or_warn(source: str) -> ctypes.CDLL | None:
