@@ -4,7 +4,11 @@
 
 #include <math.h>
 
-/* A long function has one copy, which keeps a kernel quick to compile. */
+#if defined __FAST_MATH__ || __FINITE_MATH_ONLY__
+#error "fast-math would give wrong numbers"
+#endif
+
+/* A rarer function has one copy, which keeps a kernel quick to compile. */
 #define CALLED static __attribute__((noinline, const)) vec
 #define DIGITS (SINGLE ? 23 : 52)
 #define SMALLEST (real)(SINGLE ? __FLT_MIN__ : __DBL_MIN__)
@@ -14,10 +18,21 @@
 #define POLYNOMIAL(x, ...) \
     polynomial(x, (const real[]){__VA_ARGS__}, sizeof (real[]){__VA_ARGS__} / sizeof(real))
 
-INLINE vec polynomial(vec x, const real *coefficients, int count) {
-    vec sum = splat(coefficients[count - 1]);
-    UNROLLED(24) for (int k = count - 2; k >= 0; k--) sum = fused(sum, x, splat(coefficients[k]));
+/* Horner's rule, on every `step`th coefficient. */
+INLINE vec horner(vec x, const real *coefficients, int count, int step) {
+    int last = (count - 1) / step * step;
+    vec sum = splat(coefficients[last]);
+    UNROLLED(12) for (int k = last - step; k >= 0; k -= step) sum = fused(sum, x, splat(coefficients[k]));
     return sum;
+}
+
+/* A long one is several chains, which run side by side. The constant comes last, to round least. */
+INLINE vec polynomial(vec x, const real *c, int count) {
+    if (count < 6) return horner(x, c, count, 1);
+    int step = count < 12 ? 2 : 4;
+    vec power = step == 2 ? x * x : x * x * (x * x), sum = horner(power, c + step, count - step, step);
+    UNROLLED(4) for (int k = step - 1; k; k--) sum = fused(sum, x, horner(power, c + k, count - k, step));
+    return fused(sum, x, splat(c[0]));
 }
 
 INLINE mask sign_bit(vec a) { return (mask)a & (mask)splat(-0.0); }
@@ -105,24 +120,30 @@ INLINE vec v_softplus(vec a) {
     return fused(sum, s, pick(a > 0, a, splat(0)));
 }
 
-/* The polynomial is log(1 - erf x) / x, up to where erf x rounds to 1. */
-CALLED v_erf(vec a) {
-    const real limit = SINGLE ? 4 : 6;
+/* 1 - erf x is 2^(x slope), up to where erf x rounds to 1. And 2^r - 1 is r growth. */
+INLINE vec v_erf(vec a) {
+    const real limit = SINGLE ? 4 : 6, biased = WHOLE + (SINGLE ? 127 : 1023);
     vec x = pick(v_abs(a) > limit, splat(limit), v_abs(a));
     vec slope = SINGLE
-        ? POLYNOMIAL(x, -1.1283792, -0.636616, -0.10281799, 0.019332131, -0.00022035952,
-            -0.0012413053, 0.00037739513, -4.0233022e-05)
-        : POLYNOMIAL(x, -1.1283791670955123, -0.6366197723676696, -0.10277260329675532,
-            0.01912844688988288, 0.00020919607631195576, -0.0016962164447878554,
-            0.000590174115446576, -2.6043331606716164e-05, -6.408304806774574e-05,
-            2.8959716660245598e-05, -2.307282418306361e-06, -4.0732017381438164e-06,
-            2.8439805091078804e-06, -1.1191766699772066e-06, 3.0819643679951684e-07,
-            -6.163577026951619e-08, 8.73365369525031e-09, -7.928980783346049e-10,
-            2.9843249734322214e-11, 2.2124779985582165e-12, -3.239774634534328e-13,
-            1.2171162013148608e-14);
-    mask power;
-    vec y = exp_less_one(x * slope, splat(0), &power), scale = two_to(power);
-    return with_sign_of(a, v_abs(fused(y, scale, scale - 1)));
+        ? POLYNOMIAL(x, -1.627907, -0.9184446, -0.14832285, 0.02785672, -0.00027213964,
+            -0.0018228813, 0.00055549527, -5.9512196e-05)
+        : POLYNOMIAL(x, -1.6279070286111146, -0.9184481885267045, -0.14826952511525898,
+            0.02759651546465712, 0.0003018061699082986, -0.0024471232051141364,
+            0.0008514418301020274, -3.757406062002003e-05, -9.244943174786379e-05,
+            4.177584121317249e-05, -3.323978723856811e-06, -5.880520032552087e-06,
+            4.105821567580399e-06, -1.61614484187487e-06, 4.4526873102350465e-07,
+            -8.912886675258676e-08, 1.2651917633286451e-08, -1.153688807568468e-09,
+            4.439229557982719e-11, 3.066669692556638e-12, -4.602267644534946e-13,
+            1.736998439296234e-14);
+    vec shifted = fused(x, slope, splat(biased)), r = fused(x, slope, biased - shifted);
+    vec growth = SINGLE
+        ? POLYNOMIAL(r, 0.6931472, 0.2402265, 0.05550366, 0.009618082, 0.0013388073, 0.00015454358)
+        : POLYNOMIAL(r, 0.6931471805599453, 0.24022650695910072, 0.05550410866482347,
+            0.009618129107627946, 0.001333355814599345, 0.0001540353039434858,
+            1.5252734219190131e-05, 1.3215486024420283e-06, 1.0177906039965057e-07,
+            7.055183259747208e-09, 4.477786775172494e-10, 2.5341118155346916e-11);
+    vec scale = (vec)((mask)shifted << DIGITS);
+    return with_sign_of(a, fused(-scale * r, growth, 1 - scale));
 }
 
 /* A normal, positive number is 2^power (1 + f), with 1 + f between the roots of 1/2 and 2. Its
@@ -140,7 +161,11 @@ INLINE logarithm log_parts(vec a) {
     return (logarithm){(vec)(power + (mask)splat(WHOLE)) - WHOLE, f, s, s * z * series};
 }
 
-INLINE mask is_abnormal(vec a) { return ~((a >= SMALLEST) & (a < (real)INFINITY)); }
+/* Whether it is 0, subnormal, negative, infinite or NaN. Only the others' exponents can grow by 1
+   and then be at least 2, with no sign. */
+INLINE mask is_abnormal(vec a) {
+    return (mask)a + (mask)splat(SMALLEST) < (mask)splat(2 * SMALLEST);
+}
 
 INLINE vec log_of_normal(vec a, vec extra_power) {
     logarithm x = log_parts(a);
@@ -148,12 +173,16 @@ INLINE vec log_of_normal(vec a, vec extra_power) {
     return fused(x.power - extra_power, splat(M_LN2), x.f + fused(-x.s, x.f, x.tail));
 }
 
-CALLED v_log(vec a) {
-    if (!any(is_abnormal(a))) return log_of_normal(a, splat(0));
+CALLED log_of_any(vec a) {
     mask is_tiny = a < SMALLEST;
     vec y = log_of_normal(pick(is_tiny, a * 0x1p60f, a), pick(is_tiny, splat(60), splat(0)));
     y = pick(a > 0, y, pick(a == 0, splat(-INFINITY), splat(NAN)));
     return pick(a == (real)INFINITY, a, y);
+}
+
+INLINE vec v_log(vec a) {
+    if (__builtin_expect(any(is_abnormal(a)), 0)) return log_of_any(a);
+    return log_of_normal(a, splat(0));
 }
 
 /* exp(b log |a|), with twice the digits in all of the exponent but its tail. */
@@ -201,8 +230,8 @@ INLINE vec sine(vec a, int quarters) {
     return any(rare) ? by_library(turned_sine, rare, a, splat(quarters), y) : y;
 }
 
-CALLED v_sin(vec a) { return sine(a, 0); }
-CALLED v_cos(vec a) { return sine(a, 1); }
+INLINE vec v_sin(vec a) { return sine(a, 0); }
+INLINE vec v_cos(vec a) { return sine(a, 1); }
 
 /* From the arcsine of a, or beyond 1/2 that of the root of (1 - |a|) / 2. */
 CALLED v_acos(vec a) {
