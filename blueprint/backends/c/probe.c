@@ -6,7 +6,7 @@ enum { COUNT = 19 };
 static void try_each(job *w, long chunk) {
     const real *x = w->slot[0].data;
     real (*y)[COUNT] = (void *)w->slot[1].data;
-    LOCAL matrix[PANELS(COUNT)] = {0}, product[PANELS(COUNT)];
+    LOCAL matrix[PANELS(COUNT)] = {0}, product[PANELS(COUNT)], total[PAD(1)];
     CHANNELS(COUNT) {
         vec a = get(x, c, COUNT);
         put(y[0], c, COUNT, v_exp(a));
@@ -15,10 +15,11 @@ static void try_each(job *w, long chunk) {
         put(y[3], c, COUNT, v_sqrt(v_abs(a)));
         put(y[4], c, COUNT, truth(v_sqrt(a) != v_sqrt(a)));
     }
-    reduce(y[5], x, 1, COUNT, 1);
     pack(matrix, x, 1, COUNT, COUNT, 1);
     multiply(1, COUNT, 1, 0, product, 0, x, 1, 1, matrix, PANEL, 1);
-    memcpy(y[6], product, sizeof y[6]);
+    memcpy(y[5], product, sizeof y[5]);
+    reduce(total, x, 1, COUNT, 1);
+    y[6][0] = total[0];
 }
 
 void probe(real *x, real *y) {

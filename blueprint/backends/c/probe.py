@@ -35,8 +35,8 @@ def _expected() -> list[float]:
         *map(round, _NUMBERS),
         *(math.sqrt(abs(x)) for x in _NUMBERS),
         *(x < 0 for x in _NUMBERS),
-        *[sum(_NUMBERS), *(0 for _ in _NUMBERS[1:])],
         *(_NUMBERS[0] * x for x in _NUMBERS),
+        sum(_NUMBERS),
     ]
 
 

@@ -149,24 +149,27 @@ INLINE vec pair_sums(vec a, vec b, int apart) {
     return k == 1 ? PAIRS(1) : k == 2 ? PAIRS(2) : k == 4 ? PAIRS(4) : PAIRS(8);
 }
 
-INLINE real lane_sum(vec x) {
-    UNROLLED(4) for (int half = LANES / 2; half; half /= 2) x = pair_sums(x, x, half);
-    return x[0];
+/* The sum of each of at most LANES rows, in a lane of its own. */
+INLINE vec row_sums(const real *from, long count, long n) {
+    vec sums[LANES];
+    EACH_LANE if (l < count) sums[l] = column_sum(from + l * n, n);
+    UNROLLED(4) for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        int apart = 1 << round;
+        EACH_LANE if (l % (2 * apart) == 0 && l < count)
+            sums[l] = pair_sums(sums[l], sums[l + apart < count ? l + apart : l], apart);
+    }
+    return sums[0];
 }
 
-/* to[a][b] = the sum over t of from[a][t][b] */
+/* to[a][b] = the sum over t of from[a][t][b]. `to` is padded to whole vectors. */
 INLINE void reduce(real *to, const real *from, long outer, long times, long inner) {
-    long a = 0;
-    for (; inner == 1 && a + LANES <= outer; a += LANES) {
-        vec sums[LANES];
-        EACH_LANE sums[l] = column_sum(from + (a + l) * times, times);
-        UNROLLED(4) for (int apart = 1; apart < LANES; apart *= 2)
-            EACH_LANE if (l % (2 * apart) == 0)
-                sums[l] = pair_sums(sums[l], sums[l + apart], apart);
-        put(to, a, LANES, sums[0]);
+    if (inner == 1) {
+        long a = 0;
+        for (; a + LANES <= outer; a += LANES) *(vec *)(to + a) = row_sums(from + a * times, LANES, times);
+        if (a < outer) *(vec *)(to + a) = row_sums(from + a * times, outer % LANES, times);
+        return;
     }
-    for (; inner == 1 && a < outer; a++) to[a] = lane_sum(column_sum(from + a * times, times));
-    for (; a < outer; a++)
+    for (long a = 0; a < outer; a++)
         for (long c = 0; c < inner; c += LANES) {
             vec sum = {0};
             for (long t = 0; t < times; t++) sum += get(from + (a * times + t) * inner, c, inner);
