@@ -2,13 +2,14 @@
 
 python -m benchmarks.compilers [--first gcc] [--second clang] [--float64] [--only TEXT]
 
-Only the time inside C counts. It is the least of many calls, in which the compilers take turns.
+Only the processor's time inside C counts, on one thread. The compilers take turns, and a speed is
+the median over those pairs of calls.
 """
 
 import argparse
 import os
 import time
-from collections import Counter
+from statistics import median
 from types import ModuleType
 
 import torch
@@ -62,7 +63,11 @@ def cases():
 
     features, output = {"x": f"scalar({N})"}, f"scalar({N})"
     steps = torch.randn(32, 100, N).requires_grad_()
-    yield "GRU", one_layer({"update": f"gru(x, {N})"}, "sequence", "causal", features, output), (steps,)
+    yield (
+        "GRU",
+        one_layer({"update": f"gru(x, {N})"}, "sequence", "causal", features, output),
+        (steps,),
+    )
     images = torch.randn(4, N, 32, 32).requires_grad_()
     norm = {"update": "group_norm(x, 8)"}
     yield "group norm", one_layer(norm, "grid(2)", "none", features, output), (images,)
@@ -84,7 +89,7 @@ class Contender:
     """An emitted file whose libraries come from one compiler, and time their own functions."""
 
     def __init__(self, command, source, dtype):
-        self.command, self.seconds = command, Counter()
+        self.command, self.seconds = command, 0
         module = ModuleType(f"timed_{id(self)}")
         exec(source, vars(module))
         load = module.load_c
@@ -96,33 +101,33 @@ class Contender:
 
     def timed(self, load, text):
         os.environ["CC"] = self.command
-        library, seconds = load(text), self.seconds
+        library, contender = load(text), self
 
         class Timed(library._FuncPtr):
             _flags_, _restype_ = library._FuncPtr._flags_, library._FuncPtr._restype_
 
             def __call__(self, *arguments):
-                start = time.perf_counter()
+                start = time.thread_time()
                 result = super().__call__(*arguments)
-                seconds[text, self.__name__] += time.perf_counter() - start
+                contender.seconds += time.thread_time() - start
                 return result
 
         library._FuncPtr = Timed
         return library
 
 
-def least_seconds(contenders, mode, arguments, budget):
-    """For each contender, the sum over its C functions of their least time in a step."""
+def compared(contenders, mode, arguments, budget):
+    """The first one's seconds in a step, and the second one's speed over its."""
     steps = [mode(x.model, [arguments]) for x in contenders]
     for step in steps:
         step()
-    rounds, end = [[] for _ in contenders], time.perf_counter() + budget
-    while len(rounds[0]) < 5 or time.perf_counter() < end:
-        for contender, step, own in zip(contenders, steps, rounds, strict=True):
-            contender.seconds.clear()
+    rounds, end = [], time.perf_counter() + budget
+    while len(rounds) < 9 or time.perf_counter() < end:
+        for contender, step in zip(contenders, steps, strict=True):
+            contender.seconds = 0
             step()
-            own.append(dict(contender.seconds))
-    return [sum(min(x[name] for x in own) for name in own[-1]) for own in rounds]
+        rounds.append([x.seconds for x in contenders])
+    return median(first for first, _ in rounds), median(first / second for first, second in rounds)
 
 
 def in_dtype(x, dtype):
@@ -137,11 +142,10 @@ def main():
     parser.add_argument("--second", default="clang", help="the one whose speed is given")
     parser.add_argument("--float64", action="store_true")
     parser.add_argument("--seconds", type=float, default=1, help="for each figure")
-    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--only", nargs="+", default=[""], help="words of a title")
     options = parser.parse_args()
     torch.manual_seed(0)
-    torch.set_num_threads(options.threads)
+    torch.set_num_threads(1)
     dtype = torch.float64 if options.float64 else torch.float32
     print(f"| | inference: ms under {options.first} | speed | training: ms | speed |")
     print("|---|---|---|---|---|")
@@ -154,8 +158,8 @@ def main():
         cells = []
         learns = arguments[0].requires_grad or list(contenders[0].model.parameters())
         for mode in (inference, training) if learns else (inference,):
-            first, second = least_seconds(contenders, mode, arguments, options.seconds)
-            cells += [f"{1000 * first:.3g}", f"{first / second:.2f}"]
+            seconds, speed = compared(contenders, mode, arguments, options.seconds)
+            cells += [f"{1000 * seconds:.3g}", f"{speed:.2f}"]
         print(f"| {' | '.join([title, *cells, '', ''][:5])} |", flush=True)
 
 

@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import blueprint
+from blueprint.backends.c import probe
 from blueprint.runtime.native import cache as native_cache
-from blueprint.runtime.native.cache import kernel_folder, load_c
+from blueprint.runtime.native.cache import c_command, cpu_features, kernel_folder, load_c
+from tests.kernels.compilers import use_compiler
 from tests.support import ROOT, built, spec
 
 SOURCE = "int answer(void) { return 42; }"
@@ -92,6 +94,40 @@ def test_without_a_compiler_only_the_same_source_and_cpu_will_do(command, monkey
     monkeypatch.setattr(native_cache, "cpu_features", lambda: "another CPU")
     with pytest.raises(OSError, match="no C compiler"):
         load_c(SOURCE)
+
+
+@pytest.mark.parametrize("installed", [["cc", "clang", "gcc"], ["cc", "clang"], ["cc"]])
+def test_the_default_compiler_is_the_first_that_is_installed(installed, tmp_path, monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match="no C compiler called gcc or clang or cc"):
+        c_command()
+    for name in installed:
+        (tmp_path / name).touch(0o700)
+    assert c_command() == ([str(tmp_path / installed[-1])], [])
+
+
+@pytest.mark.parametrize(
+    ("command", "is_available"),
+    [
+        ("clang", True),
+        ("gcc -ffast-math", False),
+        ("gcc -fassociative-math -fno-signed-zeros", False),  # it compiles, and rounds wrongly
+    ],
+)
+def test_the_probe_needs_the_right_numbers(command, is_available, monkeypatch):
+    use_compiler(command, monkeypatch)
+    assert probe.available.__wrapped__() == is_available
+
+
+def test_with_no_list_of_features_a_cpu_is_known_by_its_machine(monkeypatch):
+    def no_file(name):
+        raise FileNotFoundError(name)
+
+    monkeypatch.setattr(native_cache, "open", no_file, raising=False)
+    here = cpu_features.__wrapped__()
+    monkeypatch.setattr(native_cache.platform, "node", lambda: "another machine")
+    assert cpu_features.__wrapped__() != here
 
 
 TRAIN = """

@@ -19,7 +19,8 @@ BINARY = ("pow", "atan2")
 EACH = """
 void each_{name}(const real *a, const real *b, real *y, long double *exact, long n) {{
     for (long c = 0; c < n; c += LANES) *(vec *)(y + c) = v_{name}({vectors});
-    for (long c = 0; exact && c < n; c++) exact[c] = SINGLE ? {name}({numbers}) : {name}l({numbers});
+    for (long c = 0; exact && c < n; c++)
+        exact[c] = SINGLE ? {name}({numbers}) : {name}l({numbers});
 }}
 """
 
@@ -38,7 +39,18 @@ def source(dtype):
 def arguments(dtype, count=4096):
     """Pairs of special numbers, of any bits, of everyday sizes, and near where digits cancel."""
     draw, limits = np.random.default_rng(0), np.finfo(dtype)
-    special = [0, 0.5, 1, 1.5, 2, 2.5, 3, 2**limits.nmant + 1, 2**limits.nmant - 0.5, 1 - limits.epsneg]
+    special = [
+        0,
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+        2**limits.nmant + 1,
+        2**limits.nmant - 0.5,
+        1 - limits.epsneg,
+    ]
     special += [limits.smallest_subnormal, limits.tiny, limits.max, 1e30, np.inf, np.nan]
     special += [-x for x in special]
     pairs = [np.reshape(np.meshgrid(special, special), (2, -1))]
@@ -56,7 +68,9 @@ def arguments(dtype, count=4096):
 def errors_in_ulps(found, exact):
     """It is infinite if a NaN, an infinity or the sign of a zero is wrong."""
     rounded = exact.astype(found.dtype)
-    error = abs(found - exact) / np.spacing(np.minimum(abs(rounded), np.finfo(found.dtype).max / 1.5))
+    error = abs(found - exact) / np.spacing(
+        np.minimum(abs(rounded), np.finfo(found.dtype).max / 1.5)
+    )
     error[(found == rounded) & np.isinf(found)] = 0
     error[(np.signbit(found) != np.signbit(rounded)) | np.isnan(error)] = np.inf
     error[np.isnan(found) & np.isnan(exact)] = 0
