@@ -47,6 +47,9 @@ static __attribute__((noinline)) void multiply(
     long m, long n, long depth, int adds, real *y, long y_down,
     const real *a, long a_down, long a_across, const real *b, long b_down, long b_across
 ) {
+#if defined __clang__ && !HAS_FMA
+    __asm__("" : "+r"(depth)); /* if clang knows it, it keeps the sums on the stack */
+#endif
 #define BLOCK(height, vectors) multiply_block(height, vectors, depth, adds, y + r * y_down + c, \
     y_down, a + r * a_down, a_down, a_across, b + c * b_across, b_down)
 #define ROWS(height) n - c > LANES ? BLOCK(height, 2) : BLOCK(height, 1), r += height
