@@ -107,10 +107,11 @@ INLINE void add(real *row, long c, long n, vec x) { put(row, c, n, get(row, c, n
 /* A row with each number `times` times. Blending a few numbers beats filling each lane. */
 INLINE vec repeated(const real *row, unsigned long c, long n, unsigned long times) {
     long first = c / times, is_aligned = LANES % times == 0 || times % LANES == 0;
+    long numbers = (LANES + (is_aligned ? 0 : times - 1) + times - 1) / times;
     vec x = splat(row[first]), place = {0};
     EACH_LANE place[l] = l;
     if (!is_aligned) place += (real)(long)(c % times);
-    UNROLLED(16) for (long k = 1; k * times < LANES + (is_aligned ? 0 : times - 1); k++)
+    UNROLLED(16) for (long k = 1; k < numbers; k++)
         x = pick(place >= (real)(k * times), splat(row[least(first + k, (n - 1) / times)]), x);
     return x;
 }
