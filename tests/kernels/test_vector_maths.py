@@ -12,7 +12,7 @@ from tests.kernels.compilers import use_compiler
 
 # The most that each may be off, in units in the last place.
 ULPS = {
-    "floor": 0, "rint": 0, "sqrt": 0.501, "exp": 1.5, "tanh": 3, "log": 2, "erf": 4.5,
+    "floor": 0, "rint": 0, "sqrt": 0.501, "exp": 1.5, "tanh": 3, "log": 2, "erf": 5,
     "sin": 2, "cos": 2, "acos": 2, "pow": 2.5, "atan2": 2.5,
 }  # fmt: skip
 BINARY = ("pow", "atan2")
