@@ -1,6 +1,6 @@
 """Compiles the Triton kernels of shipped specs for an H100, with no GPU, at a width of 128.
 
-    python -m tests.kernels.sm_90 [--shallow] SPEC...
+    python -m tests.kernels.sm_90 [--shallow] [SPEC...]
 
 It prints a line of JSON for each kernel that a training step launches, with what `ptxas` reports.
 Arguments and options are those of a real launch.
@@ -20,6 +20,7 @@ import torch
 import blueprint
 from blueprint.runtime.triton.trial import trial_site
 from blueprint.testing import example_inputs
+from tests.kernels.test_random_formulas import Formulas
 from tests.models.library import NAMES, path_of, shallow
 
 
@@ -107,22 +108,27 @@ def wide(name):
     return {key: 128 for key in ("width", "hidden") if key in params}
 
 
+def shipped(name, is_shallow):
+    return name, path_of(name), wide(name) | (shallow(name) if is_shallow else {})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=NAMES)
+    parser.add_argument("names", nargs="*", metavar="SPEC")
     parser.add_argument("--shallow", action="store_true", help="one layer, and degrees up to 1")
+    parser.add_argument("--formulas", nargs="*", type=int, default=[], help="seeds of random ones")
     given, seen = parser.parse_args(), set()
+    models = [(seed, Formulas(seed).spec(), None) for seed in given.formulas]
+    models += [shipped(x, given.shallow) for x in given.names or ([] if models else NAMES)]
     with an_h100():
-        for name in given.names:
-            params = wide(name) | (shallow(name) if given.shallow else {})
-            model = blueprint.build(path_of(name), params, backend="triton")
-            arguments = example_inputs(path_of(name), params, 0, dtype=torch.float32)
+        for name, spec, params in models:
+            model = blueprint.build(spec, params, backend="triton")
+            arguments = example_inputs(spec, params, 0, dtype=torch.float32)
             for function, tensors, options in launches_of(model, arguments):
                 if (key := identity(function, options)) not in seen:
                     seen.add(key)
-                    print(
-                        json.dumps({"spec": name, **report(function, tensors, options)}), flush=True
-                    )
+                    found = report(function, tensors, options)
+                    print(json.dumps({"spec": name, **found}), flush=True)
 
 
 if __name__ == "__main__":

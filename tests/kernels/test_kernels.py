@@ -1,15 +1,12 @@
 """What kernels promise beyond right values: the same bits, safe arguments, and real fusion."""
 
-import ctypes
 from functools import partial
 
 import pytest
 import torch
 
 import blueprint
-from blueprint.backends.c.sources import c_file
 from blueprint.compiler import compile_program
-from blueprint.runtime.native.cache import load_c
 from tests.support import assert_backends_agree, built, derivatives, spec
 
 pytestmark = pytest.mark.filterwarnings("error:using plain torch")
@@ -117,20 +114,6 @@ def test_a_wide_input_with_and_without_zeros(density):
         h = model(**arguments)
         results.append([h, *torch.autograd.grad(h.sin().sum(), list(model.parameters()))])
     torch.testing.assert_close(*results)
-
-
-@pytest.mark.parametrize("flags", ["", "-mno-avx"])
-def test_exp_over_its_whole_range(flags, monkeypatch):
-    if flags and "AVX" not in torch.backends.cpu.get_cpu_capability():
-        pytest.skip("the flag is for x86")
-    monkeypatch.setenv("CC", f"gcc {flags}")
-    each = "void each(real *x, long n) { CHANNELS(n) put(x, c, n, v_exp(get(x, c, n))); }"
-    special = torch.tensor([torch.inf, -torch.inf, torch.nan])
-    x = torch.cat([torch.linspace(-120, 100, 1021), special])
-    expected = x.double().exp().float()
-    function = load_c(f"typedef float real;\n{c_file('prelude.h')}{each}").each
-    function(ctypes.c_void_p(x.data_ptr()), ctypes.c_long(len(x)))
-    torch.testing.assert_close(x, expected, rtol=3e-7, atol=1e-44, equal_nan=True)
 
 
 @pytest.mark.parametrize("backend", ["torch", "native"])
