@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.checks import capturing
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.fused.loops import Loops
@@ -214,7 +215,8 @@ class FusedCall(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor | None) -> Any:
         kernel, twin, site, wanted = ctx.call
         saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
-        if not torch.is_grad_enabled() and in_memory(given):
+        is_whole, nothing = len(given) == len(seeds), (None,) * 4
+        if not torch.is_grad_enabled() and in_memory(given) and (is_whole or not capturing()):
             sizes = kernel.sizes(site)
             filled = [
                 saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x
@@ -222,12 +224,6 @@ class FusedCall(torch.autograd.Function):
             ]
             found = kernel.backward(site, wanted, saved, filled)
             # An unused result may have an infinite slope, and 0 times that is NaN.
-            if len(given) == len(seeds) or not any(x.sum().isnan() for x in found if x is not None):
-                return None, None, None, None, *found
-        return (
-            None,
-            None,
-            None,
-            None,
-            *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds),
-        )
+            if is_whole or not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
+                return *nothing, *found
+        return *nothing, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import require
+from blueprint.runtime.core.checks import capturing, require
 from blueprint.runtime.core.internals import assert_later, assume_constant_result
 from blueprint.runtime.fused.loops import NEGATIVE_ROOT, Loops
 from blueprint.runtime.graph.edges import Edges
@@ -69,7 +69,7 @@ class TritonLoops(Loops):
         is_interpreted = device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
         if not (device.type == "cuda" or is_interpreted):
             return False
-        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        if capturing():
             return False  # a trial would wait for the device
         # Another thread has none of the caller's modes, such as autocast or a checkpoint's hooks.
         with ThreadPoolExecutor(1) as fresh:
