@@ -28,6 +28,9 @@ def parse_options():
     parser.add_argument(
         "--triton-every", type=int, default=8, help="interpret Triton for one spec in so many"
     )
+    parser.add_argument(
+        "--standin", action="store_true", help="take derivatives on the stand-in for a GPU too"
+    )
     parser.add_argument("--shrink", type=int, default=100, help="how many smaller specs to try")
     parser.add_argument("--out", type=Path, default=Path("results/hunt"))
     return parser.parse_args()
@@ -40,6 +43,8 @@ def hunt(worker, options, trial, seed):
     backends = ["torch", "native"] if turn % options.native_every == 0 else ["torch"]
     if turn % options.triton_every == 0 and trial != "threads":  # its interpreter takes only one
         backends.append("triton")
+    if options.standin and trial.endswith("derivatives"):
+        backends.append("standin")
     spec = worker(spec_for, trial, domain, seed)
     # The checker may raise on a spec that is only half grown.
     if isinstance(spec, Failure):

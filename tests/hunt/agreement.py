@@ -5,7 +5,7 @@ Each raises `Fault`, or says whether there was anything to judge.
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from inspect import signature
 from threading import Barrier
 
@@ -16,10 +16,11 @@ from blueprint.testing.choices import Choices, jittered
 from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest, relative_error
 from blueprint.testing.worlds.batches import with_reals
+from tests.devices import standin
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import LAYOUTS, drawn, laid_out, world_of
 from tests.hunt.specs import is_accepted
-from tests.support import as_tuple, built, redraw
+from tests.support import as_tuple, built, on_device, redraw
 
 # The gradient of a loss with corners is piecewise constant, so autograd gives its derivative as
 # a tensor of zeros that has no memory.
@@ -73,6 +74,20 @@ def _derivatives(model, arguments, loss, order):
     ]
 
 
+@cache
+def _standin():
+    """It stays for good, so only the hunt's own worker may ask for it."""
+    return standin.install()
+
+
+def _measured(spec, backend, measure, arguments, training):
+    if backend != standin.NAME:
+        return measure(built(spec, backend).train(training), arguments)
+    _standin()
+    model = built(spec, "auto").train(training).to(backend)
+    return [x.cpu() for x in measure(model, on_device(arguments, backend))]
+
+
 def _agree(spec, backends, measure, arguments, what, training=False):
     """False if the reference itself has no finite, stable answer to compare with."""
     reference = built(spec, "reference").train(training)
@@ -83,7 +98,7 @@ def _agree(spec, backends, measure, arguments, what, training=False):
     if not _is_finite(expected):
         return False
     for backend in backends:
-        if _differ(measure(built(spec, backend).train(training), arguments), expected, 1e-7):
+        if _differ(_measured(spec, backend, measure, arguments, training), expected, 1e-7):
             for _ in range(12):
                 with torch.no_grad():
                     for weight in reference.parameters():
