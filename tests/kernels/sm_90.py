@@ -52,7 +52,7 @@ def launches_of(model, arguments):
     for kernel, dtype, wanted in calls_of(model, arguments):
         model.forward.__globals__["LaunchGrid"].__call__ = record
         kernel.loops.module.launching_on = contextlib.nullcontext
-        site = trial_site(kernel, "cpu")
+        site = trial_site(kernel, 1, "cpu")
         sizes = kernel.sizes(site) | {"constant": 1}
         inputs, seeds = (
             [torch.zeros(sizes[place], *shape, dtype=dtype) for place, *shape in own]

@@ -73,8 +73,7 @@ def test_the_kernels_of_a_shipped_spec(name, monkeypatch):
     if not kernels_of(model):
         pytest.skip("it has no kernel")
     if DEVICE == "cpu":  # the trials would double the time
-        monkeypatch.setitem(model.forward.__globals__, "agrees_with_twin", lambda *_: True)
-        monkeypatch.setenv("BLUEPRINT_CACHE", os.devnull)
+        monkeypatch.setitem(model.forward.__globals__, "complaint_of_trial", lambda *_: "")
     arguments = inputs_of(name, dtype=torch.float64)
     expected = derivatives(model_of(name, "reference").double(), arguments)
     assert_near([x.cpu() for x in derivatives(model, moved(arguments))], expected, 1e-8)
@@ -99,6 +98,17 @@ def test_a_matrix_for_each_label(message, how, width):
     inputs = {"x": f"scalar({width})", "kind": "category(4) per edge", "w": "scalar per edge"}
     arguments = graph(width) | {"kind": torch.randint(3, (50,)), "w": torch.randn(50).double()}
     assert_agrees(spec([{"message": message, "aggregate": how}], inputs), arguments, second=True)
+
+
+def test_a_mean_by_label_fits_in_float16_where_its_sum_would_not():
+    layer = {"message": "linear(x_j, 4, by=kind)", "aggregate": "mean"}
+    described = spec([layer], {"x": "scalar(4)", "kind": "category(2) per edge"})
+    ones = torch.ones(60, dtype=torch.long)
+    arguments = {"edge_index": torch.stack([ones, 0 * ones]), "kind": ones}
+    x = torch.full((2, 4), 3000.0)
+    model = built(described, "triton").to(DEVICE, torch.float16)
+    found = model(x.to(DEVICE, torch.float16), **moved(arguments))
+    assert_near(found.double().cpu(), built(described, "reference")(x.double(), **arguments), 1e-2)
 
 
 def test_a_long_formula_on_the_nodes():
@@ -184,8 +194,10 @@ def test_a_negative_root_is_refused():
 
 
 def test_a_compiled_model_holds_the_kernel_as_an_operator():
-    layer = {"message": "cos(x_i * linear(x_j, 4))", "aggregate": "mean"}
+    layer = {"message": "inv_sqrt(1e-9 + x_i * x_j) * linear(x_j, 4)", "aggregate": "mean"}
     model, arguments, graphs = built(spec([layer]), "triton").to(DEVICE), moved(graph()), []
+
+    arguments["x"].abs_()  # the trial's first numbers have no root
 
     def recorded(module, examples):
         graphs.append(module.code)

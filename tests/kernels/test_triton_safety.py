@@ -18,11 +18,6 @@ from tests.models.library import NAMES
 from tests.support import ROOT, built, derivatives, spec
 
 
-@pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path))
-
-
 def scaled(factor):
     """Each factor gives a module of its own, whose kernel has never run."""
     return spec([{"message": f"relu(x_i * x_j) * {factor}", "aggregate": "sum"}])
@@ -33,7 +28,7 @@ def scaled(factor):
     [
         (1.1, "1.1", "1.11", "did not match its twin"),
         (1.2, "slot += 1", "slot += 0", "did not match its twin"),
-        (1.3, "grid(backward0,", "(backward0,", "did not match its twin"),
+        (1.3, "tl.load(d_out0", "2 * tl.load(d_out0", "did not match its twin"),
         (1.4, "tl.load(", "tl.loads(", "can't run here"),
     ],
 )
@@ -57,13 +52,24 @@ def test_without_triton_the_twin_runs(monkeypatch):
     torch.testing.assert_close(found, built(scaled(1.5), "reference")(**arguments))
 
 
-def test_a_kernel_is_tried_once_on_a_machine(monkeypatch):
+def test_a_kernel_is_tried_once(monkeypatch):
     model, arguments = built(scaled(1.6), "triton"), moved(graph())
     expected = model(**arguments)
-    kernels_of(model)[0].loops.verdicts.clear()
-    monkeypatch.setitem(model.forward.__globals__, "agrees_with_twin", None)
+    monkeypatch.setitem(model.forward.__globals__, "complaint_of_trial", None)
     assert torch.equal(pickle.loads(pickle.dumps(model))(**arguments), expected)
     assert have_run(model) == [True]
+
+
+def test_a_trial_finds_numbers_for_which_the_formula_has_a_value():
+    arguments = moved(graph())
+    arguments["x"] = 2 + arguments["x"].abs()
+    model = built(
+        spec([{"message": "x_j * inv_sqrt(x_i * x_j - 1)", "aggregate": "sum"}]), "triton"
+    )
+    assert model(**arguments).isfinite().all() and have_run(model) == [True]
+    model = built(spec([{"message": "log(x_i * x_j - 100)", "aggregate": "sum"}]), "triton")
+    with pytest.warns(UserWarning, match="no random input"):
+        assert model(10 * arguments["x"], arguments["edge_index"]).isfinite().all()
 
 
 def test_the_trial_leaves_the_caller_alone():

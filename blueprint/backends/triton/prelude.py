@@ -98,7 +98,7 @@ def runs(start, near, nodes, edges, length, ROWS: tl.constexpr):
 @triton.jit
 def hubs(start, near, edges, length, ROWS: tl.constexpr):
     window = items(ROWS) * length
-    node = tl.load(near + window, window < edges, 0)
+    node = tl.load(near + window, window < edges, 0).to(tl.int64)
     _, cut, end = span(node, window < edges, start, length)
     is_hub = (window < edges) & (window == cut)
     count = tl.where(is_hub, (end - cut + length - 1) // length, 0).to(tl.int32)

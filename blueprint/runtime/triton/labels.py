@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.linear_by import LabelTiles, LinearBy
 from blueprint.runtime.fused.kernel import FusedKernel
@@ -64,10 +65,11 @@ class LabelKernel(FusedKernel):
         if x.shape[1] < self.takes[0][1]:
             biases = torch.zeros_like(matrices[..., 0]) if layer.bias is None else layer.bias
             x, matrices = F.pad(x, (0, 1), value=1), torch.cat([matrices, biases[..., None]], 2)
-        # Unlike that of indexing, the gradient of an embedding is summed without atomics.
-        matrices = F.embedding(tiles.owners, matrices.flatten(1)).view(-1, *matrices.shape[1:])
-        weight = x.new_ones(edges.rows, 1) if weight is None else weight
+        # Under CUDA, indexing sorts to sum its gradient, where `index_select` would use atomics.
+        matrices = matrices[tiles.owners]
+        weight = widened(x.new_ones(edges.rows, 1) if weight is None else weight)
+        if mean:
+            weight = weight / edges.counts()[edges.index, None]
         weight = weight.new_zeros(len(tiles.sources), 1).index_copy(0, tiles.places, weight)
         tiled = tiled_edges(edges, tiles, "ij" if torch.is_grad_enabled() else "i")
-        (total,) = self(self.twin, tiled, x, matrices, weight)
-        return total / edges.counts().clamp(min=1)[:, None] if mean else total
+        return self(self.twin, tiled, x, matrices, weight)[0]

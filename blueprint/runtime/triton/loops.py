@@ -1,9 +1,7 @@
 """A kernel's loops in Triton, which is imported only when a tensor needs it."""
 
-import contextlib
 import functools
 import hashlib
-import importlib
 import linecache
 import os
 import warnings
@@ -19,18 +17,13 @@ from blueprint.runtime.core.checks import capturing, require
 from blueprint.runtime.core.internals import assert_later, assume_constant_result
 from blueprint.runtime.fused.loops import NEGATIVE_ROOT, Loops
 from blueprint.runtime.graph.edges import Edges
-from blueprint.runtime.native.cache import kernel_folder
 from blueprint.runtime.triton.launcher import Launcher, edge_ends, edges_by
-from blueprint.runtime.triton.trial import agrees_with_twin
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+from blueprint.runtime.triton.trial import complaint_of_trial
 
 
 def triton_module(source: str) -> ModuleType:
     """Triton reads a kernel's source through `inspect`, so its lines must be in `linecache`."""
-    module = ModuleType(f"triton_kernel_{digest(source)}")
+    module = ModuleType(f"triton_kernel_{hashlib.sha256(source.encode()).hexdigest()[:32]}")
     name = f"<{module.__name__}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     exec(compile(source, name, "exec", dont_inherit=True), vars(module))
@@ -55,6 +48,8 @@ class TritonLoops(Loops):
         return triton_module(self.source)
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
+        if twin is None:  # an operator, which is in a graph only if its kernel has passed
+            return True
         pairs = zip(inputs, self.kernel.takes, strict=True)
         shapes = [tuple(x.shape) if own[0] == "constant" else own[1:] for x, own in pairs]
         return self.is_trusted(twin, shapes, inputs[0].dtype, inputs[0].device, wanted)
@@ -83,22 +78,12 @@ class TritonLoops(Loops):
     def failure(
         self, twin: Any, shapes: Any, dtype: torch.dtype, device: torch.device, wanted: int
     ) -> str:
-        """Why the kernel can't be used, if so. A pass is noted in the cache, for later runs."""
+        """Why the kernel can't be used, if so."""
         try:
-            chip = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
-            versions = torch.__version__, importlib.import_module("triton").__version__
-            name = f"{digest(self.source, dtype, wanted, chip, versions)}.passed"
-            with contextlib.suppress(OSError):
-                if (kernel_folder() / name).exists():
-                    return ""
             like = torch.empty(0, dtype=dtype, device=device)
-            if not agrees_with_twin(self.kernel, twin, shapes, like, wanted):
-                return "a Triton kernel did not match its twin on a small graph"
+            return complaint_of_trial(self.kernel, twin, shapes, like, wanted)
         except Exception as error:  # Triton's have no base in common
             return f"a Triton kernel can't run here: {type(error).__name__}: {error}"[:1000]
-        with contextlib.suppress(OSError):
-            (kernel_folder() / name).touch()
-        return ""
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
         like = tensors[0]
