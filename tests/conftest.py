@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.versions import take_newer_defaults
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -12,6 +14,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+take_newer_defaults()
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

@@ -14,7 +14,7 @@ from blueprint.groups.actions import Action, moved, only_reorders, permutations_
 
 def window_offsets(size: int, axes: int) -> list[tuple[int, ...]]:
     """Row-major, as in a torch.nn convolution's weight."""
-    return list(itertools.product(range(-(size // 2), size // 2 + 1), repeat=axes))
+    return list(itertools.product(*[range(-(size // 2), size // 2 + 1)] * axes))
 
 
 def ring_harmonics(size: int) -> list[tuple[float, int]]:
@@ -45,7 +45,7 @@ def window_action(axes: Action, size: int) -> Action:
     """On a weight for each cell or, if `axes` has a finer turn, for each band-limited filter."""
     if only_reorders(axes):
         # Doubled, the offsets from the centre are whole in a block of an even size too.
-        doubled = itertools.product(range(1 - size, size, 2), repeat=len(axes[0]))
+        doubled = itertools.product(*[range(1 - size, size, 2)] * len(axes[0]))
         return permutations_of(axes, list(doubled))
     action = []
     for move in axes:

@@ -72,7 +72,7 @@ def whole_number(n: Any, name: str) -> Any:
     if torch.jit.is_tracing() and isinstance(n, Tensor):
         return n
     number = n.squeeze().tolist() if hasattr(type(n), "squeeze") else n  # a tensor or an array
-    if not isinstance(number, int | torch.SymInt) or number < 0:
+    if not isinstance(number, (int, torch.SymInt)) or number < 0:
         raise ValueError(f"{name} must be a whole number, but is {n!r}")
     return number
 

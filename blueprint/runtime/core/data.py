@@ -15,8 +15,9 @@ def is_data(x: Any) -> bool:
 
 def from_data(data: Any, given: Any, *names: str) -> Any:
     """An argument given beside `data`, or else the first of these attributes that it has."""
-    stored = (getattr(data, name, None) for name in names)
-    return given if given is not None else next((x for x in stored if x is not None), None)
+    for name in names:
+        given = getattr(data, name, None) if given is None else given
+    return given
 
 
 def batch_shifts(data: Any, name: str) -> Tensor | None:
@@ -55,7 +56,7 @@ def edges_from_data(data: Any, given: Any, name: str, *others: str) -> Any:
 
 def any_flag(flags: Any) -> Tensor:
     """Whether any is true, in a tensor, an array, or the nested lists that a `Batch` makes."""
-    if isinstance(flags, list | tuple):
+    if isinstance(flags, (list, tuple)):
         return torch.stack([any_flag(part) for part in flags]).any()
     return torch.as_tensor(flags).any()
 

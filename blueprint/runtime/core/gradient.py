@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import exporting, with_pull_back
 from blueprint.runtime.graph.edges import Edges
 
 
@@ -44,11 +45,11 @@ def pull_back(
     step: Callable[..., Any], name: str, number: int, gradient: Tensor, *inputs: Any
 ) -> Tensor:
     """From the gradient by the result of `step(*inputs)`, the gradient by `inputs[number]`."""
-    if torch.compiler.is_exporting():
+    if exporting():
         raise RuntimeError(f"a grad through {name} can't be exported")
 
     def of_one(x: Tensor) -> Tensor:
         return step(*inputs[:number], x, *inputs[number + 1 :])[0]
 
-    result, backward = torch.func.vjp(of_one, inputs[number])[:2]
+    result, backward = with_pull_back(of_one, inputs[number])
     return backward(gradient.to(result.dtype))[0]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import as_size, can_remember, require
 from blueprint.runtime.core.functions import root
+from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.runs import LONG_SUM, RUNS_FROM, Runs, doubled
 
 
@@ -74,7 +75,7 @@ class Groups:
 
     def spread(self, x: Tensor) -> Tensor:
         """Each group's value, on each of its rows."""
-        if not (x.requires_grad and torch.is_grad_enabled()) or torch.compiler.is_exporting():
+        if not (x.requires_grad and torch.is_grad_enabled()) or exporting():
             return x.index_select(0, self.index)
         wide, runs = self.for_adding(x)
         return (runs.spread(wide) if runs else wide.index_select(0, self.index)).to(x.dtype)

@@ -26,6 +26,39 @@ def assume_constant_result(function: Any) -> Any:
     return function
 
 
+def exporting() -> bool:
+    """Whether `torch.export` is at work. Older torch says `is_exporting` in a compile too."""
+    return torch.compiler.is_exporting() and traced_for_export()
+
+
+@assume_constant_result
+def traced_for_export() -> bool:
+    """Dynamo runs this, and doesn't trace it. In a strict export, older torch tells only Dynamo."""
+    return (
+        torch.compiler.is_exporting()
+        or torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().export
+    )
+
+
+def as_list(x: Tensor) -> Any:
+    """`x.tolist()`, which older torch refuses under `torch.func`."""
+    if not in_torch_func():
+        return x.tolist()
+    return [as_list(row) for row in x] if x.dim() else x.item()
+
+
+def outside_inference(function: Any, *arguments: Any) -> Any:
+    is_differentiable = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(is_differentiable):
+        return function(*arguments)
+
+
+def with_pull_back(function: Any, x: Tensor) -> tuple[Tensor, Any]:
+    """`torch.func.vjp`, which in older torch gives zeros in inference mode."""
+    result, backward = outside_inference(torch.func.vjp, function, x)
+    return result, lambda gradient: outside_inference(backward, gradient)
+
+
 def traced_scan(advance: Any, start: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
     """The results of `states, results = advance(states, row)`, as a loop that an export keeps."""
     return torch._higher_order_ops.scan(advance, start, rows)[1]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
-from blueprint.runtime.core.internals import has_hooks
+from blueprint.runtime.core.internals import has_hooks, with_pull_back
 from blueprint.runtime.core.twins import transformed
 
 ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
@@ -63,7 +63,7 @@ class Recording:
         self.layer, self.call = layer, call or (lambda layer, x: layer(x, *labels))
         self.backward: Any = None
         if tracing() or transformed():
-            self.result, self.backward = torch.func.vjp(lambda x: self.call(layer, x), x)[:2]
+            self.result, self.backward = with_pull_back(lambda x: self.call(layer, x), x)
             return
         is_differentiable = torch.is_grad_enabled()
         with torch.inference_mode(False), torch.enable_grad():

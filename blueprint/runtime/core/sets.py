@@ -34,7 +34,7 @@ def union_of(*parts: Any) -> Any:
     union: Nodes
     if all(isinstance(x, EqualSamples) for x in parts):
         union = EqualSamples(parts[0].size, sum(x.length for x in parts), parts[0].device)
-    elif all(isinstance(x, EqualSamples | MaskedSamples) for x in parts):
+    elif all(isinstance(x, (EqualSamples, MaskedSamples)) for x in parts):
         masks = [by_sample(torch.ones_like(x.index, dtype=torch.bool), x) for x in parts]
         union = MaskedSamples(torch.cat(masks, 1))
     else:
@@ -44,7 +44,7 @@ def union_of(*parts: Any) -> Any:
 
 
 def join_parts(union: Any, *values: Tensor) -> Tensor:
-    if not isinstance(union, EqualSamples | MaskedSamples):
+    if not isinstance(union, (EqualSamples, MaskedSamples)):
         return torch.cat(values)
     pairs = zip(values, union.parts, strict=True)
     return union.pack(torch.cat([by_sample(x, part) for x, part in pairs], 1))
@@ -52,7 +52,7 @@ def join_parts(union: Any, *values: Tensor) -> Tensor:
 
 def only_part(x: Tensor, union: Any, number: int) -> Tensor:
     earlier, part = union.parts[:number], union.parts[number]
-    if not isinstance(union, EqualSamples | MaskedSamples):
+    if not isinstance(union, (EqualSamples, MaskedSamples)):
         start = sum(nodes.rows for nodes in earlier)
         return x[start : start + part.rows]
     *before, own = (

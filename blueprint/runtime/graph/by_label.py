@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.linear_by import LinearBy, linear_by
 from blueprint.runtime.core.twins import is_batched, transformed
@@ -30,7 +31,7 @@ class EdgesByLabel:
         self.size = edges.size
         self.blocks: list[tuple[int, slice]] = []
         start = 0
-        for number, stop in enumerate(label.bincount().cumsum(0).tolist()):
+        for number, stop in enumerate(as_list(label.bincount().cumsum(0))):
             starts = range(start, stop, EDGES_AT_ONCE)
             self.blocks += [(number, slice(n, min(n + EDGES_AT_ONCE, stop))) for n in starts]
             start = stop

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.checks import floats, require, tracing
+from blueprint.runtime.core.internals import as_list
 
 # Images of a sample's atoms that one search may make. A cell with fewer than 100 is never refused.
 MOST_IMAGES = 1_000_000
@@ -108,7 +109,7 @@ class Lattices:
 
 
 def reduced_lattices(cell: Tensor, pbc: Tensor) -> list[list[list[float]]]:
-    given = zip(cell.detach().flatten(1).tolist(), pbc.tolist(), strict=True)
+    given = zip(as_list(cell.detach().flatten(1)), as_list(pbc), strict=True)
     return [reduced_lattice(tuple(numbers), tuple(flags)) for numbers, flags in given]
 
 

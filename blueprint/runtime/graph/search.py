@@ -9,6 +9,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import require, tracing
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import as_list, exporting
 from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.graph.edges import Edges, all_pairs
 
@@ -35,7 +36,10 @@ def within_reach(distance: Tensor, receivers: Groups, r: float, k: int) -> Tenso
     """Which candidates are neighbours: those closer than r, or if k is given, the k nearest."""
     if not k:
         return distance < r
-    table = distance.new_full((receivers.size, receivers.longest() + k), torch.inf)
+    longest = receivers.longest()
+    if torch.compiler.is_compiling():
+        torch._check(longest > 0)
+    table = distance.new_full((receivers.size, longest + k), torch.inf)
     table = table.index_put((receivers.index, receivers.rank()), distance)
     return distance <= receivers.spread(table.topk(k, largest=False).values[:, -1]) * KNN_TIE
 
@@ -90,7 +94,7 @@ def cell_blocks(
             reach = float(inside.kthvalue(k + 1).values.max())
         reach *= KNN_TIE**2
         gaps = torch.maximum(lows - high, low - highs).clamp(min=0).norm(dim=1)
-        near = torch.cat([cells[n] for n in (gaps <= reach).nonzero()[:, 0].tolist()])
+        near = torch.cat([cells[n] for n in as_list((gaps <= reach).nonzero()[:, 0])])
         around = points[near]
         near = near[(around - around.clamp(low, high)).norm(dim=1) <= reach]
         for queries in cell.split(max(16, DISTANCES_AT_ONCE // len(near))):
@@ -103,7 +107,7 @@ def search_blocks(
     """Each node once as a query, beside candidates that include all its neighbours."""
     order, counts = samples.index.argsort(stable=True), samples.counts()
     starts, is_large = counts.cumsum(0) - counts, counts > LARGEST_UNSPLIT_SAMPLE
-    for start, count in zip(starts[is_large].tolist(), counts[is_large].tolist(), strict=True):
+    for start, count in zip(as_list(starts[is_large]), as_list(counts[is_large]), strict=True):
         yield from cell_blocks(points, order[start : start + count], r, k)
     # Small samples go together with others of like size, so that little is padding.
     small = ((counts > 1) & ~is_large).nonzero()[:, 0]
@@ -137,7 +141,7 @@ def nearby(
 ) -> Edges:
     """To each node, from the others of its sample that are closer than r, or its k nearest."""
     points = searched_points(x)
-    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+    if torch.compiler.is_compiling() and not exporting():
         sender, receiver = NEARBY_OPERATOR(points, name, nodes.index, nodes.size, r, k)
         return Edges(sender, receiver, nodes.rows)
     require_searchable(points, name, k)

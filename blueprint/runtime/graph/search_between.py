@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.sets import only_part
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.graph.relations import SomeEdges, pairs_between
@@ -35,10 +36,10 @@ def blocks_between(
         own, reach = points[cell], r
         gaps = torch.maximum(lows - own.amax(0), own.amin(0) - highs).clamp(min=0).norm(dim=1)
         if 0 < k < len(senders):
-            some = torch.cat([cells[n] for n in gaps.argsort()[:4].tolist()])
+            some = torch.cat([cells[n] for n in as_list(gaps.argsort()[:4])])
             apart = torch.cdist(own, points[some], compute_mode="donot_use_mm_for_euclid_dist")
             reach = float(apart.kthvalue(k).values.max())
-        reached = (gaps <= reach * KNN_TIE**2).nonzero()[:, 0].tolist()
+        reached = as_list((gaps <= reach * KNN_TIE**2).nonzero()[:, 0])
         near = torch.cat([senders[:0], *(cells[n] for n in reached)])
         for queries in cell.split(max(16, DISTANCES_AT_ONCE // len(near))) if len(near) else ():
             yield queries[None], near[None]
@@ -49,7 +50,7 @@ def search_between(points: Tensor, sample: Tensor, senders: int, r: float, k: in
     size = int(sample.max()) + 1 if len(sample) else 0
     ends = Groups(sample[:senders], size), Groups(sample[senders:], size)
     orders = [x.index.argsort(stable=True) for x in ends]
-    members = [x.split(y.counts().tolist()) for x, y in zip(orders, ends, strict=True)]
+    members = [x.split(as_list(y.counts())) for x, y in zip(orders, ends, strict=True)]
     found, small = [sample[:0]], []
     for j, i in zip(*members, strict=True):
         if len(i) * len(j) > DISTANCES_AT_ONCE:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import as_size, can_remember, require, tracing
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import as_list, exporting
 from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.core.sets import only_part
 from blueprint.runtime.graph.edges import Edges, all_pairs
@@ -98,13 +99,13 @@ def find_images(
 ) -> Found:
     """With `as_shifts`, an image is the lattice vector itself."""
     lattices, samples = reduced_lattices(cell, pbc), Groups(sample, len(cell))
-    counts = samples.counts().tolist() if len(cell) != 1 else [len(points)]
+    counts = as_list(samples.counts()) if len(cell) != 1 else [len(points)]
     table = points.new_tensor(lattices).view(-1, 3, 9)
     if as_shifts:
         table[..., 3:6] = table[..., :3]
 
     def within(roles: Tensor, r: float) -> Found:
-        searched = samples.sum(roles & SENDS).tolist() if k else counts
+        searched = as_list(samples.sum(roles & SENDS)) if k else counts
         for lattice, count in zip(lattices, searched, strict=True):
             require_few_images(lattice, count, r)
         return search(points, sample, roles, table, r)
@@ -123,10 +124,11 @@ def traced_images(points: Tensor, nodes: Nodes, roles: Tensor, cells: Lattices, 
     """Every pair of atoms with every image that could matter, since a trace can't branch."""
     rows = cells.exact().detach() * cells.pbc[..., None]
     duals = torch.linalg.inv(cells.gram(cells.pbc).detach()) @ rows
-    reach = as_size((r * duals.norm(dim=-1) + 0.5).floor().max().long())
+    reach = (r * duals.norm(dim=-1) + 0.5).floor().max().long()
+    width = as_size(2 * reach + 1)
     if not torch.jit.is_tracing():
-        torch._check(reach >= 0)
-    steps = torch.arange(2 * reach + 1, device=points.device) - reach
+        torch._check(width > 0)
+    steps = reach.new_ones(width).cumsum(0) - 1 - reach
     grid = torch.stack(torch.meshgrid(steps, steps, steps, indexing="ij"), -1).flatten(0, 2)
     pairs = all_pairs(nodes)
     j, i = pairs.sender, pairs.index
@@ -155,7 +157,7 @@ def image_edges(
     given = (points, nodes.index, roles, cell.detach(), cells.pbc, r, k)
     as_shifts = can_remember() and not cell.requires_grad  # no derivative needs the cell's rows
     with torch.autocast(points.device.type, enabled=False):
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        if torch.compiler.is_compiling() and not exporting():
             j, i, images = IMAGES_OPERATOR(*given)
         elif not tracing():
             j, i, images = find_images(*given, search, as_shifts)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.groups import widened
-from blueprint.runtime.core.internals import assume_constant_result
+from blueprint.runtime.core.internals import assume_constant_result, exporting
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.operators import kernel_operator
@@ -148,7 +148,7 @@ class EdgeKernel(FusedKernel):
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         if torch.compiler.is_compiling():
             # An exported program must run without this file.
-            return not (torch.compiler.is_exporting() or transformed())
+            return not (exporting() or transformed())
         return in_cpu_memory([*inputs, site.index])
 
     def sizes(self, site: Any) -> dict[str, int]:

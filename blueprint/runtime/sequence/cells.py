@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.modules import draw_as_linear
 from blueprint.runtime.sequence.loop import any_length, run_steps
 
@@ -64,7 +65,7 @@ class Recurrent(nn.RNNBase):
             # Many processors have no half-precision LSTM, and torch does not check under autocast.
             with torch.autocast("cpu", enabled=False):
                 return self.forward(x.to(self.weight_ih_l0.dtype), states)
-        if tracing() and not torch.compiler.is_exporting():
+        if tracing() and not exporting():
             # For an input that needs no gradient, the compiler picks a kernel that it can't train.
             x = x + self.bias_ih_l0[:0].sum()
         start = [state.to(x.dtype).unsqueeze(0) for state in states or self.start(x)]

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import per_row
-from blueprint.runtime.core.internals import traced_scan
+from blueprint.runtime.core.internals import exporting, traced_scan
 from blueprint.runtime.core.nodes import Nodes
 
 
 def any_length(padded: Tensor) -> bool:
     """Whether this is an export that must serve every length, so that no loop can be unrolled."""
-    return torch.compiler.is_exporting() and isinstance(padded.shape[1], torch.SymInt)
+    return exporting() and isinstance(padded.shape[1], torch.SymInt)
 
 
 def run_steps(

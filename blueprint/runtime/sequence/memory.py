@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.attention import scaled_attention, split_heads
 from blueprint.runtime.core.groups import per_row, widened
+from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.nodes import EqualSamples, MaskedSamples, Nodes
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.sequence.loop import scan_from
@@ -24,14 +25,14 @@ class Memory:
     """
 
     def __init__(self, state: Any, nodes: Nodes) -> None:
-        if state is not None and not isinstance(state, tuple | list):
+        if state is not None and not isinstance(state, (tuple, list)):
             raise ValueError(f"{OTHER_STATE}, but is {type(state).__name__}")
         self.nodes, self.length, self.counts = nodes, nodes.shape[1], nodes.counts()
         self.old: list[Any] | None = None if state is None else list(state)
         self.new: list[Tensor] = []
         self.before = self.take(torch.zeros_like(self.counts))
         self.new.append(self.before + self.counts)
-        before, after = self.before.tolist(), self.new[0].tolist()
+        before, after = as_list(self.before), as_list(self.new[0])
         self.past, self.longest = max(before, default=0), max(after, default=0)
         self.is_even = nodes.filled() is None and len(set(before)) < 2
 
