@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 
-from blueprint.backends.torch.runtime_source import ANY, Definition, runtime
+from blueprint.backends.torch.runtime_source import ANY, Definition, ancestry_of, member_of, runtime
 
 # Torch calls these itself, as it and Python do those whose names start with an underscore.
 CALLED_BY_TORCH = {
@@ -34,13 +34,13 @@ def _is_implicit(method: str) -> bool:
 def _members(made: set[str], reads: set[tuple[str, str]]) -> Iterator[Definition | None]:
     """The methods that may run, if only the classes in `made` have instances."""
     for name in made:
-        ancestry = runtime().ancestry(name)
+        ancestry = ancestry_of(name)
         receivers = {ANY, *(x.name for x in ancestry)}
         attributes = {method for x in ancestry for method in x.methods if _is_implicit(method)}
         attributes |= {attribute for receiver, attribute in reads if receiver in receivers}
-        yield from (runtime().member(name, attribute) for attribute in attributes)
+        yield from (member_of(name, attribute) for attribute in attributes)
     # A type checker also needs each method on the class that the object is declared to have.
-    yield from (runtime().member(receiver.rstrip("."), attribute) for receiver, attribute in reads)
+    yield from (member_of(receiver.rstrip("."), attribute) for receiver, attribute in reads)
 
 
 def _reachable(names: set[str], methods: set[str]) -> set[Definition]:
@@ -65,7 +65,7 @@ def _reachable(names: set[str], methods: set[str]) -> set[Definition]:
 
 def _mergeable_base(own: Definition, kept: set[Definition], names: set[str]) -> Definition | None:
     """The class's base, if nothing else uses that, so that the two can be written as one class."""
-    ancestry = runtime().ancestry(own.name)
+    ancestry = ancestry_of(own.name)
     if len(ancestry) != 2 or len(own.bases) != 1:
         return None
     base = ancestry[1]

@@ -41,11 +41,11 @@ class Definition:
     def is_class(self) -> bool:
         return isinstance(self.node, ast.ClassDef)
 
-    @property
+    @cached_property
     def bases(self) -> list[str]:
         return [ast.unparse(base) for base in getattr(self.node, "bases", ())]
 
-    @property
+    @cached_property
     def start(self) -> int:
         """The first line, counted from 0, with the decorators and the comment above."""
         start = min(x.lineno for x in [self.node, *getattr(self.node, "decorator_list", ())]) - 1
@@ -53,7 +53,7 @@ class Definition:
             start -= 1
         return start
 
-    @property
+    @cached_property
     def end(self) -> int | None:
         return min((x.start for x in self.methods.values()), default=self.node.end_lineno)
 
@@ -87,7 +87,8 @@ class Definition:
         for x in self.annotations:
             if isinstance(x, ast.Constant) and isinstance(x.value, str):
                 names.append((x.value, x))
-        return [(name, x) for name, x in names if name in self.visible - self.bindings.keys()]
+        unshadowed = self.visible - self.bindings.keys()
+        return [(name, x) for name, x in names if name in unshadowed]
 
     @cached_property
     def called(self) -> set[str]:
@@ -116,22 +117,24 @@ class Runtime:
     definitions: dict[str, Definition] = field(default_factory=dict)  # in dependency order
     imports: dict[str, Import] = field(default_factory=dict)  # by the name that each one binds
 
-    def ancestry(self, name: str) -> list[Definition]:
-        """A class of the runtime, followed by those that it inherits from."""
-        if name not in self.definitions:
-            return []
-        own = self.definitions[name]
-        return [own, *(x for base in own.bases for x in self.ancestry(base))]
 
-    def member(self, name: str, attribute: str) -> Definition | None:
-        """The method that is this attribute of the class, or else the `__init__` that sets it."""
-        for owner in self.ancestry(name):
-            if attribute in owner.methods:
-                return owner.methods[attribute]
-            init = owner.methods.get("__init__")
-            if init and f"self.{attribute}" in init.bindings:
-                return init
-        return None
+@cache
+def ancestry_of(name: str) -> tuple[Definition, ...]:
+    """A class of the runtime, followed by those that it inherits from."""
+    own = runtime().definitions.get(name)
+    return (own, *(x for base in own.bases for x in ancestry_of(base))) if own else ()
+
+
+@cache
+def member_of(name: str, attribute: str) -> Definition | None:
+    """The method that is this attribute of the class, or else the `__init__` that sets it."""
+    for owner in ancestry_of(name):
+        if attribute in owner.methods:
+            return owner.methods[attribute]
+        init = owner.methods.get("__init__")
+        if init and f"self.{attribute}" in init.bindings:
+            return init
+    return None
 
 
 def _assigned(target: ast.AST, source: ast.AST) -> Iterator[tuple[str, ast.AST]]:
@@ -185,7 +188,7 @@ def _classes(node: ast.AST, scope: Definition, seen: frozenset[ast.AST]) -> Clas
         return frozenset(x for part in nodes for x in _classes(part, scope, seen | {node}))
 
     def of_attribute(receiver: str, attribute: str) -> Classes:
-        member = runtime().member(receiver, attribute)
+        member = member_of(receiver, attribute)
         if member is None:
             return frozenset([receiver])  # as in `blocks.pop()`, on a list of them
         return union(member.bindings.get(f"self.{attribute}", [member.node]), member)
