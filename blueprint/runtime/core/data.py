@@ -15,9 +15,8 @@ def is_data(x: Any) -> bool:
 
 def from_data(data: Any, given: Any, *names: str) -> Any:
     """An argument given beside `data`, or else the first of these attributes that it has."""
-    for name in names:
-        given = getattr(data, name, None) if given is None else given
-    return given
+    is_settled = given is not None or not names
+    return given if is_settled else from_data(data, getattr(data, names[0], None), *names[1:])
 
 
 def batch_shifts(data: Any, name: str) -> Tensor | None:
