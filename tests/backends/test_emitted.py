@@ -1,6 +1,7 @@
 import ast
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 import traceback
@@ -9,54 +10,69 @@ import pytest
 import torch
 
 import blueprint
-from tests.support import BACKENDS, SPECS, built, spec
+from tests.support import BACKENDS, ROOT, SPECS, built, spec
 
 HOSTILE = 'a """ b \\ \' \\N{ {0} \r \x0c \u2028 """; raise SystemExit("ran") #\n"'
+EMIT_EVERY_SPEC = """
+import pathlib, sys
+import blueprint
+specs, folder, *backends = sys.argv[1:]
+for path in pathlib.Path(specs).glob("*.yaml"):
+    for backend in backends:
+        source = blueprint.emit(path, backend=backend)
+        pathlib.Path(folder, f"{path.stem}_{backend}.py").write_text(source, "utf-8")
+assert not {"torch", "hypothesis"} & set(sys.modules)
+"""
 
 
-def run(tool, *arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", tool, *map(str, arguments)], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
+def run(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def emitted(tmp_path_factory):
+    """A folder with every shipped spec on every back end, emitted without importing torch."""
+    folder = tmp_path_factory.mktemp("emitted")
+    run("-c", EMIT_EVERY_SPEC, SPECS, folder, *BACKENDS)
+    assert len(list(folder.iterdir())) == len(list(SPECS.glob("*.yaml"))) * len(BACKENDS)
+    return folder
 
 
 def is_model(node):
     return isinstance(node, ast.ClassDef) and "On a " in (ast.get_docstring(node) or "")
 
 
-def test_every_emitted_file_is_clean_under_ruff_and_mypy_and_imports_only_torch(tmp_path):
-    for path in SPECS.glob("*.yaml"):
-        for backend in BACKENDS:
-            source = blueprint.emit(path, backend=backend)
-            (tmp_path / f"{path.stem}_{backend}.py").write_text(source, "utf-8")
-            for node in ast.walk(ast.parse(source)):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    package = (getattr(node, "module", None) or node.names[0].name).split(".")[0]
-                    assert package == "torch" or package in sys.stdlib_module_names
+def test_every_emitted_file_imports_only_torch(emitted):
+    for file in emitted.iterdir():
+        text = file.read_text("utf-8")
+        packages = set(re.findall(r"(?m)^ *(?:import|from(?= \S+ import)) (\w+)", text))
+        assert packages - sys.stdlib_module_names == {"torch"}, file
+
+
+def test_every_emitted_file_is_clean_under_ruff(emitted):
     rules = ["--select", "E,F,W,I,B,UP", "--ignore", "E501", "--target-version", "py311"]
-    run("ruff", "check", "--isolated", "--no-cache", *rules, tmp_path)
-    run("ruff", "format", "--check", "--isolated", "--no-cache", "--line-length", 100, tmp_path)
-    run(
-        "mypy",
-        "--config-file",
-        "",
-        "--cache-dir",
-        tmp_path / "cache",
-        *tmp_path.glob("*_torch.py"),
-        *tmp_path.glob("*_native.py"),
-    )
+    run("-m", "ruff", "check", "--isolated", "--no-cache", *rules, emitted)
+    run("-m", "ruff", "format", "--check", "--isolated", "--no-cache", "--line-length=100", emitted)
+
+
+def test_every_emitted_file_is_clean_under_mypy(emitted, tmp_path):
+    """Under the project's own settings, so that what `make lint` learned of torch still serves."""
+    if (ROOT / ".mypy_cache").is_dir():
+        shutil.copytree(ROOT / ".mypy_cache", tmp_path, dirs_exist_ok=True)
+    files = (*emitted.glob("*_torch.py"), *emitted.glob("*_native.py"))
+    run("-m", "mypy", "--cache-dir", tmp_path, *{x.read_bytes(): x for x in files}.values())
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_every_variable_has_a_name_that_says_something(backend):
+def test_every_variable_has_a_name_that_says_something(emitted, backend):
     libraries = " ".join(x.read_text("utf-8") for x in SPECS.parent.glob("libraries/*.yaml"))
     for path in SPECS.glob("*.yaml"):
         text = path.read_text("utf-8")
         words = set(re.findall(r"\w+", text + libraries * ("\nuse:" in text)))
-        model = next(
-            x for x in ast.parse(blueprint.emit(path, backend=backend)).body[::-1] if is_model(x)
-        )
+        tree = ast.parse((emitted / f"{path.stem}_{backend}.py").read_text("utf-8"))
+        model = next(x for x in tree.body[::-1] if is_model(x))
         names = {x.id for x in ast.walk(model) if isinstance(x, ast.Name)}
         stems = {re.sub(r"(_\d+|_[ij])+$", "", name) for name in names} - words - {"F", "nn", "_"}
         assert {stem for stem in stems if len(stem) < 3} <= {"h", "m", "x"}, path

@@ -144,13 +144,11 @@ def test_the_list_of_module_attributes_is_complete():
     assert {name for name in dir(nn.Module()) if name[0] != "_"} <= MODULE_ATTRIBUTES
 
 
-def test_checking_and_emitting_import_no_torch():
+def test_the_command_line_and_emitting_import_no_torch():
     code = (
         "import sys, pathlib, blueprint, blueprint.cli\n"
         "blueprint.emit(pathlib.Path(sys.argv[1]) / 'egnn.yaml')\n"
         "assert 'numpy' not in sys.modules  # only groups of matrices and filters need it\n"
-        "for path in pathlib.Path(sys.argv[1]).glob('*.yaml'):\n"
-        "    blueprint.emit(path, backend='native')\n"
         "print({'torch', 'hypothesis'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code, SPECS], capture_output=True, text=True)
