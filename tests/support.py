@@ -40,9 +40,13 @@ def redraw(model, seed=0, scale=0.5):
     return model
 
 
-def built(spec, backend="torch", scale=0.5, **options):
+def ready_to_compare(model, scale=0.5):
     """In float64 and eval mode, with redrawn weights that are the same on every back end."""
-    return redraw(blueprint.build(spec, backend=backend, **options).double(), scale=scale).eval()
+    return redraw(model.double(), scale=scale).eval()
+
+
+def built(spec, backend="torch", scale=0.5, **options):
+    return ready_to_compare(blueprint.build(spec, backend=backend, **options), scale)
 
 
 def errors(spec, **options):

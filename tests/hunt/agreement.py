@@ -16,10 +16,11 @@ from blueprint.testing.choices import Choices, jittered
 from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest, relative_error
 from blueprint.testing.worlds.batches import with_reals
+from tests.hunt.builds import built
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import LAYOUTS, drawn, laid_out, world_of
 from tests.hunt.specs import is_accepted
-from tests.support import as_tuple, built, redraw
+from tests.support import as_tuple, redraw
 
 # The gradient of a loss with corners is piecewise constant, so autograd gives its derivative as
 # a tensor of zeros that has no memory.

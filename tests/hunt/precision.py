@@ -14,9 +14,9 @@ from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest
 from blueprint.testing.worlds.batches import with_reals
 from tests.hunt.agreement import dense, outputs_of
+from tests.hunt.builds import built
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import completely_joined, drawn
-from tests.support import built
 
 WORSE = 30  # how many times the error of its yardstick a back end may have
 

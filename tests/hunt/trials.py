@@ -6,6 +6,7 @@ from random import Random
 import torch
 
 from tests.hunt import agreement, precision
+from tests.hunt.builds import forget_builds
 from tests.hunt.calls import random_constant, random_single_call
 from tests.hunt.cancelling import random_difference_spec, random_shape_spec
 from tests.hunt.claims import try_claims, try_shapes
@@ -52,6 +53,7 @@ def spec_for(trial, domain, seed):
 def run_trial(trial, spec, backends=("torch", "native"), seed=0):
     """The verdict. Any exception is a fault of Blueprint's."""
     torch.manual_seed(seed)
+    forget_builds()
     # Shrinking also tries specs that mean nothing.
     takes_refused = TRIALS[trial][1] in (try_claims, try_definitions)
     if not (is_well_typed if takes_refused else is_accepted)(spec):

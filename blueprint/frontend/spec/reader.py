@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -221,13 +221,19 @@ def _yaml_fault(source: Source, error: yaml.YAMLError) -> Diagnostic:
     return Diagnostic("yaml", message, Span(source, place, place + 1), help=advice)
 
 
+@lru_cache(maxsize=32)
+def _composed(text: str) -> yaml.Node | None:
+    """Remembered, since a spec and its libraries are read again by each build and each check."""
+    return yaml.compose(text, _Loader)
+
+
 def read_yaml(text: str, name: str) -> Document:
     source = Source(name, re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff")))
     reader = _Reader(source)
     try:
         if len(text.encode(errors="replace")) > limits.FILE_BYTES:
             raise Refusal(f"a spec may be at most {limits.FILE_BYTES:,} bytes", kind="limit")
-        root = yaml.compose(source.text, _Loader)
+        root = _composed(source.text)
         if root is None:
             raise Refusal("the spec is empty", "`blueprint new` lists templates", "schema")
         reader.document.data = reader.read(root, ())

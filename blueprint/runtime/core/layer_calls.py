@@ -23,7 +23,8 @@ def is_unhooked(layer: nn.Module) -> bool:
 def layout_of(layer: nn.Module) -> list[Any]:
     """A layer's class, its settings and the shapes of its parameters."""
     settings = [getattr(layer, name) for name in getattr(type(layer), "__constants__", ())]
-    shapes = {name: x if x is None else x.shape for name, x in layer._parameters.items()}
+    weights = layer._parameters
+    shapes = [(name, getattr(weights[name], "shape", None)) for name in sorted(weights)]
     return [type(layer), settings, shapes]
 
 

@@ -1,0 +1,19 @@
+"""A trial asks for one model many times, so it is compiled once and only made anew."""
+
+import blueprint
+from tests.support import ready_to_compare
+
+_classes = {}
+
+
+def forget_builds():
+    _classes.clear()
+
+
+def built(spec, backend):
+    key = repr(spec), backend
+    if key in _classes:
+        return ready_to_compare(_classes[key]())
+    model = blueprint.build(spec, backend=backend)
+    _classes[key] = type(model)
+    return ready_to_compare(model)
