@@ -96,6 +96,8 @@ def fit_by_validation(
 
     `loss_of` takes some of the `size` examples, by their numbers.
     """
+    if not hasattr(torch.optim, "Muon"):
+        raise SystemExit("this example trains with Muon, which needs torch 2.9 or later")
     matrices = [x for x in model.parameters() if x.dim() == 2 and min(x.shape) >= 16]
     others = [x for x in model.parameters() if not any(x is y for y in matrices)]
     optimisers = [

@@ -4,6 +4,8 @@ import ast
 
 import pytest
 import torch
+from common import fit_by_validation
+from torch.torch_version import TorchVersion
 
 from blueprint.backends.torch.runtime_source import runtime
 from blueprint.runtime.core.internals import as_list
@@ -52,6 +54,20 @@ def test_a_tensor_is_listed_under_torch_func():
     seen = []
     torch.func.grad(lambda x: seen.append(as_list(x.long())) or x.sum())(torch.eye(2))
     assert seen == [[[1, 0], [0, 1]]]
+
+
+def test_a_recurrence_says_which_torch_exports_it_for_any_length(monkeypatch):
+    model = built(spec([{"update": "gru(x, 4)"}], domain="sequence", symmetry="causal"))
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.7.1"))
+    with pytest.raises(NotImplementedError, match=r"takes torch 2\.8 or later"):
+        x = torch.randn(2, 5, 4).double()
+        torch.export.export(model, (x,), dynamic_shapes=[{1: torch.export.Dim.DYNAMIC}])
+
+
+def test_an_example_says_which_torch_has_its_optimiser(monkeypatch):
+    monkeypatch.delattr(torch.optim, "Muon", raising=False)
+    with pytest.raises(SystemExit, match=r"needs torch 2\.9 or later"):
+        fit_by_validation(torch.nn.Linear(1, 1), None, 1, None, None)
 
 
 def is_beyond_older_torch(node):

@@ -11,6 +11,11 @@ def needs_torch(version, lack):
     return pytest.mark.skipif(torch.__version__ < version, reason=f"this torch {lack}")
 
 
+needs_scan = needs_torch("2.8", "can't export a scan")
+needs_onnx_operators = needs_torch("2.8", "has no torch.onnx.ops")
+needs_muon = needs_torch("2.9", "has no Muon")
+
+
 def take_newer_defaults():
     """The options that a user of older torch passes, and that later became its defaults."""
     if torch.__version__ < "2.9":

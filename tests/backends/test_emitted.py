@@ -11,6 +11,7 @@ import torch
 
 import blueprint
 from tests.support import BACKENDS, ROOT, SPECS, built, spec
+from tests.versions import needs_onnx_operators
 
 HOSTILE = 'a """ b \\ \' \\N{ {0} \r \x0c \u2028 """; raise SystemExit("ran") #\n"'
 EMIT_EVERY_SPEC = """
@@ -57,6 +58,7 @@ def test_every_emitted_file_is_clean_under_ruff(emitted):
     run("-m", "ruff", "format", "--check", "--isolated", "--no-cache", "--line-length=100", emitted)
 
 
+@needs_onnx_operators
 def test_every_emitted_file_is_clean_under_mypy(emitted, tmp_path):
     """Under the project's own settings, so that what `make lint` learned of torch still serves."""
     if (ROOT / ".mypy_cache").is_dir():

@@ -5,6 +5,7 @@ import torch
 
 import blueprint
 from tests.domains.sequences import MASK, cell, padded_with_nan, sequence
+from tests.versions import needs_scan
 
 ANY_SIZE = [{0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}] * 2
 LAYERS = {"update": "gru(lstm(x, 3), 4)"}, cell("tanh(h_i + linear(h_j, 4))"), {"pool": "last"}
@@ -23,6 +24,7 @@ def test_an_lstm_compiles_whole_and_trains():
     torch.testing.assert_close(found, expected)
 
 
+@needs_scan
 def test_loops_export_for_any_length():
     layers = {"update": "lstm(x, 4)"}, cell("tanh(linear(concat(h_i, h_j), 4))")
     model, (traced, other) = blueprint.build(sequence(*layers)).eval(), batches()
@@ -30,6 +32,7 @@ def test_loops_export_for_any_length():
     torch.testing.assert_close(exported.module()(*other), model(*other))
 
 
+@needs_scan
 def test_onnx_for_any_length():
     onnxruntime = pytest.importorskip("onnxruntime")
     model = blueprint.build(sequence(*LAYERS, out="scalar(4) per sample")).eval()

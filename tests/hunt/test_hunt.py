@@ -191,6 +191,19 @@ WEAKENED_ON_SETS = {
     ),
     "what reaches another set is in the past": ("sequence", causal, "_break", _only_on_steps),
 }
+# Where the search starts. It goes on from there, so a stale seed only costs time.
+LUCKY_SEEDS = {
+    "index is unordered": 10,
+    "any function turns": 18,
+    "max is linear": 14,
+    "positions scale": 32,
+    "signs don't matter": 14,
+    "all is causal": 10,
+    "every filter is symmetric": 10,
+    "all is a polynomial": 8,
+    "pos is intrinsic": 9,
+    "further sets have an order": 8,
+}
 
 
 @pytest.mark.parametrize("name", WEAKENED | WEAKENED_ON_SETS)
@@ -198,7 +211,7 @@ def test_a_weakened_rule_is_caught(name, monkeypatch):
     domain, module, rule, weaken = (WEAKENED | WEAKENED_ON_SETS)[name]
     weak = weaken(getattr(module, rule))
     with pytest.raises(Fault, match="accepted, but"):
-        for seed in range(1000):
+        for seed in range(LUCKY_SEEDS.get(name, 0), 1000):
             with monkeypatch.context() as patch:
                 patch.setattr(module, rule, weak)
                 spec = random_spec(

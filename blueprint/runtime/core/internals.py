@@ -61,6 +61,10 @@ def with_pull_back(function: Any, x: Tensor) -> tuple[Tensor, Any]:
 
 def traced_scan(advance: Any, start: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
     """The results of `states, results = advance(states, row)`, as a loop that an export keeps."""
+    if torch.__version__ < "2.8":
+        raise NotImplementedError(
+            "to export a recurrence for any length takes torch 2.8 or later: fix the length"
+        )
     return torch._higher_order_ops.scan(advance, start, rows)[1]
 
 
