@@ -6,8 +6,11 @@ import torch
 from torch.export import Dim
 
 import blueprint
-from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of
+from tests.models.library import NAMES, assert_near, every_spec, inputs_of, model_of, path_of
 from tests.support import as_tuple
+from tests.versions import needs_scan, needs_torch
+
+RECURRENT = {"bidirectional_lstm", "gru_cell", "lstm", "time_warp_lstm"}
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +49,7 @@ def test_compile_makes_one_graph(name):
         assert_near(compiled(**arguments), model(**arguments))
 
 
+@needs_torch("2.9", "has an Inductor that joins tensors before it knows their sizes")
 @pytest.mark.parametrize("name", ["gat"])
 def test_training_through_the_default_compiler(name):
     model = model_of(name)
@@ -55,7 +59,9 @@ def test_training_through_the_default_compiler(name):
         assert_near(with_gradients(model, compiled, arguments), expected, 1e-3)
 
 
-@every_spec
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needs_scan if name in RECURRENT else ()) for name in NAMES]
+)
 def test_export(name):
     model, (first, second) = model_of(name), two_inputs(name)
     exported = torch.export.export(model, (), first, dynamic_shapes=dynamic_shapes(first, second))
@@ -70,7 +76,7 @@ def test_export(name):
         ("gat", False),
         ("transformer", True),
         ("deepsets", True),
-        ("lstm", False),
+        pytest.param("lstm", False, marks=needs_scan),
     ],
 )
 def test_onnx(name, padded):
