@@ -14,7 +14,7 @@ from blueprint.runtime.core.runs import LONG_SUM, RUNS_FROM, Runs, doubled
 
 def per_row(values: Tensor, x: Tensor) -> Tensor:
     """One number for each row, shaped to broadcast against x."""
-    return values[(slice(None),) + (None,) * (x.dim() - 1)]
+    return values[(...,) + (None,) * (x.dim() - 1)]
 
 
 def widened(x: Tensor) -> Tensor:

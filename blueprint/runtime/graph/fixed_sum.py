@@ -44,4 +44,4 @@ def fixed_sum(x: Tensor, edges: Edges, weight: Tensor | None, reverse: bool = Fa
     source, target = (edges.index, edges.sender) if reverse else (edges.sender, edges.index)
     messages = doubled(x).index_select(0, source) * (1 if weight is None else weight)
     zeros = messages.new_zeros(edges.senders if reverse else edges.size, x.shape[1])
-    return zeros.scatter_add(0, target[:, None].expand_as(messages), messages).to(x.dtype)
+    return zeros.scatter_add(0, target[..., None].expand_as(messages), messages).to(x.dtype)

@@ -32,7 +32,7 @@ def stored_sum(x: Tensor, weight: Tensor | None, edges: Edges, reverse: bool) ->
     """The sum in plain torch, which stores a message for each edge."""
     messages = edges.at_i(x) if reverse else edges.at_j(x)
     if weight is not None:
-        messages = scale_heads(messages, weight[:, None] if x.dim() > 2 else weight)
+        messages = scale_heads(messages, weight.unsqueeze(1) if x.dim() > 2 else weight)
     return (edges.by_sender() if reverse else edges).sum(messages)
 
 
