@@ -13,6 +13,7 @@ import blueprint
 from blueprint.backends.torch import helpers, runtime_source
 from blueprint.backends.torch.helpers import global_names, helpers_for, joined
 from tests.support import SPECS
+from tests.versions import needs_onnx_operators
 
 NAMES = sorted(path.stem for path in SPECS.glob("*.yaml"))
 # Tensors have these too, so a read counts only on a variable that is named for a runtime object.
@@ -84,6 +85,7 @@ def test_the_search_for_unused_methods_is_not_fooled_by_a_tensor():
     assert ".max" in unused_definitions(as_file({"Groups"}, {"max"}) + "Groups(x.max(), 1)")
 
 
+@needs_onnx_operators
 def test_the_copied_helpers_pass_ruff_and_mypy(tmp_path):
     first_lines = {}
     for name in NAMES:

@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
 from blueprint.runtime.core import internals
+from tests.versions import needs_scan
 
 RUNTIME = Path(internals.__file__).parent.parent
 DOCUMENTED = {"_check", "_indices"}
@@ -86,6 +87,7 @@ def test_assume_constant_result_marks_a_function_as_torch_does():
     assert vars(ours) == vars(torch.compiler.assume_constant_result(lambda: 0)) != {}
 
 
+@needs_scan
 def test_traced_scan_gives_the_results_of_each_step():
     def advance(states, row):
         return [states[0] + row[0]], [states[0] * row[0]]
