@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from blueprint.frontend.syntax.tree import Expr
@@ -108,7 +108,6 @@ class Parameter:
     keyword_only: bool
 
 
-@cache
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     return [
         Parameter(

@@ -1,6 +1,7 @@
 """Whatever a user does to a submodule takes effect, in every shipped spec, on every back end."""
 
 import copy
+from functools import cache
 
 import pytest
 import torch
@@ -25,14 +26,21 @@ def bent(result):
     return result + 0.3 * result.sin()
 
 
+untouched_model, shared_inputs = cache(model_of), cache(inputs_of)
+
+
+def own_model(name, backend):
+    return copy.deepcopy(untouched_model(name, backend))
+
+
 def in_float64(name, backend):
-    return model_of(name, backend).double(), inputs_of(name, dtype=torch.float64)
+    return own_model(name, backend).double(), shared_inputs(name, dtype=torch.float64)
 
 
 @every_spec
 def test_a_hook_on_any_one_layer_gives_the_same_on_every_back_end(name):
     models = [in_float64(name, backend)[0] for backend in BACKENDS]
-    arguments = inputs_of(name, dtype=torch.float64)
+    arguments = shared_inputs(name, dtype=torch.float64)
     for key in layers_of(models[0]):
         results, calls = [], []
 
@@ -157,7 +165,7 @@ def test_lora_equals_its_merged_weights(name):
 @every_spec
 def test_dynamic_quantisation(name):
     for backend in BACKENDS:
-        model, arguments = model_of(name, backend), inputs_of(name)
+        model, arguments = own_model(name, backend), shared_inputs(name)
         quantised = torch.ao.quantization.quantize_dynamic(model, {nn.Linear})
         called, layers = (
             set(),
