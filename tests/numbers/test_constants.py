@@ -7,10 +7,12 @@ import blueprint
 from blueprint.ir import pointwise as pw
 from blueprint.library import FUNCTIONS
 from tests.support import BACKENDS, built, errors, spec
+from tests.versions import needs_torch
 
 UNARY = [
     name for name, op in pw.POINTWISE.items() if name in FUNCTIONS and len(op.derivatives) == 1
 ]
+needs_exact_elu = needs_torch("2.9", "computes elu as exp(x) - 1, which loses digits near 0")
 
 
 def assert_folds_as_computed(formula, numbers):
@@ -21,7 +23,9 @@ def assert_folds_as_computed(formula, numbers):
         assert folded.item() == pytest.approx(computed.item(), rel=1e-12, abs=0)
 
 
-@pytest.mark.parametrize("name", UNARY)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=needs_exact_elu if x == "elu" else ()) for x in UNARY]
+)
 def test_a_function_of_a_constant(name):
     takes_negative = name not in ("log", "sqrt", "inv_sqrt")
     large = 0.9 if name == "acos" else 40

@@ -131,7 +131,7 @@ def batched_nodes(
     if batch is None:
         return EqualSamples(1, x.shape[0], x.device)
     if num_samples is None:
-        return Nodes(batch, as_size(torch.cat([batch, batch.new_zeros(1)]).max()) + 1)
+        return Nodes(batch, as_size(torch.cat([batch, batch.new_zeros(1)]).max() + 1))
     return Nodes(batch, whole_number(num_samples, "num_samples"))
 
 

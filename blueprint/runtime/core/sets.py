@@ -19,7 +19,7 @@ def sample_count(batches: Sequence[Any], padded: Sequence[Any], num_samples: Any
         if isinstance(x, Tensor) and x.dim() > 0:
             return x.shape[0]
     numbers = [x.long() for x in batches if isinstance(x, Tensor) and x.dim() == 1]
-    return as_size(torch.cat([*numbers, numbers[0].new_zeros(1)]).max()) + 1 if numbers else 1
+    return as_size(torch.cat([*numbers, numbers[0].new_zeros(1)]).max() + 1) if numbers else 1
 
 
 def by_sample(x: Tensor, nodes: Any) -> Tensor:
