@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.versions import take_newer_defaults
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -12,6 +14,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+take_newer_defaults()
 
 # Triton reads this as it is imported, which torch may do at any time.
 if not torch.cuda.is_available():

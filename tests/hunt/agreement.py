@@ -17,10 +17,11 @@ from blueprint.testing.styles import Style
 from blueprint.testing.trials import largest, relative_error
 from blueprint.testing.worlds.batches import with_reals
 from tests.devices import standin
+from tests.hunt.builds import built
 from tests.hunt.fault import Fault
 from tests.hunt.inputs import LAYOUTS, drawn, laid_out, world_of
 from tests.hunt.specs import is_accepted
-from tests.support import as_tuple, built, on_device, redraw
+from tests.support import as_tuple, on_device, redraw
 
 # The gradient of a loss with corners is piecewise constant, so autograd gives its derivative as
 # a tensor of zeros that has no memory.

@@ -1,5 +1,7 @@
 """The shipped specs, for tests that hold for every one."""
 
+from functools import cache
+
 import pytest
 import torch
 
@@ -21,9 +23,14 @@ def shallow(name):
     return {key: 1 for key in params if key in ("depth", "degree", "angular")}
 
 
+@cache
+def class_of(name, backend):
+    """Compiled once, for all tests."""
+    return type(blueprint.build(path_of(name), shallow(name), backend=backend))
+
+
 def model_of(name, backend="auto"):
-    model = blueprint.build(path_of(name), shallow(name), backend=backend)
-    return redraw(model, scale=0.2).eval()
+    return redraw(class_of(name, backend)(), scale=0.2).eval()
 
 
 def inputs_of(name, seed=0, dtype=torch.float32, **options):

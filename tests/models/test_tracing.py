@@ -6,8 +6,11 @@ import torch
 from torch.export import Dim
 
 import blueprint
-from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of
+from tests.models.library import NAMES, assert_near, every_spec, inputs_of, model_of, path_of
 from tests.support import as_tuple
+from tests.versions import needs_scan, needs_torch
+
+RECURRENT = {"bidirectional_lstm", "gru_cell", "lstm", "time_warp_lstm"}
 
 pytestmark = pytest.mark.not_on_standin("its tensors can't be traced")
 
@@ -73,6 +76,7 @@ def test_a_search_may_break_the_graph():
     assert_near(torch.compile(model, backend="eager")(**arguments), model(**arguments))
 
 
+@needs_torch("2.9", "has an Inductor that joins tensors before it knows their sizes")
 @pytest.mark.parametrize("name", ["gat"])
 def test_training_through_the_default_compiler(name):
     model = model_of(name)
@@ -82,7 +86,9 @@ def test_training_through_the_default_compiler(name):
         assert_near(with_gradients(model, compiled, arguments), expected, 1e-3)
 
 
-@every_spec
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needs_scan if name in RECURRENT else ()) for name in NAMES]
+)
 def test_export(name):
     model, (first, second) = model_of(name), two_inputs(name)
     exported = torch.export.export(model, (), first, dynamic_shapes=dynamic_shapes(first, second))
@@ -97,7 +103,7 @@ def test_export(name):
         ("gat", False),
         ("transformer", True),
         ("deepsets", True),
-        ("lstm", False),
+        pytest.param("lstm", False, marks=needs_scan),
     ],
 )
 @pytest.mark.cpu_only("onnxruntime runs it on the CPU")

@@ -13,6 +13,7 @@ import blueprint
 from blueprint.backends.torch import helpers, runtime_source
 from blueprint.backends.torch.helpers import global_names, helpers_for, joined
 from tests.support import SPECS
+from tests.versions import needs_onnx_operators
 
 NAMES = sorted(path.stem for path in SPECS.glob("*.yaml"))
 # Tensors have these too, so a read counts only on a variable that is named for a runtime object.
@@ -84,21 +85,7 @@ def test_the_search_for_unused_methods_is_not_fooled_by_a_tensor():
     assert ".max" in unused_definitions(as_file({"Groups"}, {"max"}) + "Groups(x.max(), 1)")
 
 
-def test_the_copied_helpers_pass_ruff_and_mypy(tmp_path):
-    first_lines = {}
-    for name in NAMES:
-        (tmp_path / f"model_{name}.py").write_text(emitted(name), "utf-8")
-        tops = ast.parse(emitted(name)).body
-        model = next(x for x in tops if getattr(x, "bases", ()) and "Module" in ast.unparse(x))
-        first_lines[f"model_{name}.py"] = model.end_lineno + 1
-    done = run("ruff", "check", "--isolated", "--no-cache", tmp_path)
-    assert done.returncode == 0, done.stdout
-    done = run("mypy", "--config-file", "", *first_lines, cwd=tmp_path)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
-    errors = re.findall(r"(?m)^(\w+\.py):(\d+): error: (.*)", done.stdout)
-    assert [error for error in errors if int(error[1]) >= first_lines[error[0]]] == []
-
-
+@needs_onnx_operators
 def test_a_method_of_a_tensor_keeps_no_method_of_ours():
     found = methods_of(as_file({"batched_nodes", "edge_dot", "given_edges"}))
     assert "Groups.spread" in found

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
-from blueprint.runtime.core.internals import has_hooks
+from blueprint.runtime.core.internals import has_hooks, with_pull_back
 from blueprint.runtime.core.twins import transformed
 
 ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
@@ -23,7 +23,8 @@ def is_unhooked(layer: nn.Module) -> bool:
 def layout_of(layer: nn.Module) -> list[Any]:
     """A layer's class, its settings and the shapes of its parameters."""
     settings = [getattr(layer, name) for name in getattr(type(layer), "__constants__", ())]
-    shapes = {name: x if x is None else x.shape for name, x in layer._parameters.items()}
+    weights = layer._parameters
+    shapes = [(name, getattr(weights[name], "shape", None)) for name in sorted(weights)]
     return [type(layer), settings, shapes]
 
 
@@ -63,7 +64,7 @@ class Recording:
         self.layer, self.call = layer, call or (lambda layer, x: layer(x, *labels))
         self.backward: Any = None
         if tracing() or transformed():
-            self.result, self.backward = torch.func.vjp(lambda x: self.call(layer, x), x)[:2]
+            self.result, self.backward = with_pull_back(lambda x: self.call(layer, x), x)
             return
         is_differentiable = torch.is_grad_enabled()
         with torch.inference_mode(False), torch.enable_grad():

@@ -24,8 +24,8 @@ def sample_count(
     numbers = [x.long() for x in batches if isinstance(x, Tensor) and x.dim() == 1]
     if not numbers:
         return 1
-    largest = torch.cat([*numbers, numbers[0].new_zeros(1)]).max()
-    return (largest if unread and is_deferred(largest) else as_size(largest)) + 1
+    count = torch.cat([*numbers, numbers[0].new_zeros(1)]).max() + 1
+    return count if unread and is_deferred(count) else as_size(count)
 
 
 def by_sample(x: Tensor, nodes: Any) -> Tensor:
@@ -40,7 +40,7 @@ def union_of(*parts: Any) -> Any:
     union: Nodes
     if all(isinstance(x, EqualSamples) for x in parts):
         union = EqualSamples(parts[0].size, sum(x.length for x in parts), parts[0].device)
-    elif all(isinstance(x, EqualSamples | MaskedSamples) for x in parts):
+    elif all(isinstance(x, (EqualSamples, MaskedSamples)) for x in parts):
         masks = [by_sample(torch.ones_like(x.index, dtype=torch.bool), x) for x in parts]
         union = MaskedSamples(torch.cat(masks, 1))
     else:
@@ -50,7 +50,7 @@ def union_of(*parts: Any) -> Any:
 
 
 def join_parts(union: Any, *values: Tensor) -> Tensor:
-    if not isinstance(union, EqualSamples | MaskedSamples):
+    if not isinstance(union, (EqualSamples, MaskedSamples)):
         return torch.cat(values)
     pairs = zip(values, union.parts, strict=True)
     return union.pack(torch.cat([by_sample(x, part) for x, part in pairs], 1))
@@ -58,7 +58,7 @@ def join_parts(union: Any, *values: Tensor) -> Tensor:
 
 def only_part(x: Tensor, union: Any, number: int) -> Tensor:
     earlier, part = union.parts[:number], union.parts[number]
-    if not isinstance(union, EqualSamples | MaskedSamples):
+    if not isinstance(union, (EqualSamples, MaskedSamples)):
         start = sum(nodes.rows for nodes in earlier)
         return x[start : start + part.rows]
     *before, own = (

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import capturing
 from blueprint.runtime.core.groups import widened
+from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.operators import kernel_operator
@@ -128,7 +129,7 @@ class EdgeKernel(FusedKernel):
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         if torch.compiler.is_compiling():
             # An exported program must run without this file.
-            return not (torch.compiler.is_exporting() or transformed())
+            return not (exporting() or transformed())
         return in_memory([*inputs, site.index]) and site.index.device == inputs[0].device
 
     def sizes(self, site: Any) -> dict[str, int]:

@@ -22,7 +22,10 @@ def within_reach(distance: Tensor, receivers: Groups, r: float, k: int) -> Tenso
     """Which candidates are neighbours: those closer than r, or if k is given, the k nearest."""
     if not k:
         return distance < r
-    table = distance.new_full((receivers.size, receivers.longest() + k), torch.inf)
+    longest = receivers.longest()
+    if torch.compiler.is_compiling():
+        torch._check(longest > 0)
+    table = distance.new_full((receivers.size, longest + k), torch.inf)
     table = table.index_put((receivers.index, receivers.rank()), distance)
     return distance <= receivers.spread(table.topk(k, largest=False).values[:, -1]) * KNN_TIE
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import below, capturing, integers, require, tracing
 from blueprint.runtime.core.data import edge_list
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.core.runs import LONG_SUM, RUN_LENGTH
@@ -102,7 +103,7 @@ def pairs_in_equal_samples(nodes: EqualSamples, keep: str) -> Edges:
 def all_pairs(nodes: Nodes, keep: str = "all") -> Edges:
     """Pairs of nodes within a sample: `all`, `others` (j is not i) or `past` (j up to i)."""
     # An export must serve samples of any size, which these shapes would rule out.
-    is_general = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    is_general = exporting() or torch.jit.is_tracing()
     if isinstance(nodes, EqualSamples) and not (is_general or (keep == "past" and tracing())):
         return pairs_in_equal_samples(nodes, keep)
     device = nodes.index.device

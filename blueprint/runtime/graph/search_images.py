@@ -9,6 +9,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import as_size, can_remember, require, tracing
 from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import as_list, exporting
 from blueprint.runtime.core.nodes import Nodes
 from blueprint.runtime.core.sets import only_part
 from blueprint.runtime.core.waiting import places_of, read_now
@@ -108,7 +109,7 @@ def find_images(
         samples.counts().to(cell)[:, None] if len(cell) != 1 else cell.new_full((1, 1), len(points))
     )
     read_now()  # a position that isn't finite would have no number of images
-    given = torch.cat([cell.detach().flatten(1), pbc, atoms], 1).tolist()
+    given = as_list(torch.cat([cell.detach().flatten(1), pbc, atoms], 1))
     lattices = [reduced_lattice(tuple(x[:9]), tuple(map(bool, x[9:12]))) for x in given]
     counts = [int(x[12]) for x in given]
     table = torch.tensor(lattices, dtype=points.dtype, device="cpu").view(-1, 3, 9)
@@ -117,7 +118,7 @@ def find_images(
         table[..., 3:6] = table[..., :3]
 
     def within(roles: Tensor, r: float) -> Found:
-        searched = samples.sum(roles & SENDS).tolist() if k else counts
+        searched = as_list(samples.sum(roles & SENDS)) if k else counts
         for lattice, count in zip(lattices, searched, strict=True):
             require_few_images(lattice, count, r)
         return search(points, sample, roles, table, r)
@@ -136,10 +137,11 @@ def traced_images(points: Tensor, nodes: Nodes, roles: Tensor, cells: Lattices, 
     """Every pair of atoms with every image that could matter, since a trace can't branch."""
     rows = cells.exact().detach() * cells.pbc[..., None]
     duals = torch.linalg.inv(cells.gram(cells.pbc).detach()) @ rows
-    reach = as_size((r * duals.norm(dim=-1) + 0.5).floor().max().long())
+    reach = (r * duals.norm(dim=-1) + 0.5).floor().max().long()
+    width = as_size(2 * reach + 1)
     if not torch.jit.is_tracing():
-        torch._check(reach >= 0)
-    steps = torch.arange(2 * reach + 1, device=points.device) - reach
+        torch._check(width > 0)
+    steps = reach.new_ones(width).cumsum(0) - 1 - reach
     grid = torch.stack(torch.meshgrid(steps, steps, steps, indexing="ij"), -1).flatten(0, 2)
     pairs = all_pairs(nodes)
     j, i = pairs.sender, pairs.index
@@ -168,7 +170,7 @@ def image_edges(
     given = (points, nodes.index, roles, cell.detach(), cells.pbc, r, k)
     as_shifts = can_remember() and not cell.requires_grad  # no derivative needs the cell's rows
     with torch.autocast(points.device.type, enabled=False):
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        if torch.compiler.is_compiling() and not exporting():
             j, i, images = IMAGES_OPERATOR(*given)
         elif not tracing():
             j, i, images = find_images(*given, search, as_shifts)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.attention import scaled_attention, split_heads
 from blueprint.runtime.core.groups import per_row, widened
+from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.nodes import EqualSamples, MaskedSamples, Nodes
 from blueprint.runtime.core.waiting import is_deferred, read_now, rows_and_columns
 from blueprint.runtime.graph.edges import Edges
@@ -25,7 +26,7 @@ class Memory:
     """
 
     def __init__(self, state: Any, nodes: Nodes) -> None:
-        if state is not None and not isinstance(state, tuple | list):
+        if state is not None and not isinstance(state, (tuple, list)):
             raise ValueError(f"{OTHER_STATE}, but is {type(state).__name__}")
         self.nodes, self.length, self.counts = nodes, nodes.shape[1], nodes.counts()
         self.old: list[Any] | None = None if state is None else list(state)
@@ -33,7 +34,7 @@ class Memory:
         self.before = self.take(torch.zeros_like(self.counts))
         self.new.append(self.before + self.counts)
         both = torch.cat([self.before, self.new[0]])
-        numbers = read_now(both) if is_deferred(both) else both.tolist()
+        numbers = read_now(both) if is_deferred(both) else as_list(both)
         before, after = numbers[: nodes.size], numbers[nodes.size :]
         self.past, self.longest = max(before, default=0), max(after, default=0)
         self.is_even = nodes.filled() is None and len(set(before)) < 2
