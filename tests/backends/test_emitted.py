@@ -64,6 +64,9 @@ def test_every_emitted_file_is_clean_under_mypy(emitted, tmp_path):
     if (ROOT / ".mypy_cache").is_dir():
         shutil.copytree(ROOT / ".mypy_cache", tmp_path, dirs_exist_ok=True)
     files = (*emitted.glob("*_torch.py"), *emitted.glob("*_native.py"))
+    for name, backend in (("gat", "auto"), ("typed_rgcn", "triton")):
+        files += (tmp_path / f"{name}.py",)
+        files[-1].write_text(blueprint.emit(SPECS / f"{name}.yaml", backend=backend), "utf-8")
     run("-m", "mypy", "--cache-dir", tmp_path, *{x.read_bytes(): x for x in files}.values())
 
 

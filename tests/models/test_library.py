@@ -38,7 +38,7 @@ def test_the_back_ends_agree_and_every_weight_learns(name):
     reference = model_of(name, "reference").double()
     expected = derivatives(reference, arguments, second=True)
     for backend in ("torch", "native"):
-        model = blueprint.build(path_of(name), shallow(name), backend=backend).double().eval()
+        model = model_of(name, backend).double()
         model.load_state_dict(reference.state_dict())
         assert_near(derivatives(model, arguments, second=True), expected, 1e-8)
     sum(x.sum() for x in as_tuple(model.train()(**arguments))).backward()

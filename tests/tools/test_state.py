@@ -14,7 +14,15 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel, update_bn
 
 import blueprint
-from tests.models.library import assert_near, every_spec, inputs_of, model_of, path_of, shallow
+from tests.models.library import (
+    assert_near,
+    class_of,
+    every_spec,
+    inputs_of,
+    model_of,
+    path_of,
+    shallow,
+)
 from tests.support import BACKENDS, as_tuple, built, redraw, spec
 
 
@@ -43,8 +51,8 @@ def test_building_on_meta(name, assign):
 @every_spec
 @pytest.mark.parametrize("each_layer", [False, True])
 def test_a_reset_draws_as_a_new_model_does(name, each_layer):
-    fresh = blueprint.build(path_of(name), shallow(name)).state_dict()
-    model = copy.deepcopy(blueprint.build(path_of(name), shallow(name)))
+    fresh = class_of(name, "auto")().state_dict()
+    model = copy.deepcopy(class_of(name, "auto")())
     with torch.no_grad():
         for x in model.state_dict().values():
             x.fill_(77)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from blueprint.backends.torch.runtime_source import Definition, runtime
+from blueprint.backends.torch.runtime_source import Definition, member_of, runtime
 from blueprint.backends.torch.statements import Statement
 
 # `recur` pads its rows, and so needs the longest group.
@@ -21,7 +21,7 @@ _PASSIVE = {"read_now", "remembered"}
 def _run_by(name: str) -> Definition | None:
     """A helper, or a class's `__init__`."""
     own = runtime().definitions.get(name)
-    return runtime().member(name, "__init__") if own and own.is_class else own
+    return member_of(name, "__init__") if own and own.is_class else own
 
 
 @cache
@@ -37,7 +37,7 @@ def may_read(name: str) -> bool:
             return True
         reached.add(x)
         left += map(_run_by, x.called)
-        members = (runtime().member(receiver.rstrip("."), read) for receiver, read in x.reads)
+        members = (member_of(receiver.rstrip("."), read) for receiver, read in x.reads)
         left += (y for y in members if y and y.name != "__init__")
     return False
 
