@@ -16,7 +16,17 @@ from benchmarks.contest import judged
 from benchmarks.measure import is_chosen, print_left_out, usual_options
 
 SECTIONS = (graphs, small, forces, grids, groups, sequences, surfaces)
-HEADER = ("", "peer", "its ms", "Blueprint", "floor", "training", "inference", "its MB", "ours")
+HEADER = (
+    "model",
+    "peer",
+    "its ms",
+    "Blueprint",
+    "floor",
+    "training",
+    "inference",
+    "its MB",
+    "ours",
+)
 
 
 def milliseconds(seconds):

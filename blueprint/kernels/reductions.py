@@ -8,6 +8,10 @@ from blueprint.kernels import terms as t
 from blueprint.kernels.terms import Storage, Store, Term, formula
 
 
+def is_state(x: Term) -> bool:
+    return x.op == "read" and x.storage.rows == "state"
+
+
 def earlier(state: Term) -> Term:
     """In a `merge`, the state that the pairs before these have led to."""
     return t.read(Storage(f"{state.storage.name}_before", "state", state.width))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from blueprint.backends.c.schedule import (
     Pass,
@@ -13,6 +13,7 @@ from blueprint.backends.c.schedule import (
     passes,
     reads_whole,
 )
+from blueprint.backends.lines import indented
 from blueprint.ir import pointwise as pw
 from blueprint.kernels.terms import PRODUCTS, Store, Term
 
@@ -33,10 +34,6 @@ _FORMS = {
 _ROW = {"edge": "e", "block": "(e - w->from)", "chunk": "chunk"}
 _LONGEST_INLINED = 44
 _FEW_TERMS = 4  # a pass over so few is unrolled, to keep its sums in registers
-
-
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def braced(head: str, lines: Sequence[str]) -> list[str]:

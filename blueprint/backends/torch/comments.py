@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from blueprint.backends.lines import indented
 from blueprint.backends.torch.statements import Statement
 from blueprint.frontend.diagnostics import printable
 from blueprint.ir.graph import Value
 from blueprint.ir.program import Stage
 
 WIDTH = 100
-
-
-def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
-    return ["    " * depth + line if line else "" for line in lines]
 
 
 def docstring(text: str) -> list[str]:

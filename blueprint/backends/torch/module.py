@@ -6,6 +6,7 @@ import keyword
 import textwrap
 from collections.abc import Iterable
 
+from blueprint.backends.lines import indented
 from blueprint.backends.torch import data, helpers
 from blueprint.backends.torch.code import (
     Code,
@@ -19,7 +20,7 @@ from blueprint.backends.torch.code import (
     this,
     tokens_of,
 )
-from blueprint.backends.torch.comments import WIDTH, commented, docstring, indented
+from blueprint.backends.torch.comments import WIDTH, commented, docstring
 from blueprint.backends.torch.statements import FunctionWriter, Statement
 from blueprint.backends.torch.waits import may_read, waiting_once
 from blueprint.backends.torch.weights import (

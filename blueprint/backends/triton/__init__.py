@@ -1,4 +1,4 @@
 """Kernels as Triton, for GPUs.
 
-schedule -> tiles -> functions and blocks -> a module that begins with `prelude.py`
+schedule -> tiles -> plans, functions and blocks -> a module that begins with `prelude.py`
 """

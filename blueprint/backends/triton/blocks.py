@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
-from blueprint.backends.triton.tiles import is_state, padded
+from blueprint.backends.triton.tiles import padded
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import walk
+from blueprint.kernels.reductions import is_state
 from blueprint.kernels.terms import ZERO, Storage, Store, Term
 
 _SYMBOLS = {
@@ -31,10 +32,6 @@ _FORMS = {
 }
 
 _ROWS = {"edge": "e", "run": "slot", "chunk": "program"}
-
-
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def register(x: Term) -> str:
@@ -111,10 +108,8 @@ class BlockWriter:
     def place(self, x: Term, index: str = "") -> tuple[str, str]:
         """The pointers of a read, and which of them are real. `index` picks among its channels."""
         storage, end, offset = x.detail
-        row, c = (
-            end or _ROWS.get(storage.rows),
-            self.named(index) if index else self.channels(x.width),
-        )
+        row = end or _ROWS.get(storage.rows)
+        c = self.named(index) if index else self.channels(x.width)
         start = f"{storage.name} + {offset}" if offset else storage.name
         masks = [self.live] if row and self.live else []
         if not index and not _is_power_of_two(x.width):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
 from blueprint.kernels.kernel import Kernel, gradient_at
+from blueprint.kernels.reductions import is_state
 from blueprint.kernels.sweeps import (
     Sweep,
     backward_parameters,
@@ -134,13 +135,9 @@ def backward_plan(kernel: Kernel) -> Plan:
     return Plan(parameters, [*steps, *procedure.sweeps], procedure.cleared, procedure.totals)
 
 
-def _is_state(x: Term) -> bool:
-    return x.storage.rows == "state"
-
-
 def results_of(sweep: Sweep) -> list[Store]:
     """The stores that anything after the sweep can see."""
-    return [*(x for x in sweep.step if not _is_state(x.target)), *sweep.finish]
+    return [*(x for x in sweep.step if not is_state(x.target)), *sweep.finish]
 
 
 def only_for(sweep: Sweep, results: Sequence[Store]) -> Sweep:
@@ -150,13 +147,13 @@ def only_for(sweep: Sweep, results: Sequence[Store]) -> Sweep:
         sources.setdefault(x.target.storage, []).append(x.value)
 
     def reads(x: Term) -> Sequence[Term]:
-        return sources.get(x.storage, ()) if x.op == "read" and _is_state(x) else x.args
+        return sources.get(x.storage, ()) if is_state(x) else x.args
 
     def needed(block: Sequence[Store]) -> Iterator[Store]:
         return (x for x in block if x in results or x.target.storage in states)
 
     terms = walk((x.value for x in results), reads=reads)
-    states = {x.storage for x in terms if x.op == "read" and _is_state(x)}
+    states = {x.storage for x in terms if is_state(x)}
     blocks = (sweep.step, sweep.start, sweep.merge, sweep.finish)
     order = sweep.order if states or sweep.order == "nodes" else "listed"
     return Sweep(order, *(list(needed(block)) for block in blocks))

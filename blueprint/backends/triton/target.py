@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from importlib.util import find_spec
 
-from blueprint.backends.triton.functions import PlanWriter
+from blueprint.backends.triton.plans import PlanWriter
 from blueprint.backends.triton.schedule import backward_plan, forward_plan, with_sums_saved
 from blueprint.kernels.fusion import Target
 from blueprint.kernels.kernel import Kernel

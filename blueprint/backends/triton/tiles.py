@@ -15,7 +15,7 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.graph import walk
 from blueprint.kernels import terms as t
 from blueprint.kernels.pieces import in_all_pieces
-from blueprint.kernels.reductions import earlier
+from blueprint.kernels.reductions import earlier, is_state
 from blueprint.kernels.sweeps import Sweep, places_in
 from blueprint.kernels.terms import Storage, Store, Term
 
@@ -28,10 +28,6 @@ _WIDEST = 16384
 
 def padded(width: int) -> int:
     return 1 << (width - 1).bit_length()
-
-
-def is_state(x: Term) -> bool:
-    return x.op == "read" and x.storage.rows == "state"
 
 
 @dataclass(frozen=True)
@@ -106,6 +102,10 @@ class Launch:
     partial: Storage | None = None
     parts: Sequence[Store] = ()
     hubs: Loop | None = None
+
+    @property
+    def stores(self) -> list[Store]:
+        return [*self.loop.stores, *self.parts]
 
     @property
     def loops(self) -> list[Loop]:
