@@ -41,6 +41,11 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
         taken = {name: x for name, x in batch.arguments.items() if subject.takes(name)}
         return with_reals(taken, Tensor.float) if float32 else taken
 
+    printed = {
+        label: bench.world.as_returned(field, x, trial.first.joined)
+        for label, x in (("expected", expected), ("actual", actual))
+        if field and x is not None
+    }
     subject.weights.set(trial.draw)
     state = subject.state_dict()
     return Counterexample(
@@ -57,6 +62,7 @@ def _counterexample(bench: Bench, trial: Trial, seed: int) -> Counterexample:
         seed=seed,
         weights={name: x.clone() for name, x in state.items() if isinstance(x, Tensor)},
         scene=scene_of(trial, field, expected, actual),
+        printed=printed,
     )
 
 
@@ -73,7 +79,7 @@ def outcome_of(searches: Sequence[Search]) -> Outcome:
             refused = ordinary.skipped["refused"]
             raise ValueError(
                 f"the model took none of the {counts.total()} inputs drawn for {bench.check.name}. "
-                f"The first ended in {refused.reason}"
+                f"The first ended in {refused.reason}{bench.subject.how_called()}"
             ) from refused.exception
     worst = max(x.worst for x in searches if not x.bench.style.float32)
     figures = (bench.tolerance, tested, counts.total() - tested)

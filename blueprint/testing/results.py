@@ -60,6 +60,7 @@ class Counterexample:
     seed: int
     weights: dict[str, Tensor]
     scene: Scene  # what its picture shows
+    printed: dict[str, Tensor]  # `expected` and `actual`, with their axes laid out as the inputs'
 
     def to_svg(self) -> str:
         """The input, the changed input, and where the outputs disagree. It needs matplotlib."""
@@ -77,7 +78,8 @@ class Counterexample:
             return None
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {name: x for name, x in vars(self).items() if name not in ("weights", "scene")}
+        left_out = ("weights", "scene", "printed")
+        fields = {name: x for name, x in vars(self).items() if name not in left_out}
         return _plain(fields | {"element": str(self.element)})
 
     def __str__(self) -> str:
@@ -86,13 +88,12 @@ class Counterexample:
             lines.append(f"  first lost at: {self.layer}")
         details = [_shown("change", self.element)]
         details += [_shown(f"input {name}", x) for name, x in self.inputs.items()]
-        for label, x in (("expected", self.expected), ("actual", self.actual)):
-            if x is not None:
-                details.append(_shown(f"{label} {self.output}", x))
-        if self.expected is not None and self.actual is not None and self.error < math.inf:
-            gap = (self.expected - self.actual).abs()
+        details += [_shown(f"{label} {self.output}", x) for label, x in self.printed.items()]
+        if len(self.printed) == 2 and self.error < math.inf:
+            expected, actual = self.printed.values()
+            gap = (expected - actual).abs()
             place = tuple(int(n) for n in torch.unravel_index(gap.argmax(), gap.shape))
-            values = f"{self.expected[place]:.12g} against {self.actual[place]:.12g}"
+            values = f"{expected[place]:.12g} against {actual[place]:.12g}"
             details.append(f"furthest apart: {values}, at {list(place)}")
         details.append(f"replay with seed {self.seed}")
         return "\n".join([*lines, textwrap.indent("\n".join(details), "  ")])

@@ -39,6 +39,10 @@ class Subject:
         """The outputs, as declared. It picks the arguments that it takes."""
         raise NotImplementedError
 
+    def how_called(self) -> str:
+        """For an error, a line on which argument went where, if we had to guess."""
+        return ""
+
     def state_dict(self) -> dict[str, Any]:
         return dict(self.module.state_dict()) if self.module is not None else {}
 
@@ -205,14 +209,26 @@ def _has_rounded_constants(module: nn.Module) -> bool:
     return any(map(_is_rounded, (*constants, *_loose_tensors(module))))
 
 
-def _plan(function: Any, signature: Signature) -> tuple[list[str], list[str]]:
+def _parameters(function: Any) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(getattr(function, "forward", function)).parameters.values())
+    except ValueError:
+        return None
+
+
+def _is_not_for_edges(slot: inspect.Parameter) -> bool:
+    """As the optional `weight` of an e3nn layer is. Any other name might mean the edges."""
+    return slot.default is not slot.empty and slot.name.endswith(("weight", "bias", "mask"))
+
+
+def _plan(
+    parameters: list[inspect.Parameter] | None, signature: Signature
+) -> tuple[list[str], list[str]]:
     """Which of the spec's arguments to pass by position, and which by name."""
     wanted = arguments(signature)
     required = [x.name for x in wanted if not x.optional]
     optional = [x.name for x in wanted if x.optional]
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:
+    if parameters is None:
         return required, []
     kinds = {x.kind for x in parameters}
     named = [x.name for x in parameters if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)]
@@ -226,7 +242,9 @@ def _plan(function: Any, signature: Signature) -> tuple[list[str], list[str]]:
     needed = [x.name for x in slots if x.default is x.empty]
     if "edge_index" not in named and inspect.Parameter.VAR_POSITIONAL not in kinds:
         without = [name for name in required if name != "edge_index"]
-        if len(slots) < len(required) or set(needed) <= set(without) <= set(named):
+        slot = dict(zip(required, slots, strict=False)).get("edge_index")
+        has_no_place = len(slots) < len(required) or (slot and _is_not_for_edges(slot))
+        if has_no_place or set(needed) <= set(without) <= set(named):
             required = without
     if set(needed) <= set(required) <= set(named):
         return [], required + by_name
@@ -265,7 +283,7 @@ class Foreign(Subject):
         # A module from `torch.compile` takes what the one inside it takes.
         inner = getattr(self.function, "_orig_mod", self.function)
         self.function = inner
-        self.positional, self.by_name = _plan(getattr(inner, "forward", inner), signature)
+        self.positional, self.by_name = _plan(_parameters(inner), signature)
         # In torch's own Transformers `mask` is for attention, and padding has the opposite sign.
         is_torchs = isinstance(inner, nn.TransformerEncoder | nn.TransformerEncoderLayer)
         self.padding_name = "src_key_padding_mask" if is_torchs else ""
@@ -273,6 +291,18 @@ class Foreign(Subject):
 
     def takes(self, name: str) -> bool:
         return name in self.positional or name in self.by_name
+
+    def how_called(self) -> str:
+        slots = [x.name for x in _parameters(self.function) or () if x.kind < x.VAR_POSITIONAL]
+        passed = [
+            f"{name} as `{slots[n]}`" if n < len(slots) else f"{name} as argument {n + 1}"
+            for n, name in enumerate(self.positional)
+        ]
+        passed += [f"{name} by name" for name in self.by_name]
+        return (
+            f"\nverify passes it {', '.join(passed) or 'nothing'}. "
+            "If that is wrong, wrap it in a function that takes the spec's names"
+        )
 
     def _narrowed(self) -> Subject:
         narrow = copy.copy(self)

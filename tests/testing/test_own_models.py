@@ -79,6 +79,44 @@ def test_a_counterexample_replays():
     torch.testing.assert_close(model(**found.transformed), found.actual)
 
 
+def test_the_edges_do_not_go_to_an_optional_weight():
+    class Scaled(nn.Module):
+        def forward(self, features, weight=None):
+            return features if weight is None else features @ weight
+
+    assert_symmetric(GRAPH, Scaled(), examples=2)
+
+
+def test_the_edges_go_to_an_optional_argument_of_another_name():
+    def first_sender(features, links=None):
+        return features if links is None else features + features[links[0, :1]].sum(0)
+
+    assert not blueprint.verify(GRAPH, first_sender).ok
+
+
+def test_a_model_that_takes_nothing_is_told_how_it_was_called():
+    def model(features, context=None, batch=None):
+        raise TypeError("no context, please")
+
+    with pytest.raises(ValueError, match="x as `features`, edge_index as `context`, batch by name"):
+        blueprint.verify(GRAPH, model, examples=2)
+
+
+@pytest.mark.parametrize(
+    ("domain", "symmetry", "axis"),
+    [
+        ("set", "permutation", 1),
+        ("graph", "permutation", 0),
+        ("grid(2, boundary=periodic)", "translation", 2),
+    ],
+)
+def test_outputs_are_printed_with_the_axes_of_the_inputs(domain, symmetry, axis):
+    found = blueprint.verify(claim(domain, symmetry), lambda x: x.cumsum(axis)).counterexample
+    torch.testing.assert_close(found.printed["actual"], found.transformed["x"].cumsum(axis))
+    brackets = "[" * found.inputs["x"].dim()
+    assert f"actual h: {brackets}" in str(found) and f"input x: {brackets}" in str(found)
+
+
 def test_a_bias_that_starts_at_zero_is_redrawn():
     model = nn.Sequential(nn.PReLU(init=1))
     assert blueprint.verify(VECTORS, model, redraw=False)

@@ -156,6 +156,11 @@ class Batching(Drawing):
         own = self.require_shape(field, x, owners.shape)[owners == focus]
         return own[0] if field.per == "sample" else own
 
+    def as_returned(self, field: Field, x: Tensor, joined: Joined) -> Tensor:
+        """The reverse of `read`, for a batch of one sample. A table of pairs stays as it is."""
+        has_batch_axis = field.per == "sample" or field.per not in (PAIRS, *joined.owners)
+        return x[None] if has_batch_axis else x
+
 
 def with_reals(arguments: Mapping[str, Any], change: Callable[[Tensor], Tensor]) -> dict[str, Any]:
     """The arguments, with each tensor of real numbers changed."""

@@ -63,6 +63,12 @@ class Rasters(World):
             )
         return x[focus].movedim(tuple(range(-axes, 0)), tuple(range(axes)))
 
+    def as_returned(self, field: Field, x: Tensor, joined: Joined) -> Tensor:
+        if field.per == OWN:
+            axes = joined.masks[OWN].dim() - 1
+            x = x.movedim(tuple(range(axes)), tuple(range(-axes, 0)))
+        return super().as_returned(field, x, joined)
+
     def readings(self, x: Tensor, sample: Sample) -> Iterator[tuple[str, Tensor]]:
         yield from super().readings(x, sample)
         axes = len(sample.size)
