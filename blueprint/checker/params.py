@@ -34,7 +34,12 @@ def _override(name: str, given: Any) -> str | list[str]:
     """A formula, or one for each entry of a list. The command line gives a list as `[8, 4]`."""
     given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, str) and given.startswith("[") and given.endswith("]"):
-        return given[1:-1].split(",")
+        entries = given[1:-1].split(",")
+        if not all(entry.strip() for entry in entries):
+            fault = "a list with an empty entry" if len(entries) > 1 else "an empty list"
+            advice = "a list holds one number or more, with commas between them, as in [8, 4]"
+            raise Refusal(f"the param `{name}` was set to {fault}", advice)
+        return entries
     return [_as_formula(name, x) for x in given] if is_list(given) else _as_formula(name, given)
 
 

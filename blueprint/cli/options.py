@@ -26,7 +26,7 @@ SpecFile = Annotated[
     Path, typer.Argument(metavar="SPEC", exists=True, dir_okay=False, help="A YAML spec.")
 ]
 SpecFiles = Annotated[
-    list[Path], typer.Argument(metavar="SPEC...", exists=True, dir_okay=False, help="YAML specs.")
+    list[Path], typer.Argument(metavar="SPEC", exists=True, dir_okay=False, help="YAML specs.")
 ]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a param.")

@@ -27,6 +27,17 @@ def run(*arguments, status=0, **options):
     return result
 
 
+def test_usage_shows_one_ellipsis():
+    (usage,) = (x for x in run("check", "--help").stdout.splitlines() if "Usage" in x)
+    assert "SPEC" in usage and usage.count("...") <= 1
+
+
+@pytest.mark.parametrize(("value", "words"), [("[]", "an empty list"), ("[8,]", "an empty entry")])
+def test_an_empty_list_is_blamed_on_the_setting(value, words):
+    output = run("check", "gcn.yaml", "--set", f"hidden={value}", status=1).output
+    assert "the param `hidden` was set to" in output and words in output
+
+
 def test_check_as_json():
     good, bad = map(
         json.loads, run("check", "gcn.yaml", BAD, "--format", "json", status=1).stdout.splitlines()
