@@ -15,6 +15,7 @@ from blueprint.frontend.diagnostics import Diagnostic, Span, SpecError
 from blueprint.frontend.spec.model import SpecLike
 from blueprint.ir import ops
 from blueprint.ir.bundles import parts_of
+from blueprint.ir.declarations import Claim
 from blueprint.ir.graph import Value, walk
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break, Finding
@@ -88,6 +89,21 @@ def _model(state: State, program: Program, findings: Sequence[Finding]) -> Model
     return Model(state.signature, program, guarantees, state.faults.all, notes, residues)
 
 
+def _defer_to_breaks(state: State, breaks: Sequence[Break]) -> None:
+    """An output may have components only because of a break, and then it is rightly declared."""
+    for output in state.signature.outputs:
+        x = state.level.fields.get(output.name)
+        if x is None or output.parts or not x.rep.has_components:
+            continue
+        if x.rep.plain == state.domain.declared_type(output).rep.plain:
+            continue
+        sources = set(walk([x]))
+        if cause := next((found for found in breaks if found.value in sources), None):
+            error = symmetry_error(cause)
+            advice = f"the error on line {error.line} may be the cause, so mend that first"
+            state.faults.advise(output.span, advice)
+
+
 def _proved(state: State, program: Program) -> Model | None:
     faults = state.faults
     if faults.errors:
@@ -99,10 +115,25 @@ def _proved(state: State, program: Program) -> Model | None:
     with faults.caught(state.document.span(("symmetry",))):
         findings = list(state.domain.prove(program))
     is_well_typed = not faults.errors
-    for found in findings:
-        if isinstance(found, Break):
-            faults.add(symmetry_error(found))
+    breaks = [found for found in findings if isinstance(found, Break)]
+    if breaks and not is_well_typed:
+        _defer_to_breaks(state, breaks)
+    for found in breaks:
+        faults.add(symmetry_error(found))
     return _model(state, program, findings) if is_well_typed else None
+
+
+def _without_echoes(diagnostics: list[Diagnostic], claims: Sequence[Claim]) -> list[Diagnostic]:
+    """`C8 within 0.1` also claims C4, which nobody wrote. A term that breaks both is shown once."""
+    implied = {
+        str(written): str(exact)
+        for written in claims
+        for exact in claims
+        if exact.span == written.span and written.tolerance and not exact.tolerance
+    }
+    errors = (x for x in diagnostics if x.severity == "error")
+    echoes = {(implied[x.symmetry], x.span, x.calls) for x in errors if x.symmetry in implied}
+    return [x for x in diagnostics if (x.symmetry, x.span, x.calls) not in echoes]
 
 
 def analyse(spec: SpecLike, params: Overrides = None) -> Analysis:
@@ -113,6 +144,5 @@ def analyse(spec: SpecLike, params: Overrides = None) -> Analysis:
             model = _proved(state, program)
     except SpecError as error:
         return Analysis(error.diagnostics)
-    return Analysis(
-        state.faults.all, model, state.terms, state.uses, state.signature, state.definitions
-    )
+    diagnostics = _without_echoes(state.faults.all, state.domain.claims)
+    return Analysis(diagnostics, model, state.terms, state.uses, state.signature, state.definitions)

@@ -16,7 +16,7 @@ from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build, ops
 from blueprint.ir.bundles import parts_of, retyped
 from blueprint.ir.declarations import OWN, PAIRS, Argument, Field
-from blueprint.ir.graph import Originating, Value
+from blueprint.ir.graph import Originating, Tensor, Value
 from blueprint.ir.origins import Origin
 from blueprint.library.table import where_it_lies
 
@@ -84,6 +84,22 @@ def read_inputs(state: State) -> None:
         state.define(field.name, state.document.key_span(("inputs", field.name)), value)
 
 
+def _conversion(field: Field, x: Value, wanted: Tensor) -> str:
+    """Advice on how to get the declared type from x, or "" if no one function is sure to do it."""
+    if x.categories or wanted.categories:
+        return ""
+    part = next((part for part in x.tensor.parts if part.rep.plain == wanted.rep.plain), None)
+    if part and not x.rep.parts:
+        return f"end with linear({field.name}, {wanted.width})"
+    if part and part.width == wanted.width:
+        return f"take a part: only({field.name}, {field.type_name})"
+    if part or x.tensor.kind == "regular":
+        return f"end with linear({field.name}, {field.type_name})"
+    if x.rep.has_length and not (x.affine or wanted.rep.has_components):
+        return f"make it from invariants, such as norm({field.name})"
+    return ""
+
+
 def _check_type(domain: Domain, field: Field, x: Value) -> None:
     """Parity, and position against vector, matter only under a claim: `proofs` judge those."""
     wanted = domain.declared_type(field)
@@ -91,10 +107,8 @@ def _check_type(domain: Domain, field: Field, x: Value) -> None:
     found = (x.rep.plain, x.categories, x.tensor.columns, x.width)
     if found != (wanted.rep.plain, wanted.categories, wanted.columns, wanted.width):
         advice = f"declare it as {x.tensor}"
-        if x.rep.parts:
-            advice += f", or take a part: only({field.name}, {field.type_name})"
-        elif x.rep.plain == wanted.rep.plain and not (x.categories or wanted.categories):
-            advice += f", or end with linear({field.name}, {wanted.width})"
+        if conversion := _conversion(field, x, wanted):
+            advice += f", or {conversion}"
         elif wanted.rep.group == "space" and not x.rep.has_components:
             advice = f"make it from vectors, as in sum(w * (pos_j - pos_i)) or grad; or {advice}"
         raise Refusal(f"`{field.name}` is {x.tensor}, but is declared {field.type_name}", advice)

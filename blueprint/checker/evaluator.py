@@ -90,7 +90,8 @@ class Evaluator:
         if name in FUNCTIONS:
             return f"it is a function: {FUNCTIONS[name].usage}"
         known = self.known_names()
-        return suggest(name, known, f"the names in reach are {', '.join(known[:20])}")
+        otherwise = hints.NAMES.get(name, f"the names in reach are {', '.join(known[:20])}")
+        return suggest(name, known, otherwise)
 
     def call(self, expr: Apply) -> Value:
         function = FUNCTIONS.get(expr.function.name)
@@ -271,21 +272,30 @@ class Evaluator:
         by_name = {x.name: x for x in parameters if not x.variadic}
         for key, _ in expr.keywords:
             if key.name not in by_name:
-                advice = hints.KEYWORDS.get(key.name) or suggest(key.name, by_name, form())
+                advice = hints.on_keyword(FUNCTIONS.get(name), key.name)
+                advice = advice or suggest(key.name, by_name, form())
                 raise Refusal(f"{name} has no argument `{key.name}`", advice, "name", key.span)
             if by_name[key.name] in taken:
                 raise Refusal(f"`{key.name}` is given twice", form(), span=key.span)
             taken.append(by_name[key.name])
+        # As in knn(3) and harmonics(2, r), a number stands where a field belongs.
+        starts_with_number = bool(expr.args) and isinstance(expr.args[0], Numeral) and not given
+        lacks_field = starts_with_number and taken[0].kind == "Value"
         for parameter in parameters:
             if parameter.required and parameter not in taken:
-                # As in knn(3): what was left out is the field that comes first.
-                lacks_field = expr.args and isinstance(expr.args[0], Numeral) and not given
-                parameter = taken[0] if lacks_field and taken[0].kind == "Value" else parameter
+                parameter = taken[0] if lacks_field else parameter
                 raise Refusal(f"{name} is missing its argument `{parameter.name}`", form())
         written = zip(taken[len(given) :], expr.args, strict=False)
         if parameters is _WHERE and not given:
             formulas = {parameter.name: arg for parameter, arg in written}
             return self._choice(formulas | {key.name: x for key, x in expr.keywords}), {}
-        args = [*given, *(self.convert(parameter.kind, arg) for parameter, arg in written)]
+        args = list(given)
+        for parameter, arg in written:
+            try:
+                args.append(self.convert(parameter.kind, arg))
+            except Refusal as refusal:
+                if lacks_field and parameter.kind != "Value" and refusal.kind == "type":
+                    refusal.help = form()
+                raise
         keywords = {key.name: self.convert(by_name[key.name].kind, x) for key, x in expr.keywords}
         return args, keywords

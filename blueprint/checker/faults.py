@@ -28,6 +28,12 @@ class Faults:
         key = (diagnostic.severity, diagnostic.kind, diagnostic.symmetry, places)
         self._found.setdefault(key, diagnostic)
 
+    def advise(self, span: Span, help: str) -> None:
+        """Replaces the help of a type error at this place."""
+        for key, found in self._found.items():
+            if (found.span, found.kind, found.severity) == (span, "type", "error"):
+                self._found[key] = replace(found, help=help)
+
     @property
     def all(self) -> list[Diagnostic]:
         return sorted(self._found.values(), key=lambda d: (d.severity != "error", d.place.start))

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 from blueprint.frontend.diagnostics import suggest
+from blueprint.library.table import Function
 from blueprint.resources import shipped_libraries
 
 SPELLINGS = {
@@ -20,6 +21,8 @@ SPELLINGS = {
     "add": "sum",
     "rsqrt": "inv_sqrt",
     "normalize": "unit",
+    "spherical_harmonics": "harmonics",
+    "tensor_product": "product",
 }
 
 _POOL = "pooling is a layer: `- pool: mean`, with `over: blocks(2)` on a grid"
@@ -41,6 +44,11 @@ FUNCTIONS = {
     "expm1": "write exp(x) - 1",
     "erfc": "write 1 - erf(x)",
     "relu6": "write minimum(relu(x), 6)",
+    **dict.fromkeys(("chunk", "split"), "take slices of the channels, such as x[0:8] and x[8:16]"),
+    **dict.fromkeys(
+        ("TensorProduct", "FullTensorProduct", "FullyConnectedTensorProduct"),
+        "product(a, b) has no weights, and linear(product(a, b), TYPE) mixes its paths",
+    ),
     **dict.fromkeys(("max_pool", "avg_pool", "mean_pool", "global_add_pool"), _POOL),
     **dict.fromkeys(("global_mean_pool", "global_max_pool"), _POOL),
     **dict.fromkeys(("scatter", "scatter_add", "scatter_mean"), _AGGREGATE),
@@ -57,12 +65,27 @@ _LOOKALIKES = frozenset(
     cos_sim rnn hard_sigmoid hardsigmoid logsigmoid log_sigmoid graph_norm""".split()  # noqa: SIM905
 )
 
-KEYWORDS = {
-    "dim": "an aggregator runs over neighbours; across channels, write dot(x, 1) or norm(x)",
+NAMES = {
+    "aggr_out": "the aggregated messages are called `m`",
+    "edge_attr": "declare it under `inputs`, with a type such as scalar(4) per edge",
+    "edge_weight": "declare it under `inputs`, with the type scalar per edge",
+}
+
+_AGGREGATOR_AXIS = "an aggregator runs over neighbours; across channels, write dot(x, 1) or norm(x)"
+_KEYWORDS = {
     "stride": "a stride is a layer: `- pool: first` with `over: blocks(2)`",
     "padding": "the grid keeps its size, and its `boundary` says what lies beyond",
     "kernel_size": "write size=",
 }
+
+
+def on_keyword(function: Function | None, keyword: str) -> str:
+    """A help line for another library's keyword. `function` is None unless it is built in."""
+    if keyword not in ("dim", "axis"):
+        return _KEYWORDS.get(keyword, "")
+    if function and function.section == "channels":
+        return f"leave out `{keyword}`, as {function.name} always works across channels"
+    return _AGGREGATOR_AXIS
 
 
 def library_with(name: str) -> str:

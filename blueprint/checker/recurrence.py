@@ -81,6 +81,8 @@ class StepScope(Scope):
             return f"this step has not assigned `{plain}` yet; the step before left `{plain}_j`"
         if name.endswith("_j") and any(plain == x for x, _, _ in _updates(self)):
             return f"to carry `{plain}` from step to step, give its type under `state`"
+        if carried := next((x for x in self.carried if x in plain.split("_")), None):
+            return f"the step before left its `{carried}` as `{carried}_j`"
         return super().advice_on(name)
 
 

@@ -79,9 +79,11 @@ def read_sets(evaluator: Evaluator, document: Document, faults: Faults) -> Sets:
 def read_ends(domain: Domain, call: Apply) -> tuple[str, str]:
     """The senders and the receivers in `edges(a, b)` or `pair(a, b)`."""
     what = call.function.name
-    if call.keywords or len(call.args) > 2 or not all(isinstance(x, Name) for x in call.args):
-        advice = f"write {what}, or with several sets {what}(senders, receivers)"
+    advice = f"write {what}, or with several sets {what}(senders, receivers)"
+    if call.keywords or not all(isinstance(x, Name) for x in call.args):
         raise Refusal(f"`{what}` takes no count, but only the names of node sets", advice)
+    if len(call.args) > 2:
+        raise Refusal(f"`{what}` takes two node sets, not {len(call.args)} names", advice)
     names = [x.name for x in call.args if isinstance(x, Name)] or [OWN]
     for name in names:
         if name != OWN and name not in domain.sets:

@@ -106,6 +106,8 @@ def read_type(evaluator: Evaluator, domain: Domain, expr: Expr) -> Field:
             advice = suggest(kind, kinds, f"its types are {', '.join(kinds)}")
             if kind == "regular":
                 advice = "it needs a finite group: declare one under `groups`"
+            elif kind in evaluator.params:
+                advice = f"a width goes inside a type, as in scalar({kind})"
             raise Refusal(f"`{kind}` is not a type on a {domain.name}", advice, "name")
         field = _of_kind(evaluator, domain, call, kind)
         if kind != "edges":

@@ -344,7 +344,12 @@ class Domain:
 
     def remark_on(self, field: Field) -> str:
         """A note on an input whose type may not be what was meant."""
-        return ""
+        if field.kind != "position" or field.count != self.dimension:
+            return ""
+        return (
+            f"{field.name} holds {field.count} points in each row, as the count is of channels. "
+            "For one point, declare it `position`"
+        )
 
     def check_output(self, field: Field, x: Value) -> None:
         """Refuses a value of a type that exists only inside a model."""

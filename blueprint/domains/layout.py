@@ -64,7 +64,8 @@ def component_shape(field: Field, declared: Tensor) -> tuple[int, ...]:
 def required_node_input(inputs: Sequence[Field]) -> Field:
     first = first_node_input(inputs)
     if first is None:
-        raise Refusal("this domain needs an input per node, to take its size from")
+        advice = "declare one with no `per`; a plain vector of features is a set of one node"
+        raise Refusal("this domain needs an input per node, to take its size from", advice)
     return first
 
 

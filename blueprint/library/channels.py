@@ -26,17 +26,29 @@ def concat(call: Call, *parts: Value) -> Value:
     return bundles.concat(parts)
 
 
+def _warn_of_one_channel(call: Call, x: Value, result: int) -> None:
+    if x.width != 1:
+        return
+    advice = "over neighbours, use `attention:`"
+    if x.rep.has_components:
+        advice = (
+            f"it runs across channels, and not across the components of {x.tensor}; "
+            f"return the scores, and take their {call.name} in torch"
+        )
+    call.warn(f"the {call.name} of one channel is always {result}", advice)
+
+
 @FUNCTIONS.add("channels")
 def softmax(call: Call, x: Value) -> Value:
     """Across channels. For a softmax over neighbours, use `attention`."""
-    if x.width == 1:
-        call.warn("the softmax of one channel is always 1", "over neighbours, use `attention:`")
+    _warn_of_one_channel(call, x, 1)
     return ops.Softmax()(x)
 
 
 @FUNCTIONS.add("channels")
 def log_softmax(call: Call, x: Value) -> Value:
     """The logarithm of `softmax`."""
+    _warn_of_one_channel(call, x, 0)
     return ops.LogSoftmax()(x)
 
 

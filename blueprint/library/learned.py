@@ -12,6 +12,7 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir.declarations import Init, Keywords, Module
 from blueprint.ir.graph import Tensor, Value
 from blueprint.ir.ops.base import numeric, one_column
+from blueprint.ir.ops.constants import number_of
 from blueprint.library.channels import require_divisible
 from blueprint.library.equivariant import equivariant_features, unreachable
 from blueprint.library.parts import part_by_part
@@ -107,6 +108,11 @@ def linear(
     so on each part of a bundle. With a type for n, it is the general equivariant map to it.
     With `by`, a category, each label has weights of its own."""
     warn_of_split_groups(call, numeric(x), groups)
+    if (number := number_of(x)) is not None and number > 1:
+        call.warn(
+            f"the input of {call.name} is the number {number:g}, and not a field of that width",
+            f"name the field, as in {call.name}(x, 16); Blueprint knows its width",
+        )
 
     def mixed(call: Call, x: Value, n: int, bias: bool | None = bias) -> Value:
         return _mixed(call, x, n, bias, groups, by, init)

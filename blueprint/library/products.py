@@ -85,6 +85,8 @@ def product(
                     continue
                 if y.width not in (1, x.width):
                     advice = "give each part of b one channel, or mix both to one count with linear"
+                    if all(part.width == 1 for part in a.tensor.parts):
+                        advice = "swap the arguments: the one with single channels comes second"
                     raise Refusal(f"product can't pair {x.tensor} with {y.tensor}", advice)
                 results.append((path.degree, _coupled(dimension, path, x, y)))
     if not results:

@@ -66,5 +66,9 @@ def schema_faults(
             advice = "write its type, such as scalar(8) for 8 channels"
         if path[:1] == ("groups",) and len(path) < 3:
             advice = "name the group, and under it each type: `mirror:`, then `legs: [[2, 1]]`"
+        if len(path) == 2 and path[0] == "nodes":
+            advice = "give the set's kind, which is graph, set or sequence, or its fixed size"
+        if path and problem["input"] is None and ":" in str(path[-1]):
+            advice = "put a space after the key's colon"
         faults.append(Diagnostic("schema", message, span, help=advice))
     return faults

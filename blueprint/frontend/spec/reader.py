@@ -197,6 +197,10 @@ def _whole_formula(text: str) -> str:
     return text
 
 
+def _lacks_space(text: str, key: yaml.Mark | None) -> bool:
+    return key is not None and re.match(r"\w+:\S", text[key.index :]) is not None
+
+
 def _yaml_fault(source: Source, error: yaml.YAMLError) -> Diagnostic:
     if isinstance(error, yaml.reader.ReaderError):
         span = Span(source, error.position, error.position + 1)
@@ -214,6 +218,10 @@ def _yaml_fault(source: Source, error: yaml.YAMLError) -> Diagnostic:
         advice = "leave out the ``` lines, which are Markdown"
     elif found == "\t":
         advice = "YAML takes spaces, not tabs"
+    elif "simple key" in message and _lacks_space(source.text, error.context_mark):
+        advice = "put a space after the key's colon"
+    elif found == ":" and re.fullmatch(r" +\w+", source.text[:place].rpartition("\n")[2]):
+        advice = "this key is indented further than the one above it, which already has a value"
     elif found in ("[", ":"):
         advice = "give each key a line of its own, and quote a formula that holds `: ` or `[`"
     elif "tags" in message or "document" in message or "alias" in message:

@@ -48,6 +48,7 @@ _HABITS = {
     r",\s*\[\s*\w": "arguments are not lists here: write mlp(x, 16, 8), or concat(a, b)",
     r"\bif\b.*\belse\b": "write where(condition, a, b)",
     r"[)\]]_[ij]\b": "an end goes on a name: write linear(x_j, 8), or name it under `let`",
+    r"\b[A-Z]\w*\([^()]*\)\(": "a layer takes its input, then its output's width: linear(x, 8)",
     r"\dx\d[eo]\b": "write a sum of types: scalar(8) + vector(4) + irrep(2, 1)",
 }
 
