@@ -142,3 +142,10 @@ def test_a_released_spec_may_call_its_weights_or_an_input_as_step_does():
     model = built(spec(layers, {"state": "scalar(4)"}, None, "sequence", "causal"))
     x = inputs()[0]
     assert torch.equal(model.step(x, state_=model.step(x)[1])[0][:, 0], x[:, -1])
+
+
+def test_a_state_in_place_of_the_mask_is_named():
+    model = built(spec([{"update": "gru(x, 4)"}], domain="sequence", symmetry="causal"))
+    x = torch.randn(2, 3, 4).double()
+    with pytest.raises(ValueError, match="pass it as `state=`"):
+        model.step(x, model.step(x)[1])

@@ -187,6 +187,8 @@ def padded_nodes(
         raise ValueError(f"{name} has {x.shape[0]} samples, but the other inputs have {samples}")
     if mask is None:
         return EqualSamples(x.shape[0], x.shape[1], x.device)
+    if isinstance(mask, tuple):
+        raise ValueError(f"{prefix}mask must be a tensor: if this is a state, pass it as `state=`")
     if require_tensor(mask, f"{prefix}mask", x.shape[:2]).dtype != torch.bool:
         wanted = "torch.bool, true for real nodes"
         raise ValueError(f"{prefix}mask must be {wanted}, but is {mask.dtype}")
