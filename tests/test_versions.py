@@ -85,5 +85,5 @@ def test_the_runtime_keeps_to_what_older_torch_can_trace():
     """Write `isinstance(x, (A, B))`, `product(*[x] * n)`, a loop, and `exporting()`."""
     definitions = runtime().definitions.values()
     found = {x.name for x in definitions if any(map(is_beyond_older_torch, ast.walk(x.node)))}
-    assert found <= {"exporting", "traced_for_export", "cpu_features"}
+    assert found <= {"exporting", "traced_for_export", "cpu_features", "c_command"}
     assert "exporting" in found

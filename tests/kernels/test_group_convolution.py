@@ -27,7 +27,7 @@ def test_it_is_the_expanded_convolution(symmetry, boundary, extent, fields):
     with torch.no_grad():
         assert_same(model(x), built(written, "reference", 0.05)(x))
     (kernel,) = model.forward.__globals__["_group_convolution"].kernels.values()
-    assert kernel.libraries
+    assert kernel.loops.libraries
 
 
 MIRROR = {"groups": {"mirror": {"legs": [[2, 1]]}}}

@@ -30,7 +30,7 @@ def test_they_fuse_on_enough_rows(updates, rows):
         assert_backends_agree(written, arguments, second, ["native"])
     (model := built(written, "native"))(**arguments)
     kernels = [x for x in model.forward.__globals__.values() if hasattr(x, "least_rows")]
-    assert kernels and any(x.libraries for x in kernels) == (rows > 5)
+    assert kernels and any(x.loops.libraries for x in kernels) == (rows > 5)
 
 
 def test_a_short_formula_needs_no_compiler():
