@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-compile
 
 demo: .venv/installed
 	$(BIN)/blueprint check specs/gcn.yaml
@@ -17,6 +17,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Needs no GPU. Two processes share the specs.
+gpu-compile: .venv/installed-dev
+	$(BIN)/python -m tests.kernels.sm_90 --formulas 0 1 2 3 4 5 6 7
+	basename -s .yaml specs/*.yaml | xargs -P 2 -n 40 $(BIN)/python -m tests.kernels.sm_90
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

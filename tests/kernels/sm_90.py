@@ -1,9 +1,9 @@
 """Compiles the Triton kernels of shipped specs for an H100, with no GPU, at a width of 128.
 
-    python -m tests.kernels.sm_90 [--shallow] [SPEC...]
+    python -m tests.kernels.sm_90 SPEC... [--formulas SEED...]
 
 It prints a line of JSON for each kernel that a training step launches, with what `ptxas` reports.
-Arguments and options are those of a real launch.
+Arguments and options are those of a real launch. It fails if one spills or uses atomics.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import blueprint
 from blueprint.runtime.triton.trial import trial_site
 from blueprint.testing import example_inputs
 from tests.kernels.test_random_formulas import Formulas
-from tests.models.library import NAMES, path_of, shallow
+from tests.models.library import path_of
 
 
 def kernels_of(model):
@@ -108,18 +108,13 @@ def wide(name):
     return {key: 128 for key in ("width", "hidden") if key in params}
 
 
-def shipped(name, is_shallow):
-    return name, path_of(name), wide(name) | (shallow(name) if is_shallow else {})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="SPEC")
-    parser.add_argument("--shallow", action="store_true", help="one layer, and degrees up to 1")
     parser.add_argument("--formulas", nargs="*", type=int, default=[], help="seeds of random ones")
-    given, seen = parser.parse_args(), set()
+    given, seen, is_clean = parser.parse_args(), set(), True
     models = [(seed, Formulas(seed).spec(), None) for seed in given.formulas]
-    models += [shipped(x, given.shallow) for x in given.names or ([] if models else NAMES)]
+    models += [(name, path_of(name), wide(name)) for name in given.names]
     with an_h100():
         for name, spec, params in models:
             model = blueprint.build(spec, params, backend="triton")
@@ -128,8 +123,10 @@ def main():
                 if (key := identity(function, options)) not in seen:
                     seen.add(key)
                     found = report(function, tensors, options)
+                    is_clean = is_clean and not (found["spilled"] or found["atomics"])
                     print(json.dumps({"spec": name, **found}), flush=True)
+    return 0 if is_clean else "a kernel spills registers or uses atomics"
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
