@@ -20,30 +20,46 @@ def is_unhooked(layer: nn.Module) -> bool:
     return tracing() or ORDINARY_WEIGHTS.issuperset(map(type, layer._parameters.values()))
 
 
-def layout_of(layer: nn.Module) -> list[Any]:
-    """A layer's class, its settings and the shapes of its parameters."""
-    settings = [getattr(layer, name) for name in getattr(type(layer), "__constants__", ())]
-    weights = layer._parameters
-    shapes = [(name, getattr(weights[name], "shape", None)) for name in sorted(weights)]
-    return [type(layer), settings, shapes]
+def layout_of(layer: Any) -> list[Any] | None:
+    """A layer's class, its settings, the shapes of its parameters, and the same of its members."""
+    if layer is None:
+        return None
+    settings = {name: getattr(layer, name) for name in getattr(type(layer), "__constants__", ())}
+    shapes = {name: getattr(x, "shape", None) for name, x in layer._parameters.items()}
+    return [type(layer), settings, shapes, {key: layout_of(x) for key, x in layer._modules.items()}]
 
 
-def layouts_of(model: nn.Module, *names: str) -> dict[str, list[Any]]:
-    """Of these layers, and of all that they hold."""
-    layers = (x for name in names for x in model.get_submodule(name).named_modules(prefix=name))
-    return {name: layout_of(layer) for name, layer in layers}
+def layouts_of(model: nn.Module, *names: str) -> dict[str, Any]:
+    return {name: layout_of(model.get_submodule(name)) for name in names}
+
+
+def is_as_built(layer: Any, layout: Any) -> bool:
+    """It runs for each layer in each call, so it builds nothing."""
+    if layout is None or type(layer) is not layout[0]:
+        return layer is layout
+    _, settings, shapes, members = layout
+    weights, held = layer._parameters, layer._modules
+    if len(weights) != len(shapes) or len(held) != len(members) or not is_unhooked(layer):
+        return False
+    for name, setting in settings.items():
+        if getattr(layer, name) != setting:
+            return False
+    for name, shape in shapes.items():
+        if name not in weights or getattr(weights[name], "shape", None) != shape:
+            return False
+    for key, own in members.items():
+        if key not in held or not is_as_built(held[key], own):
+            return False
+    return True
 
 
 def are_plain(model: Any, *names: str) -> bool:
     """Whether these layers are unchanged, so that reading their weights equals calling them."""
     for name in names:
-        layer, built = model, model._layouts.get(name, [None])
+        layer = model
         for key in name.split("."):
             layer = layer._modules[key]
-        if type(layer) is not built[0] or not is_unhooked(layer) or layout_of(layer) != built:
-            return False
-        members = (f"{name}.{key}" for key, x in layer._modules.items() if x is not None)
-        if layer._modules and not are_plain(model, *members):
+        if not is_as_built(layer, model._layouts[name]):
             return False
     return True
 

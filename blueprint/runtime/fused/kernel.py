@@ -42,23 +42,24 @@ class FusedKernel:
         self.loops, loops.kernel = loops, self
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
-        outputs = self.computed(twin, site, inputs)
-        dtypes = [x.dtype for x in inputs]
-        halves = [dtype for dtype in dtypes if dtype.itemsize == 2]
+        halves = [x.dtype for x in inputs if x.dtype.itemsize == 2]
+        if not halves:
+            return self.computed(twin, site, inputs)
+        outputs = self.computed(twin, site, [widened(x) for x in inputs])
         # Under autocast a float32 input asks for float32. In a half-precision model it is a count.
-        if halves and (halves == dtypes or not torch.is_autocast_enabled(inputs[0].device.type)):
-            return [x.to(halves[0]) for x in outputs]
-        return outputs
+        if len(halves) < len(inputs) and torch.is_autocast_enabled(inputs[0].device.type):
+            return outputs
+        return [x.to(halves[0]) for x in outputs]
 
     def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        exact = [widened(x) for x in inputs]
-        if not self.suits(site, inputs):
-            return twin(site, *exact)
-        wanted = sum(1 << n for n, x in enumerate(inputs) if x.requires_grad)
-        wanted = wanted if torch.is_grad_enabled() else 0
-        if not self.accepts(site, exact) or not self.is_ready(twin, exact, wanted):
-            return twin(site, *exact)
-        return self.apply(twin, site, wanted, exact)[: len(self.gives)]
+        if not (self.suits(site, inputs) and self.accepts(site, inputs)):
+            return twin(site, *inputs)
+        wanted = 0
+        if torch.is_grad_enabled():
+            wanted = sum([1 << n for n, x in enumerate(inputs) if x.requires_grad])
+        if not self.is_ready(twin, inputs, wanted):
+            return twin(site, *inputs)
+        return self.apply(twin, site, wanted, inputs)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         return not torch.compiler.is_compiling() and in_memory(inputs)
@@ -74,19 +75,25 @@ class FusedKernel:
         dtype, device, sizes = inputs[0].dtype, inputs[0].device, self.sizes(site)
         if dtype not in (torch.float32, torch.float64):
             return False
-        if not all(x.device == device and x.dtype == dtype for x in inputs):
-            return False
-        if torch.compiler.is_compiling():
-            return True  # the operator looks at the shapes when it runs
-        return sum(sizes.values()) < 2**31 - 64 and all(
-            x.numel() == shape[0] if place == "constant" else x.shape == (sizes[place], *shape)
-            for x, (place, *shape) in zip(inputs, self.takes, strict=True)
-        )
+        is_compiling = torch.compiler.is_compiling()  # the operator looks at shapes when it runs
+        for x, taken in zip(inputs, self.takes, strict=True):
+            if x.dtype != dtype or x.device != device:
+                return False
+            if is_compiling:
+                continue
+            if taken[0] == "constant":
+                if x.numel() != taken[1]:
+                    return False
+            elif x.shape != (sizes[taken[0]], *taken[1:]):
+                return False
+        return is_compiling or sum(sizes.values()) < 2**31 - 64
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
         return self.loops.is_ready(twin, inputs, wanted)
 
-    def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
+    def apply(
+        self, twin: Any, site: Any, wanted: int, inputs: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
         if wanted:
             return FusedCall.apply(self, twin, site, wanted, *inputs)
         return self.forward(site, wanted, inputs)
@@ -135,10 +142,12 @@ class EdgeKernel(FusedKernel):
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": site.size, "sender": getattr(site, "senders", site.size), "edge": site.rows}
 
-    def apply(self, twin: Any, site: Any, wanted: int, inputs: list[Tensor]) -> Sequence[Tensor]:
+    def apply(
+        self, twin: Any, site: Any, wanted: int, inputs: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
         if torch.compiler.is_compiling():
             graph = self.loops.packed(site, wanted)
-            return self.operator(graph, [site.senders, site.size], wanted, inputs)
+            return self.operator(graph, [site.senders, site.size], wanted, list(inputs))
         return super().apply(twin, site, wanted, inputs)
 
 
@@ -148,7 +157,7 @@ class PoolKernel(EdgeKernel):
     def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         # Samples of one size, which have a `shape`, pool by a reshape.
         if hasattr(site, "shape") or torch.compiler.is_compiling():
-            return twin(site, *map(widened, inputs))
+            return twin(site, *inputs)
         return super().computed(twin, site, inputs)
 
 

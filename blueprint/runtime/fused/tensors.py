@@ -7,18 +7,22 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.internals import count_dispatch_modes, has_storage, is_lazy_zero
+from blueprint.runtime.core.internals import (
+    count_dispatch_modes,
+    has_storage,
+    in_jit_trace,
+    is_lazy_zero,
+)
 from blueprint.runtime.core.twins import transformed
+
+ORDINARY_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 
 
 def in_memory(tensors: Sequence[Tensor]) -> bool:
     """Whether these are ordinary tensors, and nothing needs to see the operations on them."""
-    return (
-        not transformed()
-        and not count_dispatch_modes()
-        and not torch.jit.is_tracing()
-        and all(type(x) in (Tensor, torch.nn.Parameter) and has_storage(x) for x in tensors)
-    )
+    if transformed() or count_dispatch_modes() or in_jit_trace():
+        return False
+    return ORDINARY_TENSORS.issuperset(map(type, tensors)) and all(map(has_storage, tensors))
 
 
 def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:

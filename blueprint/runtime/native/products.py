@@ -14,6 +14,8 @@ from blueprint.runtime.fused.kernel import FusedKernel
 from blueprint.runtime.fused.tensors import in_cpu_memory, unfilled
 from blueprint.runtime.native.loops import CLoops
 
+LEAST_ROWS = 1024  # fewer gain nothing from a buffer of their own
+
 
 def runs_as_written(tensors: Sequence[Tensor]) -> bool:
     is_recast = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu")
@@ -35,15 +37,24 @@ def applied(x: Tensor, layer: Any) -> Tensor:
 
 def sum_of_products(*terms: Any) -> Tensor:
     """The sum of the terms, in one buffer. A pair is a value and any layer or matrix to apply."""
-    terms = tuple(t[0] if isinstance(t, tuple) and t[1] is None else t for t in terms)
-    pairs = [term for term in terms if isinstance(term, tuple)]
-    others = [term for term in terms if not isinstance(term, tuple)]
-    inputs = [x for x, _ in pairs]
-    is_large = pairs and runs_as_written(inputs) and inputs[0].shape[0] >= 1024
-    weights = [plain_weights(layer) for _, layer in pairs] if is_large else [[]]
-    if not (all(weights) and runs_as_written([own[0] for own in weights])):
-        return functools.reduce(operator.add, [applied(*pair) for pair in pairs] + others)
-    # The matrices that meet one value are added first, and so are the biases.
+    pairs, others = [], []
+    for term in terms:
+        if not isinstance(term, tuple):
+            others.append(term)
+        elif term[1] is None:
+            others.append(term[0])
+        else:
+            pairs.append(term)
+    # A compiled model must not ask for a size.
+    if pairs and not torch.compiler.is_compiling() and pairs[0][0].shape[0] >= LEAST_ROWS:
+        inputs, weights = [x for x, _ in pairs], [plain_weights(layer) for _, layer in pairs]
+        if all(weights) and runs_as_written([*inputs, *(own[0] for own in weights)]):
+            return in_one_buffer(inputs, weights, others)
+    return functools.reduce(operator.add, [applied(*pair) for pair in pairs] + others)
+
+
+def in_one_buffer(inputs: list[Tensor], weights: list[list[Tensor]], others: list[Any]) -> Tensor:
+    """The matrices that meet one value are added first, and so are the biases."""
     matrices: dict[Tensor, Tensor] = {}
     for x, (matrix, *bias) in zip(inputs, weights, strict=True):
         matrices[x] = matrices[x] + matrix if x in matrices else matrix
