@@ -261,20 +261,18 @@ def introduce(model, name, layer):
         emitted["HAVE_FLOAT64"] = WithFloat64()
 
 
-class DeviceModule(backend_registration._DummyBackendModule):
+def device_module():
     """What `torch.cuda` is to CUDA."""
-
-    def get_amp_supported_dtype(self):
-        return [torch.float16, torch.bfloat16]
-
-    def synchronize(self, device=None):
-        pass
+    module = backend_registration._DummyBackendModule()
+    module.get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]
+    module.synchronize = lambda device=None: None
+    return module
 
 
 @functools.cache
 def install():
     """It becomes the accelerator of the whole process, for good."""
-    backend_registration._setup_privateuseone_for_python_backend(NAME, DeviceModule())
+    backend_registration._setup_privateuseone_for_python_backend(NAME, device_module())
     torch.autograd.set_multithreading_enabled(False)
     run = functools.partial(run_backward, torch.autograd._engine_run_backward)
     torch.autograd._engine_run_backward = run
