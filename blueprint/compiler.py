@@ -10,7 +10,7 @@ from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.norms import NORM_RULES
-from blueprint.backends.c.products import with_native_products
+from blueprint.backends.c.products import LABEL_RULES, with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
 from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
@@ -131,6 +131,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
         if triton.TRITON_TARGET in targets:
             compiled.run(with_label_kernels, not has_c)
         if has_c:
+            compiled.run(rewrite, LABEL_RULES)
             compiled.run(with_native_products)
         compiled.run(specialise)
     compiled.run(with_own_outputs)

@@ -94,7 +94,7 @@ def _account(region: Region, target: Target) -> str:
         counted = "1 matrix product runs" if products == 1 else f"{products} matrix products run"
         if not target.fuses_products:
             return f"{text}; {counted} in BLAS, on rows that are stored for each edge in the call"
-        text += f"; {counted} on tiles of edges"
+        text += f"; {counted} on tiles of {rows}"
     stored = sum(x.width * x.rep.size for x in region.results if x.place == "edge")
     if stored:
         counted = "1 number" if stored == 1 else f"{stored} numbers"
@@ -138,6 +138,23 @@ def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, li
     The first target decides what fuses. Where another refuses a kernel, it gets the twin.
     """
     program = prepared(program, target.limits)
+    if target.fuses_products:
+        with suppress(_TooManyProducts):
+            return _fused(program, target, others, joins_products=True)
+    return _fused(program, target, others, joins_products=False)
+
+
+class _TooManyProducts(Exception):
+    """A loop over the nodes is too long, but the shorter ones between its products may not be."""
+
+
+def _multiplies_on_nodes(region: Region) -> bool:
+    return any(isinstance(x.op, ops.Linear) and x.place == "node" for x in region.values)
+
+
+def _fused(
+    program: Program, target: Target, others: Sequence[Target], joins_products: bool
+) -> tuple[Program, list[Fusion]]:
     fusions = list(_left_out(program, target.limits))
     names = Names(program.labels, program.values)
     new: dict[Value, Value] = {}
@@ -146,7 +163,7 @@ def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, li
         for x in walk(roots, stop=new.__contains__):
             new[x] = rebuilt(x, new)
 
-    for found in find_regions(program, target.limits):
+    for found in find_regions(program, target.limits, joins_products):
         first, region, turned = found.results[0], found, dict[Value, Value]()
         if any(isinstance(x.op, ops.SumAtSender) for x in found.results):
             with in_place_of(first):
@@ -158,6 +175,8 @@ def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, li
                 kernel = kernel_of(region, target.limits)
             codes = [target.compile(kernel)]
         except Refusal as refusal:
+            if _multiplies_on_nodes(region):
+                raise _TooManyProducts from refusal
             text = f"the message stays in torch: {refusal.message}"
             fusions.append(Fusion(first.origin, False, text))
             continue

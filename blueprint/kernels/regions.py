@@ -1,6 +1,5 @@
 """Which values share a loop: over a set of edges, over a pool, or over the rows of a node set.
 
-A value's level is the number of loops that must run, one after another, before it can be computed.
 What one relation yields at one level, and at one of its ends, is one region. So no region waits
 for itself.
 """
@@ -9,26 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from blueprint.ir import loops, ops
-from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value, users, walk
 from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import aggregator
 from blueprint.ir.program import Program
+from blueprint.kernels.levels import levels_of
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import obstacle
+from blueprint.kernels.node_work import long_formulas, tensor_products
 from blueprint.kernels.prepare import needed_whole, weighed_values
 from blueprint.kernels.storing import WORTH_A_LOOP, Storing, is_aggregate
 
 AGGREGATORS = ("sum", "mean", "max", "min", "std")
-# Torch makes a pass over the nodes for each coefficient, or else a dense product.
-_COEFFICIENTS_WORTH_A_LOOP = 32
-# On a few rows, a kernel's call costs as much as so many of torch's.
-_PASSES_WORTH_A_LOOP = 6
-_NUMBERS_IN_A_PASS = 8
 
 
 class Turn(NamedTuple):
@@ -91,101 +86,29 @@ def _pooling_work(
     return {x: relation for x, relation in found.items() if relation in worthwhile}
 
 
-def _is_light(x: Value, limits: Limits) -> bool:
-    """Whether a loop over the nodes may compute x. Matrix products stay with BLAS."""
-    is_own = x.op.rowwise and not isinstance(x.op, ops.Linear | ops.Broadcast)
-    return x.place == "node" and is_own and not obstacle(x, limits)
-
-
-def _products_on_nodes(values: Sequence[Value], limits: Limits) -> dict[Value, Value]:
-    """Tensor products on nodes, with all the light work that they are joined to."""
-    is_light = partial(_is_light, limits=limits)
-
-    def coefficients(x: Value) -> int:
-        is_product = isinstance(x.op, ops.Contract) and len(x.args) > 1 and x.rep.has_components
-        return len(x.op.coefficients) if is_product and isinstance(x.op, ops.Contract) else 0
-
-    products = [x for x in values if coefficients(x) > 8 and is_light(x)]
-    if not products:
-        return {}
-    readers = users(filter(is_light, values))
-    seen: set[Value] = set()
-    found: dict[Value, Value] = {}
-    for product in products:
-        joined = walk(
-            [product],
-            stop=lambda x: x in seen or not is_light(x),
-            reads=lambda x: (*x.args, *readers[x]),
-        )
-        seen.update(joined)
-        if product.site and sum(map(coefficients, joined)) >= _COEFFICIENTS_WORTH_A_LOOP:
-            found |= dict.fromkeys(joined, product.site)
-    return found
-
-
-def _is_a_pass(x: Value) -> bool:
-    """BLAS adds a product to a sum, or a bias to it, for nothing."""
-    if x.op is pw.ADD and any(isinstance(y.op, ops.Linear) or not y.site for y in x.args):
-        return False
-    return not x.op.copies and x.width * x.rep.size >= _NUMBERS_IN_A_PASS
-
-
-def _formulas_on_nodes(
+def _relations(
     values: Sequence[Value],
     readers: Mapping[Value, list[Value]],
-    looped: Mapping[Value, Value],
     limits: Limits,
-) -> dict[Value, Value]:
-    """Long runs of light work on nodes, for which torch would make as many passes."""
-    if any(isinstance(x.op, loops.Scan) for x in values):
-        return {}  # a cell that stays in torch has only one step's rows at a time
-    light = {x: x.site for x in values if x.site and x not in looped and _is_light(x, limits)}
-    levels, scopes = _levels(values, {**looped, **light}), loops.Scopes()
-
-    def joined_to(x: Value) -> list[Value]:
-        near = (y for y in (*x.args, *readers[x]) if y in light)
-        return [y for y in near if levels[y] == levels[x] and scopes[y] is scopes[x]]
-
-    seen: set[Value] = set()
-    found: dict[Value, Value] = {}
-    for first in light:
-        joined = walk([first], stop=seen.__contains__, reads=joined_to)
-        seen.update(joined)
-        if sum(map(_is_a_pass, joined)) >= _PASSES_WORTH_A_LOOP:
-            found |= {x: light[x] for x in joined}
-    return found
-
-
-def _relations(
-    values: Sequence[Value], readers: Mapping[Value, list[Value]], limits: Limits
+    joins_products: bool,
 ) -> dict[Value, Value]:
     """Each value that a loop can compute, with the relation that the loop runs over."""
-    found = _products_on_nodes(values, limits) | _pooling_work(values, readers, limits)
+    found = tensor_products(values, limits) | _pooling_work(values, readers, limits)
     for x in values:
         if x.site and x.place == "edge" and not obstacle(x, limits):
             found[x] = x.site
         elif is_fused_aggregate(x, limits) and x.args[1].is_edge_set:
             found[x] = x.args[1]
-    return found | _formulas_on_nodes(values, readers, found, limits)
+    if joins_products:
+        found |= long_formulas(values, readers, found, limits, with_products=True)
+    return found | long_formulas(values, readers, found, limits, with_products=False)
 
 
-def _levels(values: Sequence[Value], looped: Mapping[Value, Value]) -> dict[Value, int]:
-    levels: dict[Value, int] = {}
-
-    def level_after(x: Value, arg: Value) -> int:
-        is_same_loop = looped.get(x) is looped.get(arg) and not is_aggregate(arg)
-        return levels[arg] if is_same_loop or arg not in looped else levels[arg] + 1
-
-    for x in values:
-        levels[x] = max((level_after(x, arg) for arg in x.args), default=0)
-    return levels
-
-
-def find_regions(program: Program, limits: Limits) -> list[Region]:
-    """Each after those that it reads."""
+def find_regions(program: Program, limits: Limits, joins_products: bool) -> list[Region]:
+    """Each after those that it reads. `joins_products` is for small matrices on the nodes."""
     values, readers, scopes = program.values, users(program.values), loops.Scopes()
-    looped = _relations(values, readers, limits)
-    levels, weighed = _levels(values, looped), weighed_values(x for x in values if x in looped)
+    looped = _relations(values, readers, limits, joins_products)
+    levels, weighed = levels_of(values, looped), weighed_values(x for x in values if x in looped)
 
     storing = Storing(values, looped, limits)
     at_senders = {

@@ -12,8 +12,10 @@ from blueprint.ir.graph import Tensor, Type, Value, users
 from blueprint.ir.ops.base import RowOp, finest_site, linear_in
 from blueprint.ir.patterns import factors, is_bias_layer
 from blueprint.ir.program import Program
+from blueprint.ir.pullbacks import ThroughLinearBy
 from blueprint.ir.rewrite import Context, Rule, count_readings, rewrite, transform
 from blueprint.kernels.fusion import Fused
+from blueprint.kernels.limits import LIMITS
 from blueprint.passes.calls import Affine, with_free_calls
 from blueprint.passes.reorder import LinearIfGiven
 
@@ -45,6 +47,21 @@ class SumOfProducts(RowOp):
         return Tensor(finest_site(args), self.width)
 
 
+@dataclass(frozen=True)
+class LinearByInC(RowOp):
+    """(value, a layer or its matrices, category), by linear_by.c. Matrices are transposed."""
+
+    outputs: int
+    is_turned: bool
+
+    @property
+    def calls(self) -> bool:  # type: ignore[override]
+        return not self.is_turned
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return linear_in(args[0], self.outputs)
+
+
 class Column(RowOp):
     """(bias): the matrix that takes one channel to it."""
 
@@ -73,6 +90,18 @@ def _skip_zeros(value: Value, context: Context) -> Value | None:
 
 
 _SKIP_ZEROS = Rule("recognise", "a product skips a wide input's zeros, if most are", _skip_zeros)
+
+
+def _by_label_in_c(value: Value, context: Context) -> Value | None:
+    if not isinstance(value.op, ops.LinearBy | ThroughLinearBy):
+        return None
+    x, _, label = value.args
+    if x.site is not label.site or x.width * value.width > LIMITS.node_matrix:
+        return None
+    return LinearByInC(value.width, isinstance(value.op, ThroughLinearBy))(*value.args)
+
+
+LABEL_RULES = (Rule("recognise", "linear with by= is one loop over the labels", _by_label_in_c),)
 
 
 def _is_kernel_on_edges(x: Value) -> bool:

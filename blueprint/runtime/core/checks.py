@@ -33,6 +33,13 @@ def one_wait(x: Any) -> Any:
     return scope
 
 
+def without_autocast(x: Tensor) -> Any:
+    """Entering torch's own context takes as long as a small search."""
+    if x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        return contextlib.nullcontext()
+    return torch.autocast(x.device.type, enabled=False)
+
+
 def as_size(x: Tensor) -> Any:
     """A tensor's one number. `jit.trace` would fix a Python number, so there it stays a tensor."""
     if is_deferred(x):

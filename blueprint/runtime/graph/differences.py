@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.checks import can_remember, without_autocast
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.graph.edges import Edges
 from blueprint.runtime.graph.sparse import edge_blocks
@@ -36,7 +36,7 @@ def ends_cancel(
     if a.dim() > 2:
         gains, excess = gains.repeat(a.shape[1]), excess.repeat(a.shape[1])
         a, b = a.flatten(1), b.flatten(1)
-    with torch.autocast("cpu", enabled=False):
+    with without_autocast(a):
         needed = b.square() @ excess
 
         def gaps(i: Tensor, j: Tensor, at_i: Tensor, at_j: Tensor) -> Tensor:

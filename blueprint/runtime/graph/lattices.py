@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.checks import floats, require, tracing
+from blueprint.runtime.core.groups import Groups
+from blueprint.runtime.core.internals import as_list
+from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.core.runs import doubled
 
 # Images of a sample's atoms that one search may make. A cell with fewer than 100 is never refused.
@@ -108,10 +111,41 @@ class Lattices:
         return square.rsqrt().where(is_periodic, 0).to(self.cell.dtype)
 
 
-def require_few_images(lattice: list[list[float]], atoms: int, r: float) -> None:
-    images = math.prod(1 + 2 * r * math.hypot(*row[6:]) for row in lattice)
-    if images > 100 and images * atoms > MOST_IMAGES:
-        raise ValueError(
-            f"cell is too thin for a search to {r:g}: that reaches about {images:.0e} images of"
-            " each atom. Are the cell and the positions in one unit?"
-        )
+class LatticeTable:
+    """`rows` has each sample's `reduced_lattice`, from a row of its cell, `pbc` and atoms.
+
+    With `as_shifts`, a lattice vector stands in place of its multiples.
+    """
+
+    def __init__(self, samples: Tensor, as_shifts: bool) -> None:
+        given = as_list(samples)
+        self.lattices = [reduced_lattice(tuple(x[:9]), tuple(map(bool, x[9:12]))) for x in given]
+        self.atoms = [int(x[12]) for x in given]
+        rows = torch.tensor(self.lattices, dtype=samples.dtype, device="cpu").view(-1, 3, 9)
+        if as_shifts:
+            rows[..., 3:6] = rows[..., :3]
+        self.rows = rows.to(samples.device, non_blocking=not samples.is_cpu)
+        self.safe_radius = 0.0
+
+    def require_few_images(self, r: float, senders: list[int] | None = None) -> None:
+        """By default, every atom sends."""
+        if r <= self.safe_radius:
+            return
+        for lattice, atoms in zip(self.lattices, senders or self.atoms, strict=True):
+            images = math.prod(1 + 2 * r * math.hypot(*row[6:]) for row in lattice)
+            if images > 100 and images * atoms > MOST_IMAGES:
+                raise ValueError(
+                    f"cell is too thin for a search to {r:g}: that reaches about {images:.0e}"
+                    " images of each atom. Are the cell and the positions in one unit?"
+                )
+        if senders is None:
+            self.safe_radius = r
+
+
+def lattice_table(cell: Tensor, pbc: Tensor, samples: Groups, as_shifts: bool) -> LatticeTable:
+    """In dynamics, and for molecules, one call's table serves the next."""
+    is_one = len(cell) == 1
+    atoms = cell.new_full((1, 1), samples.rows) if is_one else samples.counts().to(cell)[:, None]
+    given = torch.cat([cell.flatten(1), pbc, atoms], 1)
+    make = functools.partial(LatticeTable, as_shifts=as_shifts)
+    return remembered("lattices", make, given, as_shifts) if cell.is_cpu else make(given)

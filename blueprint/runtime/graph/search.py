@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import require, tracing
+from blueprint.runtime.core.checks import require, tracing, without_autocast
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.internals import as_list, exporting
 from blueprint.runtime.core.nodes import Nodes
@@ -118,7 +118,7 @@ def nearby(
         distance = separation(points, pairs.index, pairs.sender)
         kept = within_reach(distance, pairs, r, k).nonzero()[:, 0]
         return Edges(pairs.sender[kept], pairs.index[kept], nodes.rows)
-    with torch.autocast(points.device.type, enabled=False):
+    with without_autocast(points):
         return Edges(*search(points, nodes.index, nodes.size, r, k), nodes.rows)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.checks import tracing, without_autocast
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.sets import only_part
@@ -79,7 +79,7 @@ def nearby_between(x: Tensor, name: str, union: Any, r: float = torch.inf, k: in
         pairs = pairs_between(senders, receivers)
         distance = separation(points, pairs.index + senders.rows, pairs.sender)
         return SomeEdges(pairs, within_reach(distance, pairs, r, k))
-    with torch.autocast(points.device.type, enabled=False):
+    with without_autocast(points):
         sample = torch.cat([senders.index, receivers.index])
         codes = search_between(points, sample, senders.size, senders.rows, r, k)
     count = max(len(points), 1)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import as_size, can_remember, require, tracing
+from blueprint.runtime.core.checks import as_size, can_remember, require, tracing, without_autocast
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.internals import as_list, exporting
 from blueprint.runtime.core.nodes import Nodes
@@ -15,7 +15,7 @@ from blueprint.runtime.core.sets import only_part
 from blueprint.runtime.core.waiting import places_of, read_now
 from blueprint.runtime.graph.candidates import KNN_TIE, within_reach
 from blueprint.runtime.graph.edges import Edges, all_pairs
-from blueprint.runtime.graph.lattices import Lattices, reduced_lattice, require_few_images
+from blueprint.runtime.graph.lattices import Lattices, lattice_table
 from blueprint.runtime.graph.search import searched_points
 from blueprint.runtime.graph.search_between import search_between
 
@@ -105,29 +105,18 @@ def find_images(
 ) -> Found:
     """With `as_shifts`, an image is the lattice vector itself."""
     samples = Groups(sample, len(cell))
-    atoms = (
-        samples.counts().to(cell)[:, None] if len(cell) != 1 else cell.new_full((1, 1), len(points))
-    )
     read_now()  # a position that isn't finite would have no number of images
-    given = as_list(torch.cat([cell.detach().flatten(1), pbc, atoms], 1))
-    lattices = [reduced_lattice(tuple(x[:9]), tuple(map(bool, x[9:12]))) for x in given]
-    counts = [int(x[12]) for x in given]
-    table = torch.tensor(lattices, dtype=points.dtype, device="cpu").view(-1, 3, 9)
-    table = table.to(points.device, non_blocking=not points.is_cpu)
-    if as_shifts:
-        table[..., 3:6] = table[..., :3]
+    table = lattice_table(cell, pbc, samples, as_shifts)
 
     def within(roles: Tensor, r: float) -> Found:
-        searched = as_list(samples.sum(roles & SENDS)) if k else counts
-        for lattice, count in zip(lattices, searched, strict=True):
-            require_few_images(lattice, count, r)
-        return search(points, sample, roles, table, r)
+        table.require_few_images(r, as_list(samples.sum(roles & SENDS)) if k else None)
+        return search(points, sample, roles, table.rows, r)
 
     if not k:
         return within(roles, r)
-    lengths = [math.hypot(*row[:3]) for lattice in lattices for row in lattice if any(row)]
+    lengths = [math.hypot(*row[:3]) for rows in table.lattices for row in rows if any(row)]
     extent = float(points.max() - points.min()) if len(points) else 0
-    start = min([*lengths, extent or 1]) / max([*counts, 1]) ** (1 / 3)
+    start = min([*lengths, extent or 1]) / max([*table.atoms, 1]) ** (1 / 3)
     if as_shifts:
         cell = torch.eye(3, dtype=cell.dtype, device=cell.device).expand_as(cell)
     return nearest_images(within, points, samples, roles, cell, pbc, start, k)
@@ -169,7 +158,7 @@ def image_edges(
     require(points.abs() < 1e12, f"{name} must be finite for {'knn' if k else 'radius'}")
     given = (points, nodes.index, roles, cell.detach(), cells.pbc, r, k)
     as_shifts = can_remember() and not cell.requires_grad  # no derivative needs the cell's rows
-    with torch.autocast(points.device.type, enabled=False):
+    with without_autocast(points):
         if torch.compiler.is_compiling() and not exporting():
             j, i, images = IMAGES_OPERATOR(*given)
         elif not tracing():

@@ -117,7 +117,16 @@ def load_c(source: str) -> ctypes.CDLL:
         return with_threads(ctypes.CDLL(str(built)))
 
 
+@functools.cache
+def keep_freed_memory() -> None:
+    """glibc gives freed memory back to the system once there is twice as much of it as the largest
+    block that was ever freed, up to 32 MB. A model that needs only small tensors would then spend a
+    third of each call on getting it again. These zeros are never touched, so they cost nothing."""
+    bytes(2**25 - 2**16)
+
+
 def load_or_warn(source: str) -> ctypes.CDLL | None:
+    keep_freed_memory()
     try:
         return load_c(source)
     except OSError as error:

@@ -25,6 +25,7 @@ from blueprint.kernels.operations import MixRows
 from blueprint.kernels.terms import Storage
 
 _NUMBERS_WORTH_A_CALL = 2**14
+_STEPS_WORTH_A_CALL = 20
 
 
 def _text(source: str) -> Code:
@@ -47,9 +48,11 @@ def _shape(x: Value, storage: Storage) -> tuple[Any, ...]:
 
 
 def _least_rows(op: Fused) -> int:
-    """A tensor product is slow in torch on any number of rows."""
+    """A tensor product, or a long formula, is slow in torch on any number of rows."""
     values = walk(op.twin.results)
     if any(isinstance(x.op, ops.Contract) and not x.op.is_inner_product for x in values):
+        return 0
+    if sum(bool(x.args) for x in values) >= _STEPS_WORTH_A_CALL:
         return 0
     return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
 
@@ -116,6 +119,17 @@ def _sparse_input(op: products.SparseInputProduct, value: Value, x: Code, layer:
     source = _after_prelude(_file("sparse_input.c", "SPARSE_INPUT_SOURCE"))
     kernel = Definition("sparse_input", rt.SparseInput(value.args[0].width, op.outputs, source))
     return member(Code(kernel), "product")(x, layer)
+
+
+@spelling.register
+def _linear_by(op: products.LinearByInC, value: Value, *args: Code) -> Code:
+    x, _, label = value.args
+    row = (x.rep.size, x.width) if x.rep.has_components else (x.width,)
+    source = _after_prelude(_file("linear_by.c", "LINEAR_BY_SOURCE"))
+    turned = unless_default(is_turned=(op.is_turned, False))
+    made = rt.LinearByKernel(row, op.outputs, label.categories, source, **turned)
+    kernel = Code(Definition("linear_by_kernel", made))
+    return member(kernel, "product" if op.is_turned else "applied")(*args)
 
 
 @spelling.register
