@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -46,9 +46,29 @@ def _in_panels(rows: int, width: int) -> str:
     return f"{rows} * PANELS({width})"
 
 
+def only_multiplied(*procedures: Procedure) -> set[Storage]:
+    """The inputs that are read only as a whole matrix, and so may lie in memory transposed."""
+    sweeps = [x for one in procedures for x in (*one.sweeps, *one.in_blocks)]
+    values = [store.value for sweep in sweeps for store in sweep.stores]
+    matrices: set[Storage] = set()
+    others = {x.storage for x in values if x.op == "read"}
+    for x in walk(values):
+        for number, arg in enumerate(x.args):
+            if arg.op == "read":
+                is_matrix = x.op == "product" and number == 1 and arg.width == arg.storage.width
+                (matrices if is_matrix else others).add(arg.storage)
+    return matrices - others
+
+
 class ProcedureWriter:
-    def __init__(self, name: str, procedure: Procedure, gradients: Sequence[Storage]) -> None:
-        self.name, self.procedure = name, procedure
+    def __init__(
+        self,
+        name: str,
+        procedure: Procedure,
+        gradients: Sequence[Storage],
+        matrices: Collection[Storage],
+    ) -> None:
+        self.name, self.procedure, self.matrices = name, procedure, matrices
         self.stages: dict[int, list[Stage]] = {}
         self.sweeps = [*procedure.sweeps, *procedure.in_blocks]
         for number, sweep in enumerate(self.sweeps):
@@ -230,7 +250,11 @@ class ProcedureWriter:
             depth, matrix = x.args[0].width, x.args[1]
             source = f"{self.slot(matrix.storage)}.data + {matrix.detail[2]}"
             steps = f"1, {depth}" if x.detail else f"{x.width}, 1"
-            yield f"pack({self.slot(storage)}.data, {source}, {depth}, {x.width}, {steps});"
+            packed, given = f"{self.slot(storage)}.data", self.slot(matrix.storage)
+            if matrix.storage in self.matrices:
+                yield f"pack_whole({packed}, {given}, {depth}, {x.width}, {int(x.detail)});"
+            else:
+                yield f"pack({packed}, {source}, {depth}, {x.width}, {steps});"
         for storage in self.procedure.cleared:
             rows = f"{_ROW_COUNTS[storage.rows]} * " if storage.rows in _ROW_COUNTS else ""
             size = f"{rows}{storage.width} * sizeof(real)"
@@ -277,7 +301,8 @@ def c_source(
     backward: Procedure,
     inputs: int,
     writer: type[ProcedureWriter] = ProcedureWriter,
+    matrices: Collection[Storage] = (),
 ) -> str:
-    lines = writer("forward", forward, ()).lines()
-    lines += writer("backward", backward, backward.parameters[-inputs:]).lines()
+    lines = writer("forward", forward, (), matrices).lines()
+    lines += writer("backward", backward, backward.parameters[-inputs:], matrices).lines()
     return "\n".join(lines) + "\n"

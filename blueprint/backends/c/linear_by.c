@@ -7,15 +7,17 @@
 typedef struct { long components, inputs, outputs, is_turned; } shape;
 typedef struct { job w; shape s; rows x, y; real *matrices; } product;
 
-/* Each component of a row counts as a row of its own. This is the nth, in the order of labels. */
-INLINE real *row_at(const product *p, rows of, long width, long n) {
-    const int *number = p->w.g.by_i + p->w.g.nodes + 2 + p->w.g.edges + AHEAD;
-    return of.data + number[n / p->s.components] * of.step + n % p->s.components * width;
-}
-
-static void gather(const product *p, real *tile, rows of, long width, long first, long size) {
-    for (long t = 0; t < size; t++)
-        memcpy(tile + t * PANELS(width), row_at(p, of, width, first + t), width * sizeof(real));
+/* Copies rows to a tile, or back. Each component counts as a row, in the order of the labels. */
+static void move(const product *p, real *tile, rows of, long width, long first, long size, int back) {
+    const int *number = p->w.g.by_i + p->w.g.nodes + 2 + p->w.g.edges + AHEAD + first / p->s.components;
+    for (long component = first % p->s.components; size--; tile += PANELS(width)) {
+        real *row = of.data + *number * of.step + component * width;
+        real *to = back ? row : tile, *from = back ? tile : row;
+        long c = 0;
+        for (; c + LANES <= width; c += LANES) *(vec *)(to + c) = *(vec *)(from + c);
+        if (c < width) memcpy(to + c, from + c, (width - c) * sizeof(real));
+        if (++component == p->s.components) component = 0, number++;
+    }
 }
 
 static void some_rows(job *w, long chunk) {
@@ -33,10 +35,9 @@ static void some_rows(job *w, long chunk) {
         const real *own = p->matrices + label * depth * n;
         if (first < end) pack(matrix, own, depth, n, p->s.is_turned ? n : 1, p->s.is_turned ? 1 : depth);
         for (long size; first < end; first += size) {
-            gather(p, x, p->x, depth, first, size = least(TILE, end - first));
+            move(p, x, p->x, depth, first, size = least(TILE, end - first), 0);
             multiply(size, n, depth, 0, y, PANELS(n), x, PANELS(depth), 1, matrix, PANEL, depth);
-            for (long t = 0; t < size; t++)
-                memcpy(row_at(p, p->y, n, first + t), y + t * PANELS(n), n * sizeof(real));
+            move(p, y, p->y, n, first, size, 1);
         }
     }
     free(room.data);
@@ -60,8 +61,8 @@ static void some_of_a_matrix(job *w, long chunk) {
         real *sums = room.data, *x = sums + height * PANELS(n), *y = x + TILE * PANELS(n);
         while (first < end) {
             for (long tiles = 0, size; tiles < 16 && first < end; tiles++, first += size) {
-                gather(p, x, p->x, n, first, size = least(TILE, end - first));
-                gather(p, y, p->y, m, first, size);
+                move(p, x, p->x, n, first, size = least(TILE, end - first), 0);
+                move(p, y, p->y, m, first, size, 0);
                 multiply(height, n, size, tiles > 0, sums, PANELS(n), y + top, 1, PANELS(m), x, PANELS(n), 1);
             }
             for (long r = 0; r < height; r++)

@@ -17,6 +17,8 @@
 #define PANEL (2 * LANES)
 #define PANELS(n) (((n) + PANEL - 1) / PANEL * PANEL)
 
+typedef struct { real *data; long step; } rows;
+
 static void pack(real *to, const real *from, long depth, long n, long down, long across) {
     for (long first = 0; first < n; first += PANEL)
         for (long k = 0; k < depth; k++, to += PANEL) {
@@ -24,6 +26,12 @@ static void pack(real *to, const real *from, long depth, long n, long down, long
             if (across == 1) memcpy(to, row, least(PANEL, n - first) * sizeof(real));
             else for (long c = 0; c < least(PANEL, n - first); c++) to[c] = row[c * across];
         }
+}
+
+/* A matrix with a step of 1 lies in memory transposed. */
+static void pack_whole(real *to, rows from, long depth, long n, int by_transpose) {
+    if (by_transpose == (from.step == 1)) pack(to, from.data, depth, n, n, 1);
+    else pack(to, from.data, depth, n, 1, depth);
 }
 
 INLINE void multiply_block(
@@ -66,7 +74,6 @@ static __attribute__((noinline)) void multiply(
 
 #define AHEAD 8 /* how many edges early a row is fetched, at most */
 
-typedef struct { real *data; long step; } rows;
 typedef struct {
     long threads, nodes, senders, edges;
     const long *i, *j;

@@ -102,10 +102,15 @@ class FusedKernel:
         self.loops.run(name, site, wanted, tensors)
 
     def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [
-            materialised(x).contiguous() if shape[0] == "constant" else dense_rows(x)
-            for x, shape in zip(inputs, self.takes, strict=True)
-        ]
+        found = []
+        for n, x in enumerate(inputs):
+            if self.takes[n][0] != "constant":
+                found.append(dense_rows(x))
+            else:
+                x = materialised(x)
+                is_transposed = n in self.loops.matrices and x.stride() == (1, x.shape[0])
+                found.append(x if is_transposed else x.contiguous())
+        return found
 
     def filled(self, wanted: int) -> Sequence[tuple[Any, ...]]:
         return (*self.gives, *self.saves)

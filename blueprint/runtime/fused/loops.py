@@ -13,11 +13,12 @@ NEGATIVE_ROOT = "inv_sqrt got a negative argument: is an edge weight negative?"
 class Loops:
     """One target's `forward` and `backward`. They visit the edges in the order of `ends`.
 
-    In `wanted`, bit n says whether argument n needs a gradient.
+    In `wanted`, bit n says whether argument n needs a gradient. The arguments that `matrices` lists
+    may lie in memory transposed.
     """
 
-    def __init__(self, source: str, ends: str = "") -> None:
-        self.source, self.ends = source, ends
+    def __init__(self, source: str, ends: str = "", matrices: Sequence[int] = ()) -> None:
+        self.source, self.ends, self.matrices = source, ends, matrices
         self.kernel: Any = None  # set by the kernel that gets these loops
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:

@@ -39,8 +39,8 @@ def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor 
 
 
 class CLoops(Loops):
-    def __init__(self, source: str, ends: str = "") -> None:
-        super().__init__(source, ends)
+    def __init__(self, source: str, ends: str = "", matrices: Sequence[int] = ()) -> None:
+        super().__init__(source, ends, matrices)
         self.libraries: dict[tuple[torch.dtype, int], ctypes.CDLL | None] = {}
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:

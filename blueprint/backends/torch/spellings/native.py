@@ -58,13 +58,15 @@ def _least_rows(op: Fused) -> int:
 
 
 def _loops(code: CKernel | TritonKernel, title: str) -> Code:
+    options = unless_default(ends=(code.ends, ""))
     if isinstance(code, CKernel):
+        options |= unless_default(matrices=(code.matrices, ()))
         kind, prelude, suffix = rt.CLoops, _file("prelude.h", "C_PRELUDE"), "source"
     else:
         prelude = Code(Definition("TRITON_PRELUDE", _text(triton_prelude())))
         kind, suffix = rt.TritonLoops, "triton_source"
     source = Code(Definition(f"{title}_{suffix}".upper(), _text(code.source)))
-    return kind(prelude + source, **unless_default(ends=(code.ends, "")))
+    return kind(prelude + source, **options)
 
 
 def _kernel(op: Fused, value: Value, code: object) -> Code:
