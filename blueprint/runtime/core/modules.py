@@ -94,6 +94,8 @@ def start_with(layer: Any, draw: Any, **options: float) -> None:
 def a_weight(model: nn.Module) -> Tensor:
     """An empty tensor of the model's dtype and device, even if it is sharded or quantised."""
     held = (getattr(layer, "weight", None) for layer in model.modules())  # as in a replica
-    found = (x for xs in (model.parameters(), held, [torch.empty(0)]) for x in xs)
-    x = next(x for x in found if isinstance(x, Tensor) and x.is_floating_point())
-    return torch.empty(0, dtype=x.dtype, device=x.device)
+    for found in (x for layer in model.modules() for x in layer._parameters.values()), held:
+        for x in found:
+            if isinstance(x, Tensor) and x.is_floating_point():
+                return torch.empty(0, dtype=x.dtype, device=x.device)
+    return torch.empty(0)

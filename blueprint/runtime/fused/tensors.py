@@ -46,7 +46,7 @@ def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
     """A large one lies in huge pages, which are far cheaper to touch and to read at random."""
     size = math.prod(shape) * like.element_size()
     if size < 1 << 22 or not like.is_cpu:
-        return like.new_empty(shape)
+        return like.new_empty(size=shape)
     try:
         pages = mmap.mmap(-1, size + -size % (1 << 21), flags=mmap.MAP_PRIVATE)
         pages.madvise(mmap.MADV_HUGEPAGE)

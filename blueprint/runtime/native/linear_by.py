@@ -54,7 +54,12 @@ class LinearByKernel(SampleKernel):
 
     def applied(self, x: Tensor, layer: Any, label: Tensor) -> Tensor:
         is_plain = type(layer) is LinearBy and is_unhooked(layer)
-        if not (is_plain and runs_as_written([x, label]) and len(layer.weight) == self.labels):
+        if not (
+            is_plain
+            and runs_as_written([x, label])
+            and len(matrices := layer.weight) == self.labels
+        ):
             return layer(x, label)
-        y = self.product(x, layer.weight, label)
-        return y if layer.bias is None else y + self.by_label(label).spread(layer.bias)
+        rows, bias = self.by_label(label), layer.bias
+        (y,) = self(self.twin, rows, x, matrices)
+        return y if bias is None else y + rows.spread(bias)

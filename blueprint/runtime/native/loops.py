@@ -17,8 +17,8 @@ from blueprint.runtime.graph.relations import checked_between
 from blueprint.runtime.native.cache import load_or_warn
 
 
-def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor | None]:
-    """The receivers, the senders, and the edges sorted by each of them that is in `ends`."""
+def sorted_edges(edges: Groups, by_both: bool, library: ctypes.CDLL) -> list[Tensor | None]:
+    """The receivers, the senders, and the edges sorted by receiver, and perhaps by sender."""
     # No kernel reads a pool's senders, which are its rows.
     both = edges.index, getattr(edges, "sender", edges.index)
     i, j = edges.remember("ends", lambda: [materialised(x).long().contiguous() for x in both])
@@ -34,8 +34,7 @@ def sorted_edges(edges: Groups, ends: str, library: ctypes.CDLL) -> list[Tensor 
         return table
 
     by_i = edges.remember("by_i", lambda: sort(i, j, *sizes))
-    by_j = edges.remember("by_j", lambda: sort(j, i, *sizes[::-1])) if "j" in ends else None
-    return [i, j, by_i, by_j]
+    return [i, j, by_i, sort(j, i, *sizes[::-1]) if by_both else None]
 
 
 class CLoops(Loops):
@@ -58,12 +57,16 @@ class CLoops(Loops):
         library = self.libraries[tensors[0].dtype, wanted]
         assert library is not None
         if isinstance(site, Groups):
-            tables = sorted_edges(site, self.ends if name == "backward" else "", library)
+            key = "tables", name == "backward" and "j" in self.ends
+            if (tables := site.memo.get(key)) is None:
+                tables = site.memo[key] = sorted_edges(site, key[1], library)
         else:
             tables = self.kernel.tables(site)
         graph = [torch.get_num_threads(), *self.kernel.sizes(site).values()]
         graph += [0 if x is None else x.data_ptr() for x in tables]
-        slots = [n for x in tensors for n in ((0, 0) if x is None else (x.data_ptr(), x.stride(0)))]
+        slots: list[int] = []
+        for x in tensors:
+            slots += (0, 0) if x is None else (x.data_ptr(), x.stride()[0])
         function = getattr(library, name)
         status = function(struct.pack("8q", *graph), struct.pack(f"{len(slots)}q", *slots))
         if status == 1:
