@@ -16,6 +16,7 @@ WORTH_A_LOOP = 3
 _WORTH_STORING = 24
 _WORTH_STORING_IF_NARROW = 6
 _NARROW = 17
+_WIDENING = 4  # a product that widens by more is quicker to work out again than to read
 
 
 def is_aggregate(x: Value) -> bool:
@@ -28,25 +29,26 @@ def _numbers(x: Value) -> int:
 
 class Storing:
     """What has a row for each path of a tensor product is far wider than all that it is made from,
-    so it is never stored. Whatever is made from it is, so that no loop has to go through it twice.
+    so it is never stored. Nor is a product that widens a few bases to many channels. Whatever is
+    made from them is, so that no loop has to go through them twice.
     """
 
     def __init__(
         self, values: Sequence[Value], looped: Mapping[Value, Value], limits: Limits
     ) -> None:
         self.looped, self.limits = looped, limits
-        self.per_path: set[Value] = set()
-        self.from_paths: set[Value] = set()
+        self.wide: set[Value] = set()
+        self.from_wide: set[Value] = set()
         is_cut = {x.args[0] for x in looped if isinstance(x.op, ops.Slice)}
         for x in (x for x in values if x in looped and not is_aggregate(x)):
             if is_matrix_product(x, limits):
-                is_per_path = x in is_cut and x.width > x.args[0].width
+                is_wide = x.width > x.args[0].width * (1 if x in is_cut else _WIDENING)
             else:
-                is_per_path = self._spreads(x) or not self.per_path.isdisjoint(x.args)
-            if is_per_path and _numbers(x) > _NARROW:
-                self.per_path.add(x)
-            elif any(arg in self.per_path or arg in self.from_paths for arg in x.args):
-                self.from_paths.add(x)
+                is_wide = self._spreads(x) or not self.wide.isdisjoint(x.args)
+            if is_wide and _numbers(x) > _NARROW:
+                self.wide.add(x)
+            elif any(arg in self.wide or arg in self.from_wide for arg in x.args):
+                self.from_wide.add(x)
 
     def _spreads(self, x: Value) -> bool:
         if isinstance(x.op, ops.Contract):
@@ -68,9 +70,9 @@ class Storing:
         """Whether to store x. It `escapes` if something outside the loops reads it."""
         if escapes:
             return self._takes(x, WORTH_A_LOOP) or isinstance(x.op, ops.Contract)
-        if x in self.per_path:
+        if x in self.wide:
             return False
-        if x in self.from_paths:
+        if x in self.from_wide:
             return is_repeated or is_late
         is_narrow = _numbers(x) <= _NARROW and x.rep.has_components
         work = _WORTH_STORING_IF_NARROW if is_narrow else _WORTH_STORING
