@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import blueprint
-from tests.support import assert_backends_agree, built, spec
+from tests.support import assert_backends_agree, built, derivatives, spec
 
 GATES = [
     "linear(x, 38)",
@@ -30,9 +30,53 @@ def test_they_fuse_on_enough_rows(updates, rows):
         assert_backends_agree(written, arguments, second, ["native"])
     (model := built(written, "native"))(**arguments)
     kernels = [x for x in model.forward.__globals__.values() if hasattr(x, "least_rows")]
-    assert kernels and any(x.loops.libraries for x in kernels) == (rows > 5)
+    assert kernels and all(rows >= x.least_rows for x in kernels if x.loops.libraries)
+    assert any(x.loops.libraries for x in kernels) or rows == 5
 
 
 def test_a_short_formula_needs_no_compiler():
     written = spec([{"update": "x + relu(linear(x, 64))[:4] * 2"}])
     assert "Kernel" not in blueprint.emit(written, backend="native")
+
+
+def gated(width, times=1):
+    layer = f"h + tanh(linear(h, {width})) * sigmoid(linear(h * h, {width})) / (2 + cos(h))"
+    layers = [f"linear(x, {width})", *[layer] * times, "linear(h, 4)"]
+    return spec([{"update": x} for x in layers])
+
+
+def products_in_loops(written):
+    return blueprint.emit(written, backend="native").count("multiply(size")
+
+
+def test_small_products_join_the_loop():
+    assert products_in_loops(gated(21))
+    for rows in (0, 3, 1500):
+        for second in (False, True):
+            arguments = {"x": torch.randn(rows, 4).double()}
+            assert_backends_agree(gated(21), arguments, second, ["native"], scale=0.2)
+
+
+def test_large_products_stay_with_blas():
+    assert "multiply(size, 21, 21" in blueprint.emit(gated(21), backend="native")
+    assert "multiply(size, 300, 300" not in blueprint.emit(gated(300), backend="native")
+
+
+def test_a_loop_with_too_many_products_falls_into_the_ones_between_them():
+    assert not products_in_loops(gated(21, 20))
+    assert "RowKernel(" in blueprint.emit(gated(21, 20), backend="native")
+
+
+def test_a_hook_on_a_fused_layer_is_called():
+    models, x = [built(gated(21), x, 0.2) for x in ("native", "reference")], torch.randn(900, 4)
+    for model in models:
+        model.linear2.register_forward_hook(lambda layer, given, result: -result)
+    torch.testing.assert_close(*(model(x.double()) for model in models))
+
+
+def test_a_matrix_may_lie_in_memory_in_any_way():
+    models = [built(gated(21), x, 0.2) for x in ("native", "reference")]
+    first, second = models[0].linear2.weight, models[0].linear3.weight
+    first.data, second.data = first.T.contiguous().T, second.repeat(1, 2)[:, :21]
+    arguments = {"x": torch.randn(900, 4).double()}
+    torch.testing.assert_close(*(derivatives(model, arguments) for model in models))

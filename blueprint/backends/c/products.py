@@ -95,8 +95,7 @@ _SKIP_ZEROS = Rule("recognise", "a product skips a wide input's zeros, if most a
 def _by_label_in_c(value: Value, context: Context) -> Value | None:
     if not isinstance(value.op, ops.LinearBy | ThroughLinearBy):
         return None
-    x, _, label = value.args
-    if x.site is not label.site or x.width * value.width > LIMITS.node_matrix:
+    if not value.site or value.args[0].width * value.width > LIMITS.node_matrix:
         return None
     return LinearByInC(value.width, isinstance(value.op, ThroughLinearBy))(*value.args)
 
