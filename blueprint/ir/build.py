@@ -76,6 +76,13 @@ def to_site(x: Value, site: Value | None) -> Value:
         )
     if x.place == place == "node" and x.site.node_set.name != site.node_set.name:
         return _on_other_set(x, site)
+    if isinstance(x.site.op, ops.GivenEdges) and isinstance(site.op, ops.GivenEdges):
+        own, other = x.site.op.parameter, site.op.parameter
+        raise Refusal(
+            f"a value on the edges `{own}` meets one on the edges `{other}` here",
+            "an input `per edge` lies on `edge_index`, and one `per NAME` on the list of that name."
+            " Read each under its own `neighbors`",
+        )
     raise Refusal(
         f"these values are on different sets of {x.place}s",
         "an edge field is read under its own `neighbors`, and a pooled one returns by `unpool`",

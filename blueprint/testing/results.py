@@ -67,7 +67,8 @@ class Counterexample:
         remarks = [f"change: {self.element}", f"replay with seed {self.seed}"]
         if self.layer:
             remarks.insert(1, f"first lost at: {self.layer}")
-        return pictures.as_svg(self.scene, f"{self.symmetry} fails: {self.reason}", remarks)
+        title = f"{self.symmetry} fails: {self.reason}".replace("`", "")
+        return pictures.as_svg(self.scene, title, remarks)
 
     def _repr_svg_(self) -> str | None:
         """A notebook shows the picture, or without matplotlib the text."""
