@@ -30,7 +30,9 @@ def layout_of(layer: Any) -> list[Any] | None:
 
 
 def layouts_of(model: nn.Module, *names: str) -> dict[str, Any]:
-    return {name: layout_of(model.get_submodule(name)) for name in names}
+    """Of these layers, and of all that they hold."""
+    layers = (x for name in names for x in model.get_submodule(name).named_modules(prefix=name))
+    return {name: layout_of(layer) for name, layer in layers}
 
 
 def is_as_built(layer: Any, layout: Any) -> bool:
@@ -59,7 +61,7 @@ def are_plain(model: Any, *names: str) -> bool:
         layer = model
         for key in name.split("."):
             layer = layer._modules[key]
-        if not is_as_built(layer, model._layouts[name]):
+        if not is_as_built(layer, model._layouts.get(name)):
             return False
     return True
 
