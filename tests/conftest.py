@@ -14,11 +14,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-take_newer_defaults()
 
 # Triton reads this as it is imported, which torch may do at any time.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+take_newer_defaults()
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

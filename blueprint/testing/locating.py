@@ -118,8 +118,10 @@ def _recorded(bench: Bench, module: nn.Module, batch: Batch) -> list[tuple[str, 
         if isinstance(x, Tensor) and x.is_floating_point() and x.dim() and x.numel():
             record.append((f"{name} ({type(part).__name__})", x.detach().clone()))
 
-    parts = [(name, part) for name, part in module.named_modules() if name]
-    hooks = [part.register_forward_hook(partial(note, name)) for name, part in parts]
+    hooks = []
+    for name, part in list(module.named_modules())[1:]:
+        with suppress(RuntimeError):  # in older torch, TorchScript takes no hook
+            hooks.append(part.register_forward_hook(partial(note, name)))
     try:
         bench.subject(batch.arguments)
     finally:

@@ -289,7 +289,9 @@ class _FileWriter:
         head = f"class {program.name}({self.text(nn.Module)}):"
         imports, sources = helpers.helpers_for(self.globals, self.members, self.renamed)
         if "RECENT" in sources:
-            members.append(["def __del__(self) -> None:", f"    {self.text(rt.RECENT.clear())}"])
+            # At exit, Python may have set the file's names to None by then.
+            clearing = [f"if {self.text(rt.RECENT)}:", f"    {self.text(rt.RECENT.clear())}"]
+            members.append(["def __del__(self) -> None:", *indented(clearing)])
         text = "\n\n".join(part.strip() for part in (program.description, summary) if part)
         body = [*docstring(text), *(line for member in members for line in ["", *member])]
         classes.append([head, *indented(body)])

@@ -32,7 +32,7 @@ def read_now(*numbers: Tensor) -> list[int]:
     found = torch.cat([x.flatten() for x in parts]).cpu().long()
     for number, use in zip(found[: len(uses)], uses, strict=True):
         when_read(number, use)
-    return found[len(uses) :].tolist()
+    return [int(x) for x in found[len(uses) :]]
 
 
 def places_of(flags: Tensor, count: int | None = None) -> Tensor:
