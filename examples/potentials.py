@@ -22,15 +22,27 @@ class System(NamedTuple):
     params: dict[str, float]
     epochs: int
     batch_size: int
+    rate: float = 0.01
     weight_decay: float = 0
 
 
 SYSTEMS = {
     "silicon": System(
-        "mlearn_Si_train.extxyz.gz", "mlearn_Si_test.extxyz.gz", {"hidden": 32}, 60, 1
+        "mlearn_Si_train.extxyz.gz",
+        "mlearn_Si_test.extxyz.gz",
+        {"width": 32, "hidden": 32},
+        epochs=60,
+        batch_size=1,
     ),
     "acetylacetone": System(
-        "acac_train_300K.extxyz.gz", "acac_test_MD_300K.extxyz.gz", {"neighbours": 6}, 200, 5, 0.02
+        "acac_train_300K.extxyz.gz",
+        "acac_test_MD_300K.extxyz.gz",
+        # A small radial network is smoother, and so errs less at distances that are rare.
+        {"width": 64, "angular": 2, "hidden": 16, "cutoff": 6.0, "neighbours": 6},
+        epochs=340,
+        batch_size=5,
+        rate=0.007,
+        weight_decay=0.02,
     ),
 }
 
@@ -77,11 +89,12 @@ class Frames:
 def main(arguments: list[str] | None = None) -> None:
     parser = usual_options(__doc__, "the folder that holds the system's files", epochs=None)
     parser.add_argument("system", choices=SYSTEMS)
-    parser.add_argument("--rate", type=float, default=0.01, help="the highest learning rate")
-    parser.add_argument("--width", type=positive, default=32, help="channels of each degree")
+    parser.add_argument("--rate", type=float, help="the highest learning rate")
+    parser.add_argument("--width", type=positive, help="channels of each degree")
     options = parser.parse_args(arguments)
     system = SYSTEMS[options.system]
     options.epochs, options.batch_size = options.epochs or system.epochs, system.batch_size
+    options.rate = options.rate or system.rate
     frames, tested = (read_frames(options.data / name) for name in (system.train, system.test))
 
     torch.manual_seed(options.seed)
@@ -95,7 +108,8 @@ def main(arguments: list[str] | None = None) -> None:
     spec = blueprint.Spec.from_file(SPECS / "mace.yaml")
     del spec.outputs["stress"], spec.layers[-1].update["stress"]
     elements = 1 + max(int(x.numbers.max()) for x in (*frames, *tested))
-    model = blueprint.build(spec, {"elements": elements, "width": options.width, **system.params})
+    chosen_width = {"width": options.width} if options.width else {}
+    model = blueprint.build(spec, {"elements": elements, **system.params, **chosen_width})
 
     def loss_of(chosen: Tensor) -> Tensor:
         energy_error, forces, true = train.predicted(model, chosen)
