@@ -93,7 +93,7 @@ def _account(region: Region, target: Target) -> str:
     if products := sum(is_matrix_product(x, target.limits) for x in region.values):
         counted = "1 matrix product runs" if products == 1 else f"{products} matrix products run"
         if not target.fuses_products:
-            return f"{text}; {counted} in BLAS, on rows that are stored for each edge in the call"
+            return f"{text}; {counted} in BLAS, on rows that are stored during the call"
         text += f"; {counted} on tiles of {rows}"
     stored = sum(x.width * x.rep.size for x in region.results if x.place == "edge")
     if stored:
@@ -138,10 +138,10 @@ def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, li
     The first target decides what fuses. Where another refuses a kernel, it gets the twin.
     """
     program = prepared(program, target.limits)
-    if target.fuses_products:
-        with suppress(_TooManyProducts):
-            return _fused(program, target, others, joins_products=True)
-    return _fused(program, target, others, joins_products=False)
+    try:
+        return _fused(program, target, others, joins_products=True)
+    except _TooManyProducts:
+        return _fused(program, target, others, joins_products=False)
 
 
 class _TooManyProducts(Exception):

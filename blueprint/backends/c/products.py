@@ -49,7 +49,8 @@ class SumOfProducts(RowOp):
 
 @dataclass(frozen=True)
 class LinearByInC(RowOp):
-    """(value, a layer or its matrices, category), by linear_by.c. Matrices are transposed."""
+    """(value, layer, category), by linear_by.c. A turned one takes the layer's matrices in its
+    place, and multiplies by their transposes."""
 
     outputs: int
     is_turned: bool
