@@ -13,6 +13,7 @@ from tests.hunt.claims import try_claims, try_shapes
 from tests.hunt.definitions import try_definitions
 from tests.hunt.finite import random_accepted_finite_spec, random_finite_spec
 from tests.hunt.geometry import random_accepted_geometry, random_crystal_spec, random_irreps_spec
+from tests.hunt.node_loops import try_node_loops
 from tests.hunt.rounds import random_repeated_spec
 from tests.hunt.specs import is_accepted, is_well_typed, random_accepted_spec, random_spec
 from tests.hunt.stepping import random_causal_spec, try_stepping
@@ -31,6 +32,7 @@ TRIALS = {
     "set_derivatives": (partial(random_accepted_spec, several_sets=1), agreement.derivatives),
     "geometry_derivatives": (random_accepted_geometry, agreement.derivatives),
     "group_derivatives": (random_accepted_finite_spec, agreement.derivatives),
+    "node_loops": (random_accepted_spec, try_node_loops),
     "stress": (random_stress_spec, try_stress),
     "rounds": (random_repeated_spec, agreement.rounds),
     "finite_gradients": (random_accepted_spec, agreement.finite_gradients),
