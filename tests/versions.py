@@ -14,6 +14,7 @@ def needs_torch(version, lack):
 needs_scan = needs_torch("2.8", "can't export a scan")
 needs_onnx_operators = needs_torch("2.8", "has no torch.onnx.ops")
 needs_muon = needs_torch("2.9", "has no Muon")
+needs_triton_tools = needs_torch("2.8", "has a Triton that interprets no booleans, and hides ptxas")
 needs_python_devices = needs_torch("2.10", "can't have a device that is written in Python")
 
 

@@ -14,8 +14,11 @@ from tests.kernels.test_random_formulas import Formulas, arguments_for
 from tests.kernels.test_targets import POOLS
 from tests.models.library import NAMES, assert_near, inputs_of, model_of
 from tests.support import built, derivatives, spec
+from tests.versions import needs_triton_tools
 
-pytestmark = pytest.mark.skipif(not is_installed(), reason="Triton is only for Linux")
+pytestmark = [pytest.mark.skipif(not is_installed(), reason="Triton is only for Linux")]
+if not torch.cuda.is_available():
+    pytestmark.append(needs_triton_tools)
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 EXAMPLES = int(os.environ.get("BLUEPRINT_FORMULAS", "8"))

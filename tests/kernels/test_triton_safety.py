@@ -15,6 +15,7 @@ import blueprint
 from tests.kernels.sm_90 import kernels_of
 from tests.kernels.test_triton import DEVICE, graph, have_run, moved, pytestmark  # noqa: F401
 from tests.support import ROOT, built, derivatives, spec
+from tests.versions import needs_triton_tools
 
 
 def scaled(factor):
@@ -111,6 +112,7 @@ torch.testing.assert_close(found.cpu(), expected)
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
 
 
+@needs_triton_tools
 def test_kernels_compile_for_an_h100_with_no_spill_and_no_atomics():
     """`make gpu-compile` does the same for every shipped spec."""
     command = [sys.executable, "-m", "tests.kernels.sm_90", "gatv2", "--formulas", "5"]
