@@ -36,9 +36,9 @@ def bessel(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
     _require_positive(cutoff)
     if d.width != 1:
         raise Refusal(f"bessel takes one distance, not {d.tensor}", "pick a channel: d[0:1]")
-    if is_nonnegative(d):
-        # The quotient is flat at 0, so a floor under d changes no digit, and leaves no corner.
-        d = build.formula("-cut_off(-d, -floor)", d=d, floor=build.literal(1e-8 * cutoff))
+    # The quotient is even, and flat at 0, so a floor under d changes no digit and leaves no corner.
+    d = d if is_nonnegative(d) else build.pointwise(pw.ABS, d)
+    d = build.formula("-cut_off(-d, -floor)", d=d, floor=build.literal(1e-8 * cutoff))
     waves = build.mul(build.add(call.invoke("range", n), 1), math.pi / cutoff)
     sines = build.pointwise(pw.SIN, build.mul(d, waves))
     return build.mul(sines, build.div(math.sqrt(2 / cutoff), d))

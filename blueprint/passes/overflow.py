@@ -70,7 +70,7 @@ def _rearranges(x: Value) -> bool:
 
 def _shrinks(x: Value) -> bool:
     op = x.op
-    if op is pw.DIV:
+    if op in (pw.DIV, pw.FLOOR_DIV):
         return number_of(x.args[1]) is None or _adds_channels(x.args[0]) or x.args[0].op.sums
     if op is pw.POW:
         exponent = number_of(x.args[1])

@@ -45,3 +45,12 @@ def test_zeros_with_no_memory_as_an_input():
     model = blueprint.build(spec([{"update": "sum(exp(x_j - x_i))"}]), backend="native")
     found = model(torch._efficientzerotensor(2, 4), torch.tensor([[0], [1]]))
     assert found.tolist() == [[0] * 4, [1] * 4]
+
+
+@pytest.mark.parametrize("claims", [[], ["lattice"]])
+def test_a_lazy_negation_in_the_positions_of_a_search(claims):
+    layer = {"neighbors": "radius(pos, 1.5)", "update": "sum(pos_j - pos_i)"}
+    written = spec([layer], {"pos": "position"}, {"h": "vector"}, symmetry=["E(3)", *claims])
+    model, pos = built(written, "native"), torch.randn(20, 3).double()
+    cell = {"cell": 2 * torch.eye(3).double()} if claims else {}
+    torch.testing.assert_close(model(torch._neg_view(-pos), **cell), model(pos, **cell))

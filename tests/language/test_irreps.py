@@ -214,6 +214,12 @@ def test_the_caller_sees_each_degree_with_an_axis_of_components():
             assert torch.equal(built(rows("2 * x", {"x": type}, type))(x), 2 * x)
 
 
+def test_bessel_functions_of_a_given_distance_of_0():
+    written = spec([{"update": "bessel(x, 4, 2)"}], {"x": "scalar"})
+    x, k = torch.tensor([0.0, 0.7, -0.7]).double(), torch.arange(1, 5).double()
+    torch.testing.assert_close(built(written)(x), torch.pi * k / 2 * torch.sinc(x[:, None] * k / 2))
+
+
 def test_bessel_functions_and_the_polynomial_envelope():
     formula = "concat(bessel(norm(v), 3, 2), envelope(norm(v), 2, p=6))"
     v = torch.cat([draw(9, 3), torch.zeros(1, 3)])

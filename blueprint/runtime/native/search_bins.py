@@ -5,7 +5,7 @@ import functools
 
 from torch import Tensor
 
-from blueprint.runtime.fused.tensors import in_cpu_memory, unfilled
+from blueprint.runtime.fused.tensors import in_cpu_memory, materialised, unfilled
 from blueprint.runtime.graph.search_images import Found, search_ghosts
 from blueprint.runtime.native.cache import load_or_warn
 from blueprint.runtime.native.search_tree import c_argument
@@ -29,7 +29,7 @@ class BinSearch:
     ) -> Found:
         if not in_cpu_memory([points, sample, table]) or self.library is None:
             return search_ghosts(points, sample, roles, table, r)
-        given = [x.contiguous() for x in (points, sample.long(), roles, table)]
+        given = [materialised(x).contiguous() for x in (points, sample.long(), roles, table)]
         room = min(self.degree, 256) * len(points)
         while True:
             found = unfilled((room,), roles), unfilled((room,), roles), unfilled((room, 3), points)
