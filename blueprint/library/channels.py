@@ -84,7 +84,8 @@ def norm(call: Call, x: Value) -> Value:
     """The length across channels; of vectors or a bundle, each channel's length. Its derivative is
     0 at 0."""
     if x.op.bundles:
-        return build.pointwise(pw.ROOT, build.concat([_part_product(y, y) for y in x.args]))
+        parts = [build.inner(y, y) if y.rep.has_components else build.mul(y, y) for y in x.args]
+        return build.pointwise(pw.ROOT, build.concat(parts))
     squares = build.squared_length(x)
     return build.pointwise(pw.ROOT, squares if x.rep.has_length else build.sum_blocks(squares, 1))
 

@@ -31,9 +31,13 @@ def _as_formula(random, layer, names):
     return layer | {key: layer[key] | {name: call} if name else call}, {call: formula}
 
 
+def _changes_nodes(layer):
+    return "over" in layer or any(map(_changes_nodes, layer.get("layers", ())))
+
+
 def _as_block(layer, names, results):
     """Its layers start on the set of its first argument, which must be the domain's own."""
-    if "x" not in names or "over" in layer or len(results) != 1:
+    if "x" not in names or _changes_nodes(layer) or len(results) != 1:
         return None
     call = f"wrapped({', '.join(dict.fromkeys(['x', *_read_by(layer, names)]))})"
     (name,) = results

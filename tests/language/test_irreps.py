@@ -233,6 +233,11 @@ def test_bessel_functions_and_the_polynomial_envelope():
     torch.testing.assert_close(found, torch.cat(expected, 1))
 
 
+def test_a_bundle_in_spacetime_has_no_norm():
+    (error,) = errors(rows("norm(p)", {"p": "scalar(1) + vector(1)"}, "scalar(2)", "O(1,3)"))
+    assert error.kind == "symmetry" and "dot" in error.help
+
+
 def test_a_dot_in_spacetime_has_the_metric():
     model = built(rows("dot(p, q)", {"p": "vector", "q": "vector"}, "scalar", "O(1,3)"))
     p, q = draw(5, 4), draw(6, 4)[1:]
