@@ -26,10 +26,10 @@ def random_stress_spec(random, domain):
             return spec
 
 
-def _by_strain(model, given):
+def _by_strain(model, given, positions):
     """From autograd, through the positions and the cell."""
     strain = torch.zeros(3, 3, dtype=torch.float64, requires_grad=True)
-    strained = {name: given[name] + given[name] @ strain for name in ("p", "cell")}
+    strained = {name: given[name] + given[name] @ strain for name in (*positions, "cell")}
     total, _ = model(**given | strained)
     if not total.requires_grad:
         return torch.zeros_like(strain)
@@ -42,8 +42,9 @@ def try_stress(spec, backends, random):
         given = drawn(spec, random, samples=1)
         if given["cell"].det() and given.get("pbc", torch.tensor(True)).any():
             break
+    positions = [name for name, kind in spec["inputs"].items() if kind.startswith("position")]
     try:
-        expected = _by_strain(built(spec, "reference"), given)
+        expected = _by_strain(built(spec, "reference"), given, positions)
     except ValueError:
         return False
     if not expected.isfinite().all():
