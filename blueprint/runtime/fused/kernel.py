@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import capturing
+from blueprint.runtime.core.checks import capturing, without_autocast
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.twins import transformed
@@ -203,7 +203,7 @@ class ByDevice:
 def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
     """Gradients by autograd, which can be batched and differentiated again."""
     again = torch.is_grad_enabled()
-    with torch.enable_grad(), torch.autocast(saved[0].device.type, enabled=False):
+    with torch.enable_grad(), without_autocast(saved[0]):
         inputs = [x.view_as(x) for x in saved]  # one may have been computed from another
         pairs = zip(twin(site, *inputs), seeds, strict=True)
     live = [(y, seed) for y, seed in pairs if y.requires_grad and seed is not None]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import floats, require, tracing
+from blueprint.runtime.core.checks import floats, require, tracing, without_autocast
 from blueprint.runtime.core.groups import Groups
 from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.memory import remembered
@@ -105,7 +105,7 @@ class Lattices:
 
     def inverse_volume(self) -> Tensor:
         is_periodic = self.pbc.any(-1, keepdim=True)
-        with torch.autocast(self.cell.device.type, enabled=False):
+        with without_autocast(self.cell):
             square = torch.linalg.det(self.gram((self.cell != 0).any(-1) & is_periodic))[:, None]
         require(square > 0, "cell is singular, so it has no stress")
         return square.rsqrt().where(is_periodic, 0).to(self.cell.dtype)

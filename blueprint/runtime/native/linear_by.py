@@ -54,11 +54,10 @@ class LinearByKernel(SampleKernel):
 
     def applied(self, x: Tensor, layer: Any, label: Tensor) -> Tensor:
         is_plain = type(layer) is LinearBy and is_unhooked(layer)
-        if not (
-            is_plain
-            and runs_as_written([x, label])
-            and len(matrices := layer.weight) == self.labels
-        ):
+        if not (is_plain and runs_as_written([x, label])):
+            return layer(x, label)
+        matrices = layer.weight
+        if len(matrices) != self.labels:
             return layer(x, label)
         rows, bias = self.by_label(label), layer.bias
         (y,) = self(self.twin, rows, x, matrices)

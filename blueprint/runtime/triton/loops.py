@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import capturing, require
+from blueprint.runtime.core.checks import capturing, require, without_autocast
 from blueprint.runtime.core.internals import assert_later, assume_constant_result
 from blueprint.runtime.fused.loops import NEGATIVE_ROOT, Loops
 from blueprint.runtime.graph.edges import Edges
@@ -88,7 +88,7 @@ class TritonLoops(Loops):
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
         like = tensors[0]
         launcher = Launcher(self.module, site, self.kernel.sizes(site), like)
-        with self.module.launching_on(like.device), torch.autocast(like.device.type, enabled=False):
+        with self.module.launching_on(like.device), without_autocast(like):
             getattr(self.module, name)(launcher, wanted, *map(aligned, tensors))
         if launcher.flag is not None:
             is_compiled = isinstance(site, Edges) and "unpacked" in site.memo
