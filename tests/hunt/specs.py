@@ -456,7 +456,8 @@ def random_spec(random, domain, several_sets=SEVERAL_SETS, mentions=""):
             return spec
 
 
-def random_accepted_spec(random, domain, several_sets=SEVERAL_SETS):
-    while not is_accepted(spec := extended(random, random_head(random, domain, several_sets))):
-        pass
-    return spec
+def random_accepted_spec(random, domain, several_sets=SEVERAL_SETS, mentions=""):
+    while True:
+        head = random_head(random, domain, several_sets, mentions)
+        if is_accepted(spec := extended(random, head)):
+            return spec

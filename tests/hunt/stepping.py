@@ -19,7 +19,7 @@ def _has_steps(spec):
 
 def random_causal_spec(random, domain):
     """Only a sequence steps, whatever the domain."""
-    while not _has_steps(spec := random_accepted_spec(random, "sequence")):
+    while not _has_steps(spec := random_accepted_spec(random, "sequence", mentions="causal")):
         pass
     return spec
 
