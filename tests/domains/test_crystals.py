@@ -280,3 +280,19 @@ def test_a_far_neighbour_in_a_molecule_does_not_widen_the_search_in_a_crystal(ba
     pos, cells = exact([[0, 0, 0], [0, 0, 0], [0, 0, 1e4]]), exact([np.eye(3), np.zeros((3, 3))])
     found = census("knn(pos, 1)", backend)(pos, torch.tensor([0, 1, 1]), cell=cells)
     assert found.count.tolist() == [6, 1, 1]
+
+
+def test_the_threads_of_a_search_change_nothing():
+    """The search of one large sample, and that of many small ones, are both shared out."""
+    model, threads = census("radius(pos, 3.5)", "native"), torch.get_num_threads()
+    atoms = [ase.build.bulk("Si", cubic=True).repeat(n) for n in (5, 1, 2, 1)]
+    found = []
+    try:
+        for count in (1, 5):
+            torch.set_num_threads(count)
+            found.append(tuple(model(batched(atoms))))
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+    expected = exact([row for x in atoms for row in ases_census(x, 3.5)])
+    torch.testing.assert_close(torch.cat([found[0][0][:, None], found[0][1]], 1), expected)

@@ -39,8 +39,13 @@ class ImageEdges(Edges):
     shift: Tensor
 
 
-def search_ghosts(points: Tensor, sample: Tensor, roles: Tensor, table: Tensor, r: float) -> Found:
-    """Atoms are moved into the cell, and each sender gets a copy wherever it can reach into it."""
+def search_ghosts(
+    points: Tensor, sample: Tensor, roles: Tensor, table: Tensor, r: float, like: Tensor
+) -> Found:
+    """Atoms are moved into the cell, and each sender gets a copy wherever it can reach into it.
+
+    The images come in the dtype of `like`.
+    """
     basis, multiples, duals = table.split(3, -1)
     places = combined(points, duals.mT, sample)
     cells, reach = places.floor(), duals.norm(dim=-1)[sample] * (r * KNN_TIE)
@@ -60,7 +65,7 @@ def search_ghosts(points: Tensor, sample: Tensor, roles: Tensor, table: Tensor, 
     j, i, images = atoms[sent], atoms[received], moves[sent] - moves[received]
     distance = (points[j] - points[i] + combined(images, basis, sample[i])).norm(dim=1)
     kept = places_of((distance < r) & ((i != j) | images.any(1)))
-    return j[kept], i[kept], combined(images[kept], multiples, sample[i[kept]])
+    return j[kept], i[kept], combined(images[kept], multiples, sample[i[kept]]).to(like.dtype)
 
 
 def nearest_images(
@@ -101,16 +106,18 @@ def find_images(
     r: float,
     k: int,
     search: Callable[..., Found] = search_ghosts,
-    as_shifts: bool = False,
+    shifts_like: Tensor | None = None,
 ) -> Found:
-    """With `as_shifts`, an image is the lattice vector itself."""
-    samples = Groups(sample, len(cell))
+    """With `shifts_like`, an image is the lattice vector itself, and may come in that dtype."""
+    as_shifts = shifts_like is not None
+    like = points if shifts_like is None or k else shifts_like
+    samples = Groups(sample, cell.shape[0])
     read_now()  # a position that isn't finite would have no number of images
     table = lattice_table(cell, pbc, samples, as_shifts)
 
     def within(roles: Tensor, r: float) -> Found:
         table.require_few_images(r, as_list(samples.sum(roles & SENDS)) if k else None)
-        return search(points, sample, roles, table.rows, r)
+        return search(points, sample, roles, table.rows, r, like)
 
     if not k:
         return within(roles, r)
@@ -162,7 +169,7 @@ def image_edges(
         if torch.compiler.is_compiling() and not exporting():
             j, i, images = IMAGES_OPERATOR(*given)
         elif not tracing():
-            j, i, images = find_images(*given, search, as_shifts)
+            j, i, images = find_images(*given, search, x if as_shifts else None)
         elif k:
             raise NotImplementedError("knn in a crystal can't be exported or traced: use radius")
         else:
