@@ -1,7 +1,9 @@
 """Tensors, as a kernel needs them."""
 
-import math
+import ctypes
+import functools
 import mmap
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -26,7 +28,7 @@ def in_memory(tensors: Sequence[Tensor]) -> bool:
 
 
 def in_cpu_memory(tensors: Sequence[Tensor]) -> bool:
-    return in_memory(tensors) and all(x.is_cpu for x in tensors)
+    return in_memory(tensors) and all(map(operator.attrgetter("is_cpu"), tensors))
 
 
 def materialised(x: Tensor) -> Tensor:
@@ -42,16 +44,16 @@ def dense_rows(x: Tensor) -> Tensor:
     return x[0].contiguous().expand_as(x) if x.stride(0) == 0 else x.contiguous()
 
 
+@functools.cache
+def c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
-    """A large one lies in huge pages, which are far cheaper to touch and to read at random."""
-    size = math.prod(shape) * like.element_size()
-    if size < 1 << 22 or not like.is_cpu:
-        return like.new_empty(size=shape)
-    try:
-        pages = mmap.mmap(-1, size + -size % (1 << 21), flags=mmap.MAP_PRIVATE)
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    except (OSError, AttributeError):
-        return like.new_empty(shape)
-    storage = torch.frombuffer(pages, dtype=like.dtype).untyped_storage()
-    strides = [math.prod(shape[n + 1 :]) for n in range(len(shape))]
-    return like.new_empty(0).set_(storage, 0, shape, strides)
+    """A large one asks for huge pages, which are far cheaper to touch and to read at random."""
+    x = like.new_empty(size=shape)
+    if x.nbytes >= 1 << 22 and x.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
+        skipped = -x.data_ptr() % mmap.PAGESIZE
+        start, size = ctypes.c_void_p(x.data_ptr() + skipped), ctypes.c_size_t(x.nbytes - skipped)
+        c_library().madvise(start, size, mmap.MADV_HUGEPAGE)
+    return x
