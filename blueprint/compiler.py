@@ -8,10 +8,12 @@ from typing import Any, Literal, get_args
 
 from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
+from blueprint.backends.c.chains import with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.norms import NORM_RULES
-from blueprint.backends.c.products import LABEL_RULES, with_native_products
+from blueprint.backends.c.products import with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
+from blueprint.backends.c.small_products import with_products_by_label, with_small_products
 from blueprint.backends.torch.module import write_module
 from blueprint.backends.torch.shortcuts import with_counted_nodes
 from blueprint.backends.triton import target as triton
@@ -23,7 +25,7 @@ from blueprint.ir import ops
 from blueprint.ir.account import Firing, Fusion
 from blueprint.ir.declarations import Argument
 from blueprint.ir.program import Program
-from blueprint.ir.rewrite import rewrite
+from blueprint.ir.rewrite import merged, rewrite
 from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
 from blueprint.kernels.fusion import Target, fuse
 from blueprint.passes import dense_attention
@@ -114,6 +116,10 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if backend != "reference":
         compiled.run(with_narrow_products)
     if _has_grad(compiled.program):
+        if backend != "reference":
+            compiled.run(
+                merged
+            )  # what layers share, such as a basis, is then gone back through once
         _differentiate(compiled)
     if backend != "reference":
         targets = _targets(backend)
@@ -131,7 +137,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
         if triton.TRITON_TARGET in targets:
             compiled.run(with_label_kernels, not has_c)
         if has_c:
-            compiled.run(rewrite, LABEL_RULES)
+            compiled.run(with_products_by_label)
             compiled.run(with_native_products)
         compiled.run(specialise)
     compiled.run(with_own_outputs)
@@ -181,8 +187,11 @@ def _finished(model: Model, prepared: Compiled, backend: Backend) -> Program:
         _optimise(compiled, domain, backend)
         compiled.run(with_free_calls, domain.as_call)
         compiled.run(without_overflow)
+        if c.C_TARGET in _targets(backend):
+            compiled.run(with_small_products)
         if backend != "reference" and _has_grad(start):
             compiled.run(rolled)
+            compiled.run(with_chains)
         return compiled.program
 
     fast = finish(start)

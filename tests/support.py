@@ -50,6 +50,16 @@ def built(spec, backend="torch", scale=0.5, **options):
     return ready_to_compare(blueprint.build(spec, backend=backend, **options), scale)
 
 
+def with_products_in_c(model):
+    """Whatever this machine's BLAS is, and however few the rows are."""
+    names = type(model).forward.__globals__
+    if "blas_is_narrow" in names:
+        names.update(
+            blas_is_narrow=lambda: True, LEAST_MULTIPLICATIONS=0, LEAST_ROWS_FOR_A_THREAD=0
+        )
+    return model
+
+
 def errors(spec, **options):
     with pytest.raises(blueprint.SpecError) as caught:
         blueprint.check(spec, **options)

@@ -12,6 +12,7 @@ from functools import reduce
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Originating, Value, current_origin, walk
 from blueprint.ir.pullbacks import pullback
+from blueprint.ir.rewrite import in_layer_order
 
 # The parts of a gradient, by the range of channels that each is for.
 Parts = dict[tuple[int, int], Value]
@@ -98,5 +99,8 @@ def differentiated(values: Iterable[Value]) -> set[Value]:
 def gradient(y: Value, x: Value, name: Naming | None = None) -> Value:
     """The derivative of the sum of y by x, with all that doesn't follow from x held fixed."""
     seed = build.to_site(build.literal(1), y.site)
-    found: Mapping[Value, Value] = backpropagate(between(x, y)[1:], [(y, seed)], [x], name)
+    moved = dict.fromkeys(between(x, y)[1:])
+    # Layer by layer, the gradient of a shared value adds up in a way that a loop can repeat.
+    steps = [step for step in in_layer_order(moved) if step in moved]
+    found: Mapping[Value, Value] = backpropagate(steps, [(y, seed)], [x], name)
     return found.get(x) or build.to_site(build.zeros(x), x.site)

@@ -99,12 +99,16 @@ def in_layer_order(values: Iterable[Value]) -> list[Value]:
 
 
 def merged(program: Program) -> Program:
-    """With each set of equal values computed once."""
+    """With each set of equal values computed once.
+
+    A field under `grad` stays apart, since a value that only equals it is held fixed.
+    """
+    fields = {x.args[1] for x in program.values if x.op.differentiates}
     known: dict[Any, Value] = {}
     new: dict[Value, Value] = {}
     for old in in_layer_order(program.values):
         value = rebuilt(old, new)
-        new[old] = known.setdefault(merging_key(value), value)
+        new[old] = value if old in fields else known.setdefault(merging_key(value), value)
     return remapped(program, new)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
-from blueprint.ir.patterns import aggregator
+from blueprint.ir.patterns import aggregator, factors
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import is_matrix_product
 
@@ -40,6 +40,9 @@ class Storing:
         self.wide: set[Value] = set()
         self.from_wide: set[Value] = set()
         is_cut = {x.args[0] for x in looped if isinstance(x.op, ops.Slice)}
+        for x in looped:
+            # Each piece of a `concat` meets a part of the other factor.
+            is_cut.update(y for y, other in factors(x) if isinstance(other.op, ops.Concat))
         for x in (x for x in values if x in looped and not is_aggregate(x)):
             if is_matrix_product(x, limits):
                 is_wide = x.width > x.args[0].width * (1 if x in is_cut else _WIDENING)

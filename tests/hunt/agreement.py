@@ -120,6 +120,8 @@ def derivatives(spec, backends, random):
             measure = partial(_derivatives, loss=loss, order=order)
             what = f"to order {order} of the {name} loss"
             judged.append(_agree(spec, backends, measure, arguments, what))
+    if any(f"{name}(" in str(spec) for name in ("grad", "stress")):  # its kernels may form a chain
+        judged.append(_agree(spec, backends, outputs_of, arguments, "without gradients"))
     return any(judged)
 
 

@@ -40,7 +40,7 @@ KINDS = {
         grid(["conv(x, 16)", "conv(h, 17)", "conv(h, scalar(4))"], symmetry="C4"),
         lambda: {"x": images(5, 6)},
     ),
-    "LinearByKernel": (
+    "SmallProducts": (
         spec([{"update": "linear(x, 4, by=c)"}], {"x": "scalar(21)", "c": "category(3)"}),
         lambda: {"x": steps(200, 21), "c": torch.randint(3, (200,))},
     ),

@@ -28,7 +28,8 @@ def test_it_agrees_with_the_formula(rows, labels):
     (h, u), (v, x, c) = model(**arguments), arguments.values()
     torch.testing.assert_close(h, (model.w.weight[c] @ x[..., None])[..., 0] + model.w.bias[c])
     torch.testing.assert_close(u, model.t.weight[c] @ v)
-    assert model.forward.__globals__["_linear_by_kernel"].loops.libraries
+    kernels = model.forward.__globals__["_products"].kernels.values()
+    assert kernels and all(x.loops.libraries for x in kernels)
     for second in (False, True):
         assert_backends_agree(WRITTEN, arguments, second, ["native"])
 

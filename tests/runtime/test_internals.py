@@ -112,5 +112,8 @@ def test_has_hooks(kind, is_global):
     layer = nn.Linear(1, 1)
     owner, scope = (nn.modules.module, "module_") if is_global else (layer, "")
     with getattr(owner, f"register_{scope}{kind}_hook")(lambda *_: None):
-        assert internals.has_hooks(layer)
-    assert not internals.has_hooks(layer)
+        assert (internals.have_shared_hooks(), internals.has_own_hooks(layer)) == (
+            is_global,
+            not is_global,
+        )
+    assert not (internals.have_shared_hooks() or internals.has_own_hooks(layer))

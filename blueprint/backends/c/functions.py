@@ -243,18 +243,17 @@ class ProcedureWriter:
             sizes = f"{counts[x.rows]}, {width}, {int(x.rows == 'chunk')}"
             yield f"{self.wanted([x])}ok &= reserve(&{self.slot(x)}, {sizes});"
         for storage, y in self.packed.values():
-            yield f"ok &= reserve(&{self.slot(storage)}, {y.args[0].width}, PANELS({y.width}), 1);"
+            yield f"ok &= reserve(&{self.slot(storage)}, {y.args[0].width}, PANELS({y.width}), 0);"
 
     def work(self) -> Iterator[str]:
         for storage, x in self.packed.values():
             depth, matrix = x.args[0].width, x.args[1]
             source = f"{self.slot(matrix.storage)}.data + {matrix.detail[2]}"
-            steps = f"1, {depth}" if x.detail else f"{x.width}, 1"
             packed, given = f"{self.slot(storage)}.data", self.slot(matrix.storage)
             if matrix.storage in self.matrices:
                 yield f"pack_whole({packed}, {given}, {depth}, {x.width}, {int(x.detail)});"
             else:
-                yield f"pack({packed}, {source}, {depth}, {x.width}, {steps});"
+                yield f"pack({packed}, {source}, {depth}, {x.width}, {int(x.detail)});"
         for storage in self.procedure.cleared:
             rows = f"{_ROW_COUNTS[storage.rows]} * " if storage.rows in _ROW_COUNTS else ""
             size = f"{rows}{storage.width} * sizeof(real)"

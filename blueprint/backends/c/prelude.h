@@ -19,19 +19,22 @@
 
 typedef struct { real *data; long step; } rows;
 
-static void pack(real *to, const real *from, long depth, long n, long down, long across) {
-    for (long first = 0; first < n; first += PANEL)
-        for (long k = 0; k < depth; k++, to += PANEL) {
-            const real *row = from + k * down + first * across;
-            if (across == 1) memcpy(to, row, least(PANEL, n - first) * sizeof(real));
-            else for (long c = 0; c < least(PANEL, n - first); c++) to[c] = row[c * across];
+/* `from` is [depth][n], or else [n][depth]. */
+static __attribute__((noinline)) void pack(real *to, const real *from, long depth, long n, int by_transpose) {
+    for (long first = 0; first < n; first += PANEL, to += depth * PANEL) {
+        long width = least(PANEL, n - first);
+        if (width < PANEL) memset(to, 0, depth * PANEL * sizeof(real));
+        if (by_transpose) transpose(to, PANEL, from + first * depth, depth, depth, width);
+        else for (long k = 0; k < depth; k++) {
+            if (width == PANEL) memcpy(to + k * PANEL, from + k * n + first, PANEL * sizeof(real));
+            else memcpy(to + k * PANEL, from + k * n + first, width * sizeof(real));
         }
+    }
 }
 
 /* A matrix with a step of 1 lies in memory transposed. */
 static void pack_whole(real *to, rows from, long depth, long n, int by_transpose) {
-    if (by_transpose == (from.step == 1)) pack(to, from.data, depth, n, n, 1);
-    else pack(to, from.data, depth, n, 1, depth);
+    pack(to, from.data, depth, n, by_transpose != (from.step == 1));
 }
 
 INLINE void multiply_block(

@@ -15,7 +15,7 @@ static void try_each(job *w, long chunk) {
         put(y[3], c, COUNT, v_sqrt(v_abs(a)));
         put(y[4], c, COUNT, truth(v_sqrt(a) != v_sqrt(a)));
     }
-    pack(matrix, x, 1, COUNT, COUNT, 1);
+    pack(matrix, x, 1, COUNT, 0);
     multiply(1, COUNT, 1, 0, product, 0, x, 1, 1, matrix, PANEL, 1);
     memcpy(y[5], product, sizeof y[5]);
     reduce(total, x, 1, COUNT, 1);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
@@ -12,10 +13,8 @@ from blueprint.ir.graph import Tensor, Type, Value, users
 from blueprint.ir.ops.base import RowOp, finest_site, linear_in
 from blueprint.ir.patterns import factors, is_bias_layer
 from blueprint.ir.program import Program
-from blueprint.ir.pullbacks import ThroughLinearBy
 from blueprint.ir.rewrite import Context, Rule, count_readings, rewrite, transform
 from blueprint.kernels.fusion import Fused
-from blueprint.kernels.limits import LIMITS
 from blueprint.passes.calls import Affine, with_free_calls
 from blueprint.passes.reorder import LinearIfGiven
 
@@ -41,26 +40,16 @@ class SumOfProducts(RowOp):
 
     sizes: tuple[int, ...]
     width: int
+    is_small: bool = False  # so that small_products.c may run it
     calls = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return Tensor(finest_site(args), self.width)
 
-
-@dataclass(frozen=True)
-class LinearByInC(RowOp):
-    """(value, layer, category), by linear_by.c. A turned one takes the layer's matrices in its
-    place, and multiplies by their transposes."""
-
-    outputs: int
-    is_turned: bool
-
-    @property
-    def calls(self) -> bool:  # type: ignore[override]
-        return not self.is_turned
-
-    def result_type(self, args: Sequence[Value]) -> Type:
-        return linear_in(args[0], self.outputs)
+    def factors(self, args: Sequence[Value]) -> list[Value]:
+        """The values that meet a matrix."""
+        starts = accumulate(self.sizes, initial=0)
+        return [args[start] for start, size in zip(starts, self.sizes, strict=False) if size == 2]
 
 
 class Column(RowOp):
@@ -91,17 +80,6 @@ def _skip_zeros(value: Value, context: Context) -> Value | None:
 
 
 _SKIP_ZEROS = Rule("recognise", "a product skips a wide input's zeros, if most are", _skip_zeros)
-
-
-def _by_label_in_c(value: Value, context: Context) -> Value | None:
-    if not isinstance(value.op, ops.LinearBy | ThroughLinearBy):
-        return None
-    if not value.site or value.args[0].width * value.width > LIMITS.node_matrix:
-        return None
-    return LinearByInC(value.width, isinstance(value.op, ThroughLinearBy))(*value.args)
-
-
-LABEL_RULES = (Rule("recognise", "linear with by= is one loop over the labels", _by_label_in_c),)
 
 
 def _is_kernel_on_edges(x: Value) -> bool:

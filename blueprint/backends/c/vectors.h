@@ -150,6 +150,37 @@ INLINE vec pair_sums(vec a, vec b, int apart) {
     return k == 1 ? PAIRS(1) : k == 2 ? PAIRS(2) : k == 4 ? PAIRS(4) : PAIRS(8);
 }
 
+#define LOW(k, l) (l & k ? (l ^ k) + BYTES / 4 : l)
+#define HIGH(k, l) (l & k ? l + BYTES / 4 : l | k % (BYTES / 4))
+#define HALVES(f) k == 1 ? SHUFFLE(a, b, FLOAT_LANES(f, 1)) : k == 2 ? SHUFFLE(a, b, FLOAT_LANES(f, 2)) \
+    : k == 4 ? SHUFFLE(a, b, FLOAT_LANES(f, 4)) : SHUFFLE(a, b, FLOAT_LANES(f, 8))
+
+/* to[a][b] = from[b][a], in a square of LANES by LANES. */
+INLINE void transpose_square(real *to, long to_down, const real *from, long from_down) {
+    vec square[LANES];
+    EACH_LANE square[l] = *(const vec *)(from + l * from_down);
+    UNROLLED(4) for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        int apart = 1 << round, k = apart * sizeof(real) / 4;
+        EACH_LANE if (!(l & apart)) {
+            vec a = square[l], b = square[l + apart];
+            square[l] = HALVES(LOW), square[l + apart] = HALVES(HIGH);
+        }
+    }
+    EACH_LANE *(vec *)(to + l * to_down) = square[l];
+}
+
+/* to[a][b] = from[b][a], for a < m and b < n. */
+static __attribute__((noinline)) void transpose(
+    real *to, long to_down, const real *from, long from_down, long m, long n
+) {
+    long whole_m = m - m % LANES, whole_n = n - n % LANES;
+    for (long b = 0; b < whole_n; b += LANES)
+        for (long a = 0; a < whole_m; a += LANES)
+            transpose_square(to + a * to_down + b, to_down, from + b * from_down + a, from_down);
+    for (long a = 0; a < m; a++)
+        for (long b = a < whole_m ? whole_n : 0; b < n; b++) to[a * to_down + b] = from[b * from_down + a];
+}
+
 /* The sum of each of at most LANES rows, in a lane of its own. */
 INLINE vec row_sums(const real *from, long count, long n) {
     vec sums[LANES];

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from blueprint.backends.c.chains import Chain
+from blueprint.backends.c.small_products import ProductsByLabel
 from blueprint.backends.torch.code import (
     ATOM,
     COMPARISON,
@@ -105,6 +107,8 @@ class FunctionWriter:
                 return f"{self.labels[reader]}_wide"
         if isinstance(x.op, Fused):
             return f"{x.op.title}_results"
+        if isinstance(x.op, Chain | ProductsByLabel):
+            return "results"
         return self.expressions.names(x)
 
     def _is_output(self, x: Value) -> bool:

@@ -69,15 +69,20 @@ def traced_scan(advance: Any, start: list[Tensor], rows: list[Tensor]) -> list[T
     return torch._higher_order_ops.scan(advance, start, rows)[1]
 
 
-def has_hooks(layer: nn.Module) -> bool:
-    """Whether a call of the layer runs a hook: its own, or one that is on all modules."""
-    shared = nn.modules.module
+def has_own_hooks(layer: nn.Module) -> bool:
     return bool(
         layer._forward_hooks
         or layer._forward_pre_hooks
         or layer._backward_hooks
         or layer._backward_pre_hooks
-        or shared._global_forward_hooks
+    )
+
+
+def have_shared_hooks() -> bool:
+    """Whether a hook is on all modules."""
+    shared = nn.modules.module
+    return bool(
+        shared._global_forward_hooks
         or shared._global_forward_pre_hooks
         or shared._global_backward_hooks
         or shared._global_backward_pre_hooks

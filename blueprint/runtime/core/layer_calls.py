@@ -1,13 +1,13 @@
 """Telling a plain layer from one that a user has changed, and calling the second kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
-from blueprint.runtime.core.internals import has_hooks, with_pull_back
+from blueprint.runtime.core.internals import has_own_hooks, have_shared_hooks, with_pull_back
 from blueprint.runtime.core.twins import transformed
 
 ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
@@ -15,9 +15,16 @@ ORDINARY_WEIGHTS = frozenset({Tensor, nn.Parameter, type(None)})
 
 def is_unhooked(layer: nn.Module) -> bool:
     """Whether a call would run the `forward` of the layer's class, on ordinary weights, alone."""
-    if has_hooks(layer) or "forward" in layer.__dict__:
+    if have_shared_hooks() or has_own_hooks(layer) or "forward" in layer.__dict__:
         return False
-    return tracing() or ORDINARY_WEIGHTS.issuperset(map(type, layer._parameters.values()))
+    return are_ordinary(layer._parameters.values())
+
+
+def are_ordinary(weights: Iterable[Any]) -> bool:
+    """A trace has its own kinds of tensor."""
+    if torch.compiler.is_compiling():
+        return True
+    return ORDINARY_WEIGHTS.issuperset(map(type, weights)) or tracing()
 
 
 def layout_of(layer: Any) -> list[Any] | None:
@@ -35,35 +42,40 @@ def layouts_of(model: nn.Module, *names: str) -> dict[str, Any]:
     return {name: layout_of(layer) for name, layer in layers}
 
 
-def is_as_built(layer: Any, layout: Any) -> bool:
-    """It runs for each layer in each call, so it builds nothing."""
+def is_as_built(layer: Any, layout: Any, weights: list[Any]) -> bool:
+    """It runs for each layer in each call, so it builds nothing. It adds to `weights`."""
     if layout is None or type(layer) is not layout[0]:
         return layer is layout
     _, settings, shapes, members = layout
-    weights, held = layer._parameters, layer._modules
-    if len(weights) != len(shapes) or len(held) != len(members) or not is_unhooked(layer):
+    state = layer.__dict__
+    own, held = state["_parameters"], state["_modules"]
+    if len(own) != len(shapes) or len(held) != len(members):
         return False
-    for name, setting in settings.items():
-        if getattr(layer, name) != setting:
+    if "forward" in state or has_own_hooks(layer):
+        return False
+    for name in settings:
+        if getattr(layer, name) != settings[name]:
             return False
-    for name, shape in shapes.items():
-        if name not in weights or getattr(weights[name], "shape", None) != shape:
+    for name in shapes:
+        if name not in own or getattr(own[name], "shape", None) != shapes[name]:
             return False
-    for key, own in members.items():
-        if key not in held or not is_as_built(held[key], own):
+        weights.append(own[name])
+    for key in members:
+        if key not in held or not is_as_built(held[key], members[key], weights):
             return False
     return True
 
 
 def are_plain(model: Any, *names: str) -> bool:
     """Whether these layers are unchanged, so that reading their weights equals calling them."""
+    weights: list[Any] = []
     for name in names:
         layer = model
         for key in name.split("."):
             layer = layer._modules[key]
-        if not is_as_built(layer, model._layouts.get(name)):
+        if not is_as_built(layer, model._layouts.get(name), weights):
             return False
-    return True
+    return not have_shared_hooks() and are_ordinary(weights)
 
 
 def call_in_groups(layer: Any, x: Tensor, groups: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import capturing, without_autocast
 from blueprint.runtime.core.groups import widened
-from blueprint.runtime.core.internals import exporting
+from blueprint.runtime.core.internals import exporting, is_lazy_zero
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.operators import kernel_operator
@@ -42,24 +42,20 @@ class FusedKernel:
         self.loops, loops.kernel = loops, self
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
-        halves = [x.dtype for x in inputs if x.dtype.itemsize == 2]
+        if self.suits(site, inputs) and self.accepts(site, inputs):
+            wanted = 0
+            for n, x in enumerate(inputs if torch.is_grad_enabled() else ()):
+                wanted += 1 << n if x.requires_grad else 0
+            if self.is_ready(twin, inputs, wanted):
+                return self.apply(twin, site, wanted, inputs)[: len(self.gives)]
+        halves = [x.dtype for x in inputs if x.dtype in (torch.float16, torch.bfloat16)]
         if not halves:
-            return self.computed(twin, site, inputs)
-        outputs = self.computed(twin, site, [widened(x) for x in inputs])
+            return twin(site, *inputs)
+        outputs = self(twin, site, *map(widened, inputs))
         # Under autocast a float32 input asks for float32. In a half-precision model it is a count.
         if len(halves) < len(inputs) and torch.is_autocast_enabled(inputs[0].device.type):
             return outputs
         return [x.to(halves[0]) for x in outputs]
-
-    def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if not (self.suits(site, inputs) and self.accepts(site, inputs)):
-            return twin(site, *inputs)
-        wanted = 0
-        if torch.is_grad_enabled():
-            wanted = sum([1 << n for n, x in enumerate(inputs) if x.requires_grad])
-        if not self.is_ready(twin, inputs, wanted):
-            return twin(site, *inputs)
-        return self.apply(twin, site, wanted, inputs)[: len(self.gives)]
 
     def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         return not torch.compiler.is_compiling() and in_memory(inputs)
@@ -75,18 +71,17 @@ class FusedKernel:
         dtype, device, sizes = inputs[0].dtype, inputs[0].device, self.sizes(site)
         if dtype not in (torch.float32, torch.float64):
             return False
-        is_compiling = torch.compiler.is_compiling()  # the operator looks at shapes when it runs
+        if torch.compiler.is_compiling():  # the operator looks at shapes when it runs
+            return all(x.dtype == dtype and x.device == device for x in inputs)
         for x, taken in zip(inputs, self.takes, strict=True):
-            if x.dtype != dtype or x.device != device:
+            if x.dtype is not dtype or x.device != device:
                 return False
-            if is_compiling:
-                continue
             if taken[0] == "constant":
                 if x.numel() != taken[1]:
                     return False
             elif x.shape != (sizes[taken[0]], *taken[1:]):
                 return False
-        return is_compiling or sum(sizes.values()) < 2**31 - 64
+        return sum(sizes.values()) < 2**31 - 64
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
         return self.loops.is_ready(twin, inputs, wanted)
@@ -101,23 +96,26 @@ class FusedKernel:
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
         self.loops.run(name, site, wanted, tensors)
 
-    def laid_out(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        found = []
-        for n, x in enumerate(inputs):
-            if self.takes[n][0] != "constant":
-                found.append(dense_rows(x))
+    def laid_out(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """The inputs, and then any other tensors with rows."""
+        found = list(tensors)
+        for n, x in enumerate(tensors):
+            if x.is_contiguous() and not (x.is_neg() or is_lazy_zero(x)):
+                continue
+            if n >= len(self.takes) or self.takes[n][0] != "constant":
+                found[n] = dense_rows(x)
             else:
                 x = materialised(x)
                 is_transposed = n in self.loops.matrices and x.stride() == (1, x.shape[0])
-                found.append(x if is_transposed else x.contiguous())
+                found[n] = x if is_transposed else x.contiguous()
         return found
 
     def filled(self, wanted: int) -> Sequence[tuple[Any, ...]]:
         return (*self.gives, *self.saves)
 
     def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        sizes, shapes = self.sizes(site), self.filled(wanted)
-        results = [unfilled((sizes[place], *shape), inputs[0]) for place, *shape in shapes]
+        sizes, like = self.sizes(site), inputs[0]
+        results = [unfilled((sizes[x[0]], *x[1:]), like) for x in self.filled(wanted)]
         absent = [None] * (len(self.gives) + len(self.saves) - len(results))
         self.run("forward", site, wanted, [*self.laid_out(inputs), *results, *absent])
         return results
@@ -126,10 +124,11 @@ class FusedKernel:
         self, site: Any, wanted: int, saved: Sequence[Tensor], seeds: Sequence[Tensor]
     ) -> list[Tensor | None]:
         """`saved` is the inputs, and then the results that were kept."""
-        inputs, kept = saved[: len(self.takes)], saved[len(self.takes) :]
-        found = [unfilled(x.shape, x) if wanted >> n & 1 else None for n, x in enumerate(inputs)]
-        given = [*self.laid_out(inputs), *map(dense_rows, [*kept, *seeds])]
-        self.run("backward", site, wanted, [*given, *found])
+        found: list[Tensor | None] = [None] * len(self.takes)
+        for n, x in enumerate(saved):
+            if wanted >> n & 1:
+                found[n] = unfilled(x.shape, x)
+        self.run("backward", site, wanted, [*self.laid_out([*saved, *seeds]), *found])
         return found
 
 
@@ -159,11 +158,11 @@ class EdgeKernel(FusedKernel):
 class PoolKernel(EdgeKernel):
     """A pool is a relation too: each node sends to the one group that it is in."""
 
-    def computed(self, twin: Any, site: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    def suits(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         # Samples of one size, which have a `shape`, pool by a reshape.
         if hasattr(site, "shape") or torch.compiler.is_compiling():
-            return twin(site, *inputs)
-        return super().computed(twin, site, inputs)
+            return False
+        return super().suits(site, inputs)
 
 
 class RowKernel(FusedKernel):
@@ -232,6 +231,8 @@ class FusedCall(torch.autograd.Function):
         saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
         is_whole, nothing = len(given) == len(seeds), (None,) * 4
         if not torch.is_grad_enabled() and in_memory(given) and (is_whole or not capturing()):
+            if is_whole:
+                return *nothing, *kernel.backward(site, wanted, saved, given)
             sizes = kernel.sizes(site)
             filled = [
                 saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x
@@ -239,6 +240,6 @@ class FusedCall(torch.autograd.Function):
             ]
             found = kernel.backward(site, wanted, saved, filled)
             # An unused result may have an infinite slope, and 0 times that is NaN.
-            if is_whole or not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
+            if not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
                 return *nothing, *found
         return *nothing, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)

@@ -37,6 +37,14 @@ def sorted_edges(edges: Groups, by_both: bool, library: ctypes.CDLL) -> list[Ten
     return [i, j, by_i, sort(j, i, *sizes[::-1]) if by_both else None]
 
 
+def slots_of(tensors: Sequence[Tensor | None]) -> list[int]:
+    """Each one's address, and then the step between its rows."""
+    slots: list[int] = []
+    for x in tensors:
+        slots += (0, 0) if x is None else (x.data_ptr(), x.stride()[0])
+    return slots
+
+
 class CLoops(Loops):
     def __init__(self, source: str, ends: str = "", matrices: Sequence[int] = ()) -> None:
         super().__init__(source, ends, matrices)
@@ -54,8 +62,9 @@ class CLoops(Loops):
         return self.libraries[dtype, wanted] is not None
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
-        library = self.libraries[tensors[0].dtype, wanted]
-        assert library is not None
+        self.launch(name, site, self.libraries[tensors[0].dtype, wanted], slots_of(tensors))
+
+    def launch(self, name: str, site: Any, library: Any, slots: Sequence[int]) -> None:
         if isinstance(site, Groups):
             key = "tables", name == "backward" and "j" in self.ends
             if (tables := site.memo.get(key)) is None:
@@ -63,10 +72,8 @@ class CLoops(Loops):
         else:
             tables = self.kernel.tables(site)
         graph = [torch.get_num_threads(), *self.kernel.sizes(site).values()]
-        graph += [0 if x is None else x.data_ptr() for x in tables]
-        slots: list[int] = []
-        for x in tensors:
-            slots += (0, 0) if x is None else (x.data_ptr(), x.stride()[0])
+        for x in tables:
+            graph.append(0 if x is None else x.data_ptr())
         function = getattr(library, name)
         status = function(struct.pack("8q", *graph), struct.pack(f"{len(slots)}q", *slots))
         if status == 1:

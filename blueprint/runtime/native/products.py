@@ -1,6 +1,7 @@
 """Matrix products on the nodes, for the CPU."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from blueprint.runtime.fused.tensors import in_cpu_memory, unfilled
 from blueprint.runtime.native.loops import CLoops
 
 LEAST_ROWS = 1024  # fewer gain nothing from a buffer of their own
+Products = dict[Tensor, list[Tensor]]  # for each value, its matrix and any bias
 
 
 def runs_as_written(tensors: Sequence[Tensor]) -> bool:
@@ -22,21 +24,38 @@ def runs_as_written(tensors: Sequence[Tensor]) -> bool:
     return not is_recast and in_cpu_memory(tensors)
 
 
-def plain_weights(layer: Any) -> list[Tensor]:
+def plain_weights(layer: Any, kind: Any = nn.Linear) -> list[Tensor]:
     """The matrix and any bias of a layer, unless a user has hooked or replaced it."""
     if isinstance(layer, Tensor):
         return [layer]
-    if type(layer) is not nn.Linear or not is_unhooked(layer):
+    if type(layer) is not kind or not is_unhooked(layer):
         return []
-    return [x for x in (layer.weight, layer.bias) if x is not None]
+    matrix, bias = layer.weight, layer.bias
+    return [matrix] if bias is None else [matrix, bias]
 
 
 def applied(x: Tensor, layer: Any) -> Tensor:
     return F.linear(x, layer) if isinstance(layer, Tensor) else layer(x)
 
 
-def sum_of_products(*terms: Any) -> Tensor:
-    """The sum of the terms, in one buffer. A pair is a value and any layer or matrix to apply."""
+def in_one_buffer(products: Products) -> Tensor | None:
+    x, (matrix, *_) = next(iter(products.items()))
+    if x.shape[0] < LEAST_ROWS:
+        return None
+    total = unfilled((x.shape[0], matrix.shape[0]), x)
+    for number, (x, (matrix, *_)) in enumerate(products.items()):
+        total.addmm_(x, matrix.T, beta=min(number, 1))
+    biases = [bias for _, *own in products.values() for bias in own]
+    return total.add_(functools.reduce(operator.add, biases)) if biases else total
+
+
+def sum_of_products(
+    *terms: Any, summed: Any = in_one_buffer, least_rows: int = LEAST_ROWS
+) -> Tensor:
+    """The sum of the terms, in one buffer. A pair is a value and any layer or matrix to apply.
+
+    From `least_rows` on, `summed` may add up the products.
+    """
     pairs, others = [], []
     for term in terms:
         if not isinstance(term, tuple):
@@ -46,29 +65,22 @@ def sum_of_products(*terms: Any) -> Tensor:
         else:
             pairs.append(term)
     # A compiled model must not ask for a size.
-    if pairs and not torch.compiler.is_compiling() and pairs[0][0].shape[0] >= LEAST_ROWS:
-        inputs, weights = [x for x, _ in pairs], [plain_weights(layer) for _, layer in pairs]
-        if all(weights) and runs_as_written([*inputs, *(own[0] for own in weights)]):
-            return in_one_buffer(inputs, weights, others)
+    is_large = pairs and not torch.compiler.is_compiling() and pairs[0][0].shape[0] >= least_rows
+    if is_large and (products := plain_products(pairs)) and (total := summed(products)) is not None:
+        return functools.reduce(Tensor.add_, others, total)
     return functools.reduce(operator.add, [applied(*pair) for pair in pairs] + others)
 
 
-def in_one_buffer(inputs: list[Tensor], weights: list[list[Tensor]], others: list[Any]) -> Tensor:
-    """The matrices that meet one value are added first, and so are the biases."""
-    matrices: dict[Tensor, Tensor] = {}
-    for x, (matrix, *bias) in zip(inputs, weights, strict=True):
-        matrices[x] = matrices[x] + matrix if x in matrices else matrix
-        others += bias
-    biases = [x for x in others if getattr(x, "ndim", 0) < 2]
-    others = [x for x in others if getattr(x, "ndim", 0) >= 2]
-    if biases:
-        others.append(functools.reduce(operator.add, biases))
-    total = unfilled((inputs[0].shape[0], weights[0][0].shape[0]), inputs[0])
-    for number, (x, matrix) in enumerate(matrices.items()):
-        total.addmm_(x, matrix.T, beta=min(number, 1))
-    for other in others:
-        total.add_(other)
-    return total
+def plain_products(pairs: Sequence[tuple[Tensor, Any]]) -> Products | None:
+    """The weights that meet one value are added first."""
+    products: Products = {}
+    for x, layer in pairs:
+        weights = plain_weights(layer)
+        if not (weights and runs_as_written([x, weights[0]])):
+            return None
+        both = itertools.zip_longest(products.get(x, ()), weights)
+        products[x] = [b if a is None else a if b is None else a + b for a, b in both]
+    return products
 
 
 def is_mostly_zero(x: Tensor) -> bool:

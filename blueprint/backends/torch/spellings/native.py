@@ -5,15 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.c import products
+from blueprint.backends.c.chains import Chain
 from blueprint.backends.c.convolutions import FourierConv
 from blueprint.backends.c.norms import GroupNormByKernel
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
+from blueprint.backends.c.small_products import ProductsByLabel, SmallProduct
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
 from blueprint.backends.torch.code import Code, Definition, member, operation, rt
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import search
-from blueprint.backends.torch.spellings.table import rows_of, spelling, spells, unless_default
+from blueprint.backends.torch.spellings.table import (
+    as_fields,
+    rows_of,
+    spelling,
+    spells,
+    unless_default,
+)
 from blueprint.backends.triton.labels import SumByLabelKernel
 from blueprint.backends.triton.target import TritonKernel, triton_prelude
 from blueprint.ir import ops
@@ -87,13 +95,34 @@ def _kernel(op: Fused, value: Value, code: object) -> Code:
     return kind(**given, loops=_loops(code, op.title))
 
 
+def _named_kernel(op: Fused, value: Value) -> Code:
+    first, *others = (_kernel(op, value, code) for code in op.codes)
+    return Code(Definition(f"{op.title}_kernel", rt.ByDevice(first, *others) if others else first))
+
+
 @spelling.register
 def _fused(op: Fused, value: Value, *args: Code) -> Code:
-    first, *others = (_kernel(op, value, code) for code in op.codes)
-    made, site = rt.ByDevice(first, *others) if others else first, value.args[0]
+    site = value.args[0]
     if isinstance(site.type, NodeSet) and not isinstance(op.kernel, CellKernel):
         args = (rows_of(site), *args[1:])
-    return Code(Definition(f"{op.title}_kernel", made))(op.twin, *args)
+    return _named_kernel(op, value)(op.twin, *args)
+
+
+def _kernel_of_step(call: Value) -> Code:
+    if isinstance(op := call.op, Fused):
+        return _named_kernel(op, call)
+    assert isinstance(op, ProductsByLabel)
+    rows = [(x.rep.size, x.width) if x.rep.has_components else (x.width,) for x in call.args[:-1:2]]
+    shapes = [(row, n, op.is_turned, False, False) for row, n in zip(rows, op.widths, strict=True)]
+    return rt.ProductsKernel(shapes, call.args[-1].categories, _products_source())
+
+
+@spelling.register
+def _chain(op: Chain, value: Value, *args: Code) -> Code:
+    steps, results = op.wiring()
+    table = [(_kernel_of_step(call), site, inputs) for call, site, inputs in steps]
+    chain = Code(Definition("chain", rt.KernelChain(len(args) - op.sites, table, results)))
+    return chain(op.twin, args[: op.sites], *args[op.sites :])
 
 
 @spelling.register
@@ -123,15 +152,26 @@ def _sparse_input(op: products.SparseInputProduct, value: Value, x: Code, layer:
     return member(Code(kernel), "product")(x, layer)
 
 
+def _products_source() -> Code:
+    return _after_prelude(_file("small_products.c", "SMALL_PRODUCTS_SOURCE"))
+
+
+def _products(method: str) -> Code:
+    return member(Code(Definition("products", rt.SmallProducts(_products_source()))), method)
+
+
 @spelling.register
-def _linear_by(op: products.LinearByInC, value: Value, *args: Code) -> Code:
-    x, _, label = value.args
-    row = (x.rep.size, x.width) if x.rep.has_components else (x.width,)
-    source = _after_prelude(_file("linear_by.c", "LINEAR_BY_SOURCE"))
-    turned = unless_default(is_turned=(op.is_turned, False))
-    made = rt.LinearByKernel(row, op.outputs, label.categories, source, **turned)
-    kernel = Code(Definition("linear_by_kernel", made))
-    return member(kernel, "product" if op.is_turned else "applied")(*args)
+def _products_by_label(op: ProductsByLabel, value: Value, *args: Code) -> Code:
+    pairs = zip(args[:-1:2], args[1::2], strict=True)
+    options = unless_default(is_turned=(op.is_turned, False))
+    return _products("by_label")(args[-1], *pairs, **options)
+
+
+@spelling.register
+def _small_product(op: SmallProduct, value: Value, *args: Code) -> Code:
+    if isinstance(op.product, ops.GroupLinear):
+        return as_fields(_products("group_linear")(*args), value)
+    return _products("linear")(*args)
 
 
 @spelling.register
@@ -151,9 +191,8 @@ def _group_norm(op: GroupNormByKernel, value: Value, x: Code, nodes: Code, layer
 @spelling.register
 def _sum_of_products(op: products.SumOfProducts, value: Value, *args: Code) -> Code:
     left = iter(args)
-    return rt.sum_of_products(
-        *((next(left), next(left)) if n == 2 else next(left) for n in op.sizes)
-    )
+    terms = [(next(left), next(left)) if n == 2 else next(left) for n in op.sizes]
+    return (_products("sum") if op.is_small else rt.sum_of_products)(*terms)
 
 
 spells(RecurByKernel, lambda op, x, nodes, layer: rt.recur_by_kernel(op.function, nodes, layer, x))
