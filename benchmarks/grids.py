@@ -144,6 +144,10 @@ WORKLOADS = {
         *one_layer("conv(x, 16, size=15)", 16, lambda: nn.Conv2d(16, 16, 15, padding=7)),
         (8, 16, 32, 32),
     ),
+    "`conv` of size 3": (
+        *one_layer("conv(x, 64)", 64, lambda: nn.Conv2d(64, 64, 3, padding=1)),
+        (16, 64, 32, 32),
+    ),
     "`spectral`": (
         grid_spec(["spectral(x, 32, modes=12)"], 32, "scalar(32)") | {"domain": PERIODIC},
         *({}, lambda: FourierLayer(32, 12), (8, 32, 64, 64)),

@@ -10,6 +10,7 @@ from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
 from blueprint.backends.c.chains import with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
+from blueprint.backends.c.layouts import with_cheap_layouts
 from blueprint.backends.c.norms import NORM_RULES
 from blueprint.backends.c.products import with_native_products
 from blueprint.backends.c.searches import SEARCH_RULES
@@ -189,6 +190,7 @@ def _finished(model: Model, prepared: Compiled, backend: Backend) -> Program:
         compiled.run(without_overflow)
         if c.C_TARGET in _targets(backend):
             compiled.run(with_small_products)
+            compiled.run(with_cheap_layouts)
         if backend != "reference" and _has_grad(start):
             compiled.run(rolled)
             compiled.run(with_chains)

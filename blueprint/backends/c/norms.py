@@ -21,6 +21,7 @@ class GroupNormByKernel(Op):
 
     groups: int
     eps: float
+    in_planes: bool = False  # its value lies as the caller's images do, with the channels first
     reads = Reads.ORDER
     calls = True
 

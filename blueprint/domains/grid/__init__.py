@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from blueprint.domains.base import Domain, Sizes
+from blueprint.domains.grid import joined_calls
 from blueprint.domains.grid import operations as g
 from blueprint.domains.grid.blocks import COARSENINGS, with_sizes_checked
 from blueprint.domains.grid.calls import grid_call
@@ -71,7 +72,7 @@ class Grid(Domain):
     coarsenings = COARSENINGS
     refinements = REFINEMENTS
     functions = Table(CONVOLUTIONS | FUNCTIONS)
-    rules = RULES
+    rules = (*RULES, *joined_calls.RULES)
 
     def __init__(
         self, d: Count, boundary: Words | None = None, *, size: Counts | None = None

@@ -145,6 +145,32 @@ class Conv(Op):
 
 
 @dataclass(frozen=True)
+class NormedConv(Op):
+    """(value, its cells, the convolution's layer, that of the batch norm after it)"""
+
+    outputs: int
+    reads = Reads.WINDOW
+    calls = stochastic = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1], self.outputs)
+
+
+@dataclass(frozen=True)
+class UnpooledConv(Op):
+    """(layer, the membership of cells in blocks, the parts of its input). The part at `place` is
+    on the blocks."""
+
+    outputs: int
+    place: int
+    reads = Reads.WINDOW
+    calls = True
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor(args[1].relation.source, self.outputs)
+
+
+@dataclass(frozen=True)
 class WholeLayer(Op):
     """(value, a site, submodule): a layer that is always called."""
 
@@ -194,6 +220,12 @@ def coarsenings_above(site: Value) -> list[Value]:
             found.append(site)
         site = site.args[0]
     return found[::-1]
+
+
+def boundaries_of(cells: Value) -> tuple[str, ...]:
+    while not isinstance(cells.op, Cells):
+        cells = cells.args[0]
+    return cells.op.boundaries
 
 
 def side_of(blocks: Value) -> int:

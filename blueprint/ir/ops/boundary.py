@@ -17,6 +17,7 @@ class Axes(Enum):
     ROWS = auto()  # [rows, channels]
     PACKED = auto()  # [batch, *size, channels]
     CHANNELS_FIRST = auto()  # [batch, channels, *size]
+    AS_GIVEN = auto()  # the same, and it stays so within the model
     DENSE_PAIRS = auto()  # [batch, *receivers, *senders, channels]
     SPARSE_PAIRS = auto()  # a sparse [receivers, senders, channels]
 

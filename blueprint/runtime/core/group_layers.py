@@ -1,5 +1,6 @@
 """Learned maps that commute with a finite group. Values are [rows, components, channels]."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,11 +9,52 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.groups.actions import Action
+from blueprint.runtime.core.checks import can_remember
 from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.functions import grouped_linear
-from blueprint.runtime.core.invariants import invariants_of
+from blueprint.runtime.core.internals import count_dispatch_modes
+from blueprint.runtime.core.invariants import Invariants, invariants_of
 from blueprint.runtime.core.linear_by import linear_by
 from blueprint.runtime.core.modules import draw_as_linear
+
+MOST_GATHERED = 2**17  # more numbers are quicker to copy in whole rows
+
+
+def as_matrices(basis: Invariants, weight: Tensor, fields: tuple[int, int], blocks: int) -> Tensor:
+    copies = basis.expand(weight.reshape(*fields, basis.count))
+    copies = copies.unflatten(3, (blocks, -1)).permute(3, 0, 4, 2, 1, 5)
+    return copies.flatten(4).flatten(0, 2)
+
+
+def by_blocks(copies: Tensor, blocks: int) -> Tensor:
+    return copies.unflatten(1, (blocks, -1)).transpose(0, 1).flatten().contiguous()
+
+
+def as_biases(basis: Invariants, bias: Tensor, fields: tuple[int, int], blocks: int) -> Tensor:
+    return by_blocks(basis.expand(bias.reshape(fields[0], -1)), blocks)
+
+
+@functools.lru_cache(maxsize=64)
+def sources_of(arrange: Any, basis: Invariants, count: int, *sizes: Any) -> tuple[Tensor, Any]:
+    """For each number that `arrange` gives, the weight that it is a multiple of, and any factor."""
+    with torch.device("cpu"), torch.inference_mode(False):
+        numbers = torch.arange(count, dtype=torch.float64)
+        factors = arrange(basis, torch.ones_like(numbers), *sizes)
+        places = (arrange(basis, numbers, *sizes) / factors).nan_to_num().round().long()
+        return places.contiguous(), None if basis.factors is None else factors
+
+
+def expanded(arrange: Any, basis: Invariants, weight: Tensor, *sizes: Any) -> Tensor:
+    """`arrange` takes a dozen operations. For a small layer on a CPU, one lookup does the same."""
+    if not (can_remember() and weight.is_cpu) or count_dispatch_modes():
+        return arrange(basis, weight, *sizes)
+    count = weight.numel()
+    is_copying = basis.taps is not None and basis.taps.shape[1] == 1
+    if not (is_copying and 0 < count * math.prod(basis.sizes) <= MOST_GATHERED * basis.count):
+        return arrange(basis, weight, *sizes)
+    places, factors = sources_of(arrange, basis, count, *sizes)
+    copies = weight.flatten().index_select(0, places.flatten()).view(places.shape)
+    return copies if factors is None else copies * factors.to(copies.dtype)
 
 
 class GroupLayer(nn.Module):
@@ -62,21 +104,15 @@ class GroupLayer(nn.Module):
 
     def matrices(self) -> Tensor:
         """[outputs, the window's filters, inputs], between `as_channels` of input and output."""
-        copies = self.basis.expand(self.weight.reshape(*self.fields, self.basis.count))
-        copies = copies.unflatten(3, (self.blocks, -1)).permute(3, 0, 4, 2, 1, 5)
-        return copies.flatten(4).flatten(0, 2)
+        return expanded(as_matrices, self.basis, self.weight, self.fields, self.blocks)
 
     def biases(self, bias: Tensor | None) -> Tensor | None:
         """One for each of those outputs."""
         if bias is None:
             return None
         if self.bias_basis is None:
-            copies = bias.expand(self.basis.sizes[0], -1)
-        else:
-            copies = self.bias_basis.expand(bias.reshape(self.fields[0], -1))
-        if self.blocks > 1:
-            copies = copies.unflatten(1, (self.blocks, -1)).transpose(0, 1)
-        return copies.flatten().contiguous()
+            return by_blocks(bias.expand(self.basis.sizes[0], -1), self.blocks)
+        return expanded(as_biases, self.bias_basis, bias, self.fields, self.blocks)
 
     def as_channels(self, x: Tensor) -> Tensor:
         """Fields as plain channels, in which each of `groups` is contiguous."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from blueprint.runtime.core.checks import capturing, without_autocast
-from blueprint.runtime.core.groups import widened
+from blueprint.runtime.core.groups import Groups, widened
 from blueprint.runtime.core.internals import exporting, is_lazy_zero
 from blueprint.runtime.core.twins import transformed
 from blueprint.runtime.fused.loops import Loops
@@ -63,9 +63,9 @@ class FusedKernel:
     def sizes(self, site: Any) -> dict[str, int]:
         raise NotImplementedError
 
-    def tables(self, site: Any) -> Sequence[Tensor | None]:
-        """What C gets in place of sorted edges, where the site has none."""
-        return [None] * 4
+    def tables(self, site: Any) -> Sequence[Tensor | None] | None:
+        """What C gets in place of sorted edges, unless it needs those."""
+        return None if isinstance(site, Groups) else [None] * 4
 
     def accepts(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         dtype, device, sizes = inputs[0].dtype, inputs[0].device, self.sizes(site)

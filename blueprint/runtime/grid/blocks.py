@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from blueprint.runtime.core.checks import can_remember
 from blueprint.runtime.core.groups import per_row, widened
 from blueprint.runtime.core.maxima import shared_max
 from blueprint.runtime.core.nodes import EqualSamples
@@ -92,6 +94,16 @@ class Blocks(EqualSamples):
 
     def spread(self, x: Tensor) -> Tensor:
         copies = self.coarse.unpack(x)
+        if (
+            x.dim() == 2
+            and x.is_floating_point()
+            and can_remember()
+            and x.numel()
+            and len(self.covered) > 1
+        ):
+            # One pass each way, where the axes one by one would take several.
+            copies = F.interpolate(copies.movedim(-1, 1), self.covered, mode="nearest-exact")
+            return self.as_rows(copies.movedim(1, -1))
         for axis in reversed(self.across):
             copies = copies.repeat_interleave(self.k, axis // 2 + 1)
         return self.as_rows(copies)

@@ -1,5 +1,6 @@
 """A group norm, with its gain and shift, in C."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -7,15 +8,20 @@ from torch import Tensor
 from blueprint.runtime.core.groups import widened
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.modules import ScaleAndShift
-from blueprint.runtime.core.nodes import Nodes
+from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.fused.kernel import SampleKernel
 from blueprint.runtime.native.loops import CLoops
 
 
 class GroupNormKernel(SampleKernel):
-    def __init__(self, width: int, groups: int, eps: float, source: str) -> None:
-        self.groups, self.eps = groups, eps
+    """`in_planes`, it takes and gives images with their channels first, and not rows."""
+
+    def __init__(
+        self, width: int, groups: int, eps: float, source: str, in_planes: bool = False
+    ) -> None:
+        self.groups, self.eps, self.in_planes = groups, eps, in_planes
         head = f"#define WIDTH {width}L\n#define GROUPS {groups}L\n#define EPS {eps!r}\n"
+        head += f"#define IN_PLANES {int(in_planes)}\n"
         takes = [("edge", width), ("constant", width), ("constant", width)]
         super().__init__(
             takes, takes[:1], CLoops(head + source), [("node", width)] * 2, keeps=(1, 2)
@@ -29,10 +35,28 @@ class GroupNormKernel(SampleKernel):
         centred = x - nodes.spread(group_mean(x))
         return centred * nodes.spread((group_mean(centred.square()) + self.eps).rsqrt())
 
+    def tables(self, site: Any) -> Sequence[Tensor | None] | None:
+        return [None] * 4 if isinstance(site, EqualSamples) else None
+
+    def laid_out(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        found = super().laid_out(tensors)
+        return [x.contiguous() for x in found] if self.in_planes else found
+
+    def on_rows(self, function: Any, nodes: Any, x: Tensor) -> Tensor:
+        if not self.in_planes:
+            return function(x)
+        planes = x.reshape(nodes.size, self.takes[0][1], nodes.length)
+        return function(planes.mT.flatten(0, 1)).reshape(planes.mT.shape).mT.reshape(x.shape)
+
     def twin(self, nodes: Nodes, x: Tensor, gain: Tensor, shift: Tensor) -> tuple[Tensor]:
-        return (self.standardised(nodes, x) * gain + shift,)
+        return (self.on_rows(lambda y: self.standardised(nodes, y) * gain + shift, nodes, x),)
 
     def normalise(self, layer: Any, nodes: Nodes, x: Tensor) -> Tensor:
-        if type(layer) is ScaleAndShift and is_unhooked(layer):
+        if type(layer) is not ScaleAndShift or not is_unhooked(layer):
+            return self.on_rows(
+                lambda y: layer(self.standardised(nodes, widened(y)).to(y.dtype)), nodes, x
+            )
+        if not self.in_planes:
             return self(self.twin, nodes, x, layer.weight, layer.bias)[0]
-        return layer(self.standardised(nodes, widened(x)).to(x.dtype))
+        numbers = x.reshape(nodes.rows, self.takes[0][1])  # as they lie
+        return self(self.twin, nodes, numbers, layer.weight, layer.bias)[0].reshape(x.shape)

@@ -65,12 +65,10 @@ class CLoops(Loops):
         self.launch(name, site, self.libraries[tensors[0].dtype, wanted], slots_of(tensors))
 
     def launch(self, name: str, site: Any, library: Any, slots: Sequence[int]) -> None:
-        if isinstance(site, Groups):
+        if (tables := self.kernel.tables(site)) is None:
             key = "tables", name == "backward" and "j" in self.ends
             if (tables := site.memo.get(key)) is None:
                 tables = site.memo[key] = sorted_edges(site, key[1], library)
-        else:
-            tables = self.kernel.tables(site)
         graph = [torch.get_num_threads(), *self.kernel.sizes(site).values()]
         for x in tables:
             graph.append(0 if x is None else x.data_ptr())

@@ -64,7 +64,7 @@ def _broadcast(op: ops.Broadcast, value: Value, x: Code, site: Code) -> Code:
 
 def _input_shape(op: ops.Input, site: Value) -> tuple[Any, ...]:
     channels = [op.within[1] if op.within else op.type.width] if op.has_channel_axis else []
-    if op.axes is ops.Axes.CHANNELS_FIRST:
+    if op.axes in (ops.Axes.CHANNELS_FIRST, ops.Axes.AS_GIVEN):
         return as_code(site).size, *channels, *op.components, starred(as_code(site).shape[1:])
     rows = starred(as_code(site).shape) if op.axes is ops.Axes.PACKED else rows_of(site)
     return rows, *channels, *op.components
@@ -82,6 +82,8 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
         x = rt.integers(argument, op.parameter, shape)
     else:
         x = rt.floats(argument, op.parameter, shape, like)
+    if op.axes is ops.Axes.AS_GIVEN:
+        return x
     if op.axes is ops.Axes.CHANNELS_FIRST:
         x = x.movedim(*_channel_places(op.has_channel_axis + len(op.components)))
     if op.axes is ops.Axes.PACKED and value.categories > 0 and not op.type.columns:
@@ -113,6 +115,8 @@ def _flat(op: ops.Flat, value: Value, *parts: Code) -> Code:
 def _output(op: ops.Output, value: Value, x: Code, site: Code, *ends: Code) -> Code:
     if op.is_copied:
         x = x.clone()
+    if op.axes is ops.Axes.AS_GIVEN:
+        return x.contiguous()
     if op.field.count is None and not op.field.parts:
         x = x.squeeze(-1)
     elif value.rep.has_components:

@@ -49,6 +49,11 @@ def _node_count(op: NodeCount, value: Value, x: Code) -> Code:
 spells(grid.Window, lambda op, cells: rt.window_edges(cells, op.size))
 spells(grid.Coordinates, lambda op, cells: cells.coordinates(like))
 spells(grid.Board, lambda op, x, cells: cells.as_board(x, op.sides, op.blamed))
+spells(grid.NormedConv, lambda op, *args: rt.normed_conv(*args))
+spells(
+    grid.UnpooledConv,
+    lambda op, layer, blocks, *x: rt.unpooled_conv(layer, blocks, list(x), op.place),
+)
 spells(grid.Interpolate, lambda op, x, blocks: blocks.interpolate(x))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from blueprint.backends.c import products
 from blueprint.backends.c.chains import Chain
 from blueprint.backends.c.convolutions import FourierConv
+from blueprint.backends.c.layouts import ChangeLayout
 from blueprint.backends.c.norms import GroupNormByKernel
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
 from blueprint.backends.c.small_products import ProductsByLabel, SmallProduct
@@ -184,8 +185,16 @@ def _fourier_conv(op: FourierConv, value: Value, x: Code, cells: Code, layer: Co
 @spelling.register
 def _group_norm(op: GroupNormByKernel, value: Value, x: Code, nodes: Code, layer: Code) -> Code:
     source = _after_prelude(_file("group_norm.c", "GROUP_NORM_SOURCE"))
-    kernel = Definition("group_norm", rt.GroupNormKernel(value.width, op.groups, op.eps, source))
-    return member(Code(kernel), "normalise")(layer, nodes, x)
+    options = unless_default(in_planes=(op.in_planes, False))
+    made = rt.GroupNormKernel(value.width, op.groups, op.eps, source, **options)
+    return member(Code(Definition("group_norm", made)), "normalise")(layer, nodes, x)
+
+
+@spelling.register
+def _change_layout(op: ChangeLayout, value: Value, x: Code, cells: Code) -> Code:
+    source = _after_prelude(_file("layouts.c", "LAYOUTS_SOURCE"))
+    kernel = Code(Definition("layouts", rt.Layouts(source)))
+    return member(kernel, "as_rows" if op.to_rows else "as_images")(x, cells)
 
 
 @spelling.register
