@@ -98,13 +98,15 @@ def is_nonnegative(x: Value, depth: int = 8) -> bool:
 
 def is_fixed(x: Value, depth: int = 8) -> bool:
     """Whether it is plain that no gradient can reach this value."""
-    if x.op is pw.DETACH or x.op.whole or x.categories:
+    if x.op is pw.DETACH or x.op.whole or x.categories or isinstance(x.op, ops.Lengths):
         return True
     if isinstance(x.op, pw.Pointwise):
         return depth > 0 and all(is_fixed(arg, depth - 1) for arg in x.args)
-    if x.op.copies:
+    if x.op.copies or isinstance(x.op, ops.Reduce):
         return depth > 0 and is_fixed(x.args[0], depth - 1)
-    return isinstance(x.op, ops.Literal | ops.Range | ops.Numbers | ops.DropoutMask)
+    return isinstance(
+        x.op, ops.Literal | ops.Range | ops.Numbers | ops.DropoutMask | ops.ResidueShare
+    )
 
 
 def is_bias_layer(x: Value) -> bool:

@@ -45,6 +45,7 @@ class Kernel:
     prepare: tuple[Store, ...]
     gradients: tuple[tuple[Term, tuple[Term, ...]], ...]
     varying: tuple[Storage, ...]  # the inputs that may need a gradient
+    fixed: tuple[int, ...]  # the outputs that have no gradient
     extremes: tuple[Storage, ...]  # the states of `max` and `min`
     tops: tuple[Storage, ...]  # those with a softmax's top score
 
@@ -201,6 +202,7 @@ def kernel_of(region: Region, limits: Limits) -> Kernel:
         tuple(builder.prepare),
         tuple((read, tuple(terms)) for read, terms in gradients.items()),
         tuple(builder.inputs[x] for x in varying),
+        tuple(n for n, x in enumerate(region.results) if is_fixed(x)),
         tuple(x.storage for x in reduction.extremes),
         tuple(x.storage for x in reduction.tops),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce, singledispatch
 
@@ -171,6 +172,25 @@ def _contract(op: ops.Contract, args: Sequence[Components], width: int) -> Compo
     return [t.widen(_component(own, args), width) for own in entries]
 
 
+def _length(x: Components) -> Term:
+    if len(x) == 1:
+        return t.apply(pw.ABS, x[0])
+    return t.apply(pw.SQRT, t.total([t.apply(pw.MUL, one, one) for one in x]))
+
+
+def _without_residue(total: Components, terms: Components, share: Components) -> Components:
+    """Where the terms have components too, each is judged alone."""
+
+    def zeroed(x: Term, length: Term, size: Term) -> Term:
+        limit, endless = t.apply(pw.MUL, share[0], size), t.number(math.inf)
+        text = "where(length < limit, where(limit < endless, 0, x), x)"
+        return t.formula(text, x=x, length=length, limit=limit, endless=endless)
+
+    if len(terms) == len(total):
+        return [zeroed(x, _length([x]), size) for x, size in zip(total, terms, strict=True)]
+    return [zeroed(x, _length(total), terms[0]) for x in total]
+
+
 def lower(x: Value, args: Sequence[Components], limits: Limits) -> Components:
     """A function of one row. `args` has the terms of each argument that is a tensor."""
     op, size = x.op, x.rep.size
@@ -178,6 +198,10 @@ def lower(x: Value, args: Sequence[Components], limits: Limits) -> Components:
         return [t.widen(t.number(number_of(x) or 0), x.width)] * size
     if isinstance(op, ops.Contract):
         return _contract(op, args, x.width)
+    if isinstance(op, ops.Lengths):
+        return [_length(args[0])]
+    if isinstance(op, ops.WithoutResidue):
+        return _without_residue(*args)
     if isinstance(op, ops.Components):
         return [t.concat([t.part(one, n, 1) for n in range(args[0][0].width) for one in args[0]])]
     if isinstance(op, ops.FromComponents):
@@ -198,6 +222,8 @@ def obstacle(x: Value, limits: Limits) -> str:
         return f"it has more than {limits.components} components"
     if isinstance(op, ops.Components) and x.width > 32:
         return "it reorders many channels"
+    if isinstance(op, ops.Lengths | ops.WithoutResidue) and x.place == "node":
+        return "" if isinstance(op, ops.Lengths) or len(x.args) == 3 else "it has no loop form"
     others = ops.Gather | ops.GroupSoftmax | ops.Contract | ops.Components | ops.Linear
     if isinstance(op, (others, *(kind for kind in _by_component.registry if kind is not object))):
         return ""

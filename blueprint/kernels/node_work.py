@@ -60,6 +60,10 @@ def _is_a_pass(x: Value) -> bool:
     return not x.op.copies and x.width * x.rep.size >= _NUMBERS_IN_A_PASS
 
 
+def _steps_in_torch(x: Value) -> int:
+    return {ops.WithoutResidue: 5, ops.Lengths: 3, ops.Contract: 2}.get(type(x.op), 1)
+
+
 def _matrix_size(x: Value) -> int:
     return x.width * x.args[0].width // x.op.groups if isinstance(x.op, ops.Linear) else 0
 
@@ -74,7 +78,7 @@ def _is_worth_a_loop(joined: Sequence[Value]) -> bool:
     numbers = sum(x.width * x.rep.size for x in passes)
     multiplications = sum(_matrix_size(x) * x.rep.size for x in joined)
     is_light = multiplications <= _MULTIPLICATIONS_WORTH_A_NUMBER * numbers
-    return is_light and len(passes) >= _PASSES_WORTH_A_LOOP
+    return is_light and sum(map(_steps_in_torch, passes)) >= _PASSES_WORTH_A_LOOP
 
 
 def long_formulas(
@@ -93,6 +97,10 @@ def long_formulas(
 
     light = {x: x.site for x in values if x.site and x not in looped and may_join(x)}
     levels, scopes = levels_of(values, {**looped, **light}), loops.Scopes()
+    for x in reversed(light):
+        # What only other light work reads is worked out in that work's loop.
+        if readers[x] and all(y in light and scopes[y] is scopes[x] for y in readers[x]):
+            levels[x] = min(levels[y] for y in readers[x])
 
     def joined_to(x: Value) -> list[Value]:
         near = (y for y in (*x.args, *readers[x]) if y in light)

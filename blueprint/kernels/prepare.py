@@ -1,8 +1,9 @@
-"""Edge work, rewritten in the operations that a loop can hold."""
+"""Work, rewritten in the operations that a loop can hold."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
@@ -53,7 +54,11 @@ def _in_three_passes(softmax: Value) -> Value:
 def prepared(program: Program, limits: Limits) -> Program:
     """Afterwards a softmax on edges only weighs sums and means."""
 
+    share = cache(lambda epsilons: ops.ResidueShare(epsilons)())
+
     def loop_form(_: Value, x: Value) -> Value:
+        if isinstance(x.op, ops.WithoutResidue) and x.place == "node":
+            return x.changed(args=(*x.args, share(x.op.epsilons)))
         if x.place != "edge":
             return x
         if isinstance(x.op, ops.Dropout):

@@ -69,6 +69,7 @@ from blueprint.ir.ops.residues import (
     CleanGradient,
     IsMoreThanResidue,
     Lengths,
+    ResidueShare,
     WithoutCancelling,
     WithoutResidue,
 )
@@ -176,6 +177,7 @@ __all__ = [
     "RecurOverNeighbors",
     "Reduce",
     "RepeatChannels",
+    "ResidueShare",
     "Reversed",
     "RmsNorm",
     "Rope",

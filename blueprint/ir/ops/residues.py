@@ -12,7 +12,10 @@ from blueprint.ir.ops.reductions import End, OverPairs
 
 @dataclass(frozen=True)
 class WithoutResidue(RowOp):
-    """(sum, the sum of its terms' lengths). `epsilons` is any margin but the usual one."""
+    """(sum, the sum of its terms' lengths). `epsilons` is any margin but the usual one.
+
+    In a loop, which knows nothing of half precision, it also has its `ResidueShare`.
+    """
 
     epsilons: int | None = None
 
@@ -22,6 +25,16 @@ class IsMoreThanResidue(RowOp):
     """0 where `WithoutResidue` would zero the sum, and otherwise 1."""
 
     epsilons: int | None = None
+
+
+@dataclass(frozen=True)
+class ResidueShare(RowOp):
+    """How short a residue is beside its terms, in the dtype that the model computes in."""
+
+    epsilons: int | None
+
+    def result_type(self, args: Sequence[Value]) -> Type:
+        return Tensor()
 
 
 class Lengths(RowOp):

@@ -23,21 +23,37 @@ def lengths(x: Tensor) -> Tensor:
     return functools.reduce(torch.add, x.square().unbind(1)).sqrt()
 
 
-def has_cancelled(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
-    """Whether a sum is only rounding error, given in `terms` the sum of its terms' lengths."""
+def residue_share(dtype: torch.dtype, epsilons: int) -> float:
     margin: float = epsilons
-    if total.dtype.itemsize == 2:
+    if dtype.itemsize == 2:
         margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare
-    share = margin * torch.finfo(total.dtype).eps
+    return margin * torch.finfo(dtype).eps
+
+
+def model_share(like: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
+    """For a kernel, which gets numbers in float32 that may have been rounded to half precision."""
+    device = like.device.type
+    is_recast = like.dtype == torch.float32 and torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if is_recast else like.dtype
+    return like.new_full((1,), residue_share(dtype, epsilons))
+
+
+def has_cancelled(
+    total: Tensor, terms: Tensor, share: Any = None, epsilons: int = SUM_EPSILONS
+) -> Tensor:
+    """Whether a sum is only rounding error, given in `terms` the sum of its terms' lengths."""
+    share = residue_share(total.dtype, epsilons) if share is None else share.to(terms.dtype)
     limit = (share * terms.detach()).nan_to_num(posinf=0.0)
     if terms.dim() == total.dim():  # scalars, or a regular field's, each judged alone
         return total.detach().abs() < limit
     return (lengths(total) < limit).unsqueeze(1)
 
 
-def without_residue(total: Tensor, terms: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
+def without_residue(
+    total: Tensor, terms: Tensor, share: Any = None, epsilons: int = SUM_EPSILONS
+) -> Tensor:
     """Exactly 0 where the sum has cancelled. Its derivatives stay, as they are not 0 there."""
-    cancelled = has_cancelled(total, terms, epsilons)
+    cancelled = has_cancelled(total, terms, share, epsilons)
     if total.is_cpu and can_remember() and not cancelled.any():
         return total
     return total - total.detach().masked_fill(~cancelled, 0)

@@ -25,7 +25,7 @@ class FusedKernel:
 
     A shape is "node", "edge", "constant" or, between two sets, "sender", and then the sizes of a
     row. The `forward` of its loops fills `gives` and `saves`. Of these, `backward` reads the ones
-    that `keeps` lists.
+    that `keeps` lists. Those of `gives` that are `fixed` have no gradient.
     """
 
     has_only_rows = False
@@ -37,9 +37,10 @@ class FusedKernel:
         loops: Loops,
         saves: Sequence[tuple[Any, ...]] = (),
         keeps: Sequence[int] = (),
+        fixed: Sequence[int] = (),
     ) -> None:
         self.takes, self.gives, self.saves, self.keeps = takes, gives, saves, keeps
-        self.loops, loops.kernel = loops, self
+        self.loops, loops.kernel, self.fixed = loops, self, fixed
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
         if self.suits(site, inputs) and self.accepts(site, inputs):
@@ -222,6 +223,8 @@ class FusedCall(torch.autograd.Function):
         results = kernel.forward(site, wanted, inputs)
         ctx.call = kernel, twin, site, wanted
         ctx.set_materialize_grads(False)
+        if kernel.fixed:
+            ctx.mark_non_differentiable(*(results[n] for n in kernel.fixed))
         ctx.save_for_backward(*inputs, *(results[n] for n in kernel.keeps))
         return tuple(results[: len(kernel.gives)])
 
@@ -229,9 +232,9 @@ class FusedCall(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor | None) -> Any:
         kernel, twin, site, wanted = ctx.call
         saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
-        is_whole, nothing = len(given) == len(seeds), (None,) * 4
+        is_whole, nothing = len(given) + len(kernel.fixed) == len(seeds), (None,) * 4
         if not torch.is_grad_enabled() and in_memory(given) and (is_whole or not capturing()):
-            if is_whole:
+            if len(given) == len(seeds):
                 return *nothing, *kernel.backward(site, wanted, saved, given)
             sizes = kernel.sizes(site)
             filled = [
@@ -240,6 +243,6 @@ class FusedCall(torch.autograd.Function):
             ]
             found = kernel.backward(site, wanted, saved, filled)
             # An unused result may have an infinite slope, and 0 times that is NaN.
-            if not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
+            if is_whole or not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
                 return *nothing, *found
         return *nothing, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -38,10 +38,8 @@ def applied(x: Tensor, layer: Any) -> Tensor:
     return F.linear(x, layer) if isinstance(layer, Tensor) else layer(x)
 
 
-def in_one_buffer(products: Products) -> Tensor | None:
+def in_one_buffer(products: Products) -> Tensor:
     x, (matrix, *_) = next(iter(products.items()))
-    if x.shape[0] < LEAST_ROWS:
-        return None
     total = unfilled((x.shape[0], matrix.shape[0]), x)
     for number, (x, (matrix, *_)) in enumerate(products.items()):
         total.addmm_(x, matrix.T, beta=min(number, 1))
@@ -49,12 +47,10 @@ def in_one_buffer(products: Products) -> Tensor | None:
     return total.add_(functools.reduce(operator.add, biases)) if biases else total
 
 
-def sum_of_products(
-    *terms: Any, summed: Any = in_one_buffer, least_rows: int = LEAST_ROWS
-) -> Tensor:
+def sum_of_products(*terms: Any, summed: Callable[[Products], Tensor] | None = None) -> Tensor:
     """The sum of the terms, in one buffer. A pair is a value and any layer or matrix to apply.
 
-    From `least_rows` on, `summed` may add up the products.
+    `summed` is a better way than BLAS to add up the products.
     """
     pairs, others = [], []
     for term in terms:
@@ -65,9 +61,10 @@ def sum_of_products(
         else:
             pairs.append(term)
     # A compiled model must not ask for a size.
-    is_large = pairs and not torch.compiler.is_compiling() and pairs[0][0].shape[0] >= least_rows
-    if is_large and (products := plain_products(pairs)) and (total := summed(products)) is not None:
-        return functools.reduce(Tensor.add_, others, total)
+    if pairs and not (summed or torch.compiler.is_compiling()):
+        summed = in_one_buffer if pairs[0][0].shape[0] >= LEAST_ROWS else None
+    if pairs and summed and (products := plain_products(pairs)):
+        return functools.reduce(Tensor.add_, others, summed(products))
     return functools.reduce(operator.add, [applied(*pair) for pair in pairs] + others)
 
 

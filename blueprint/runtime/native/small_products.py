@@ -23,7 +23,7 @@ from blueprint.runtime.native.products import (
     sum_of_products,
 )
 
-LEAST_MULTIPLICATIONS = 2**20  # with fewer, a kernel's call costs more than it gains
+LEAST_MULTIPLICATIONS = 2**21  # with fewer, a kernel's call costs more than it gains
 LEAST_ROWS_FOR_A_THREAD = 32  # BLAS can share out the columns too
 
 
@@ -122,36 +122,39 @@ class SmallProducts:
             kernel = self.kernels[key] = ProductsKernel(shapes, labels, self.source)
         return kernel(kernel.twin, site, *inputs)
 
-    def least_rows(self) -> int | None:
-        """Of a product without labels, or None if BLAS is as fast on any number."""
+    def pays(self, *terms: Any) -> bool:
+        """For the products without labels among these terms."""
         if torch.compiler.is_compiling() or not blas_is_narrow():
-            return None
-        return LEAST_ROWS_FOR_A_THREAD * torch.get_num_threads()
+            return False
+        work, rows = 0, 0
+        for term in terms:
+            if isinstance(term, tuple) and term[1] is not None:
+                x, layer = term
+                is_matrix = isinstance(layer, Tensor)
+                work += x.numel() * (
+                    layer.shape[0] if is_matrix else getattr(layer, "out_features", 0)
+                )
+                rows = x.shape[0] if x.itemsize > 2 else -1
+        return (
+            work >= LEAST_MULTIPLICATIONS
+            and rows >= LEAST_ROWS_FOR_A_THREAD * torch.get_num_threads()
+        )
 
-    def summed(self, products: Products) -> Tensor | None:
-        shapes: list[Any] = []
-        inputs, work = list[Tensor](), 0
+    def summed(self, products: Products) -> Tensor:
+        shapes, inputs = list[Any](), list[Tensor]()
         for x, weights in products.items():
             outputs = shapes[0][1] if shapes else weights[0].shape[0]
             shapes.append((x.shape[1:], outputs, False, len(weights) > 1, bool(shapes)))
             inputs += (x, *weights)
-            work += x.numel() * outputs
-        if work < LEAST_MULTIPLICATIONS or x.dtype.itemsize == 2:
-            return None
         return self.run(x.shape[0], 0, shapes, inputs)[0]
 
     def sum(self, *terms: Any) -> Tensor:
-        if (least := self.least_rows()) is None:
-            return sum_of_products(*terms)
-        return sum_of_products(*terms, summed=self.summed, least_rows=least)
+        return sum_of_products(*terms, summed=self.summed if self.pays(*terms) else None)
 
     def linear(self, x: Tensor, layer: Any, bias: Tensor | None = None) -> Tensor:
         """`layer` may be a matrix, and only then is there a `bias`."""
-        least = self.least_rows()
-        if least is not None and runs_as_written([x]) and x.shape[0] >= least:
-            weights = plain_weights(layer) if bias is None else [layer, bias]
-            if weights and (y := self.summed({x: weights})) is not None:
-                return y
+        if self.pays((x, layer)) and runs_as_written([x]) and (weights := plain_weights(layer)):
+            return self.summed({x: weights if bias is None else [layer, bias]})
         return applied(x, layer) if bias is None else F.linear(x, layer, bias)
 
     def group_linear(self, x: Tensor, layer: Any) -> Tensor:

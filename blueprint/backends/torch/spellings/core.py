@@ -223,7 +223,7 @@ def _dropout_mask(op: ops.DropoutMask, value: Value, site: Code) -> Code:
     return rt.dropout_mask(rows_of(value.args[0]), op.width, op.probability, like, this.training)
 
 
-def _margin(op: ops.WithoutResidue | ops.IsMoreThanResidue) -> dict[str, int]:
+def _margin(op: ops.WithoutResidue | ops.IsMoreThanResidue | ops.ResidueShare) -> dict[str, int]:
     return unless_default(epsilons=(op.epsilons, None))
 
 
@@ -236,7 +236,12 @@ def _is_more(op: ops.IsMoreThanResidue, value: Value, total: Code, terms: Code) 
     return rt.has_cancelled(total, terms, **_margin(op)).logical_not().to(like.dtype)
 
 
-spells(ops.WithoutResidue, lambda op, total, terms: rt.without_residue(total, terms, **_margin(op)))
+@spelling.register
+def _without_residue(op: ops.WithoutResidue, value: Value, *args: Code) -> Code:
+    return rt.without_residue(*args, **(_margin(op) if len(args) == 2 else {}))
+
+
+spells(ops.ResidueShare, lambda op: rt.model_share(model_like, **_margin(op)))
 spells(ops.Lengths, lambda op, x: rt.lengths(x))
 spells(ops.CleanGradient, lambda op, x, pairs: rt.with_clean_gradient(x, _at_end(op, pairs)))
 spells(ops.WithoutCancelling, lambda op, x, pairs: rt.without_cancelling(x, _at_end(op, pairs)))

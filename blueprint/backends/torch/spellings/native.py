@@ -30,6 +30,7 @@ from blueprint.ir.graph import NodeSet, Value, walk
 from blueprint.kernels.cell_kernel import CellKernel
 from blueprint.kernels.cells import RecurByKernel
 from blueprint.kernels.fusion import Fused
+from blueprint.kernels.kernel import Kernel
 from blueprint.kernels.operations import MixRows
 from blueprint.kernels.terms import Storage
 
@@ -86,6 +87,7 @@ def _kernel(op: Fused, value: Value, code: object) -> Code:
         "gives": list(map(_shape, op.twin.results, kernel.outputs)),
         "saves": [(x.rows, x.width) for x in kernel.saved],
         "keeps": list(kernel.keeps),
+        "fixed": list(op.kernel.fixed) if isinstance(op.kernel, Kernel) else [],
     }
     site, kind = value.args[0], rt.EdgeKernel if value.args[0].is_edge_set else rt.PoolKernel
     if isinstance(kernel, CellKernel):
