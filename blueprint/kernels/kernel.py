@@ -96,7 +96,7 @@ class _Builder(Lowerer):
         super().__init__(region, limits)
         self.reduction, self.results = Reduction(), _with_attention(region)
         self.saved: dict[Term, Term] = {}
-        self.prepare: list[Store] = []
+        self.prepare: dict[Term, Term] = {}
         # What the forward pass finds out on the way, by the aggregator and the pairs' values.
         self.statistics: dict[tuple[str, Value], list[tuple[Term, ...]]] = {}
 
@@ -109,11 +109,11 @@ class _Builder(Lowerer):
 
     def _prepared(self, x: Term) -> Term:
         """A function of the receiver alone, worked out once for all of its pairs."""
-        if x.op != "read":
-            target = t.read(Storage(f"ready{len(self.prepare)}", "node", x.width), "i")
-            self.prepare.append(Store(target, x))
-            return target
-        return x
+        if x.op == "read":
+            return x
+        if x not in self.prepare:
+            self.prepare[x] = t.read(Storage(f"ready{len(self.prepare)}", "node", x.width), "i")
+        return self.prepare[x]
 
     def _from_statistics(self, x: Value) -> Components:
         """In the backward pass, what reads all of a receiver's pairs was found going forward."""
@@ -199,7 +199,7 @@ def kernel_of(region: Region, limits: Limits) -> Kernel:
         tuple(reduction.step),
         tuple(reduction.merge),
         tuple(reduction.finish),
-        tuple(builder.prepare),
+        tuple(Store(place, x) for x, place in builder.prepare.items()),
         tuple((read, tuple(terms)) for read, terms in gradients.items()),
         tuple(builder.inputs[x] for x in varying),
         tuple(n for n, x in enumerate(region.results) if is_fixed(x)),

@@ -51,6 +51,44 @@ def test_no_stride_where_the_skipped_cells_count(layers):
     assert "stride" not in fired(grid(layers))
 
 
+@pytest.mark.parametrize(
+    ("extent", "k", "formula"),
+    [
+        ((12, 16), 2, "conv(h, 4, name=w)"),
+        ((12, 15), 3, "conv(concat(x, h, x), 4, size=5, bias=false, name=w)"),
+        ((6, 4, 8), 2, "conv(concat(h, x), 4, name=w)"),
+        ((13, 16), 2, "conv(concat(h, x), 4, name=w)"),
+    ],
+)
+def test_a_convolution_after_unpooling(extent, k, formula):
+    layers = [pooled("mean(x)", k), {"unpool": "h"}, formula]
+    written = grid(layers, axes=len(extent), boundary="zeros")
+    assert "unpool late" in fired(written)
+    x = images(*extent, batch=8)
+    assert_backends_agree(written, {"x": x}, backends=["torch"])
+    model = built(written)
+    with torch.profiler.profile() as profile:
+        plain = model(x)
+    is_transposed = any("conv_transpose" in event.name for event in profile.events())
+    assert is_transposed == (extent[0] % k == 0)
+    model.w.register_forward_hook(lambda layer, given, y: -y)
+    assert_same(model(x), -plain)
+
+
+@pytest.mark.parametrize("bias", ["true", "false"])
+def test_a_batch_norm_folds_into_its_convolution_in_inference(bias):
+    written = grid([f"batch_norm(conv(x, 4, bias={bias}), name=norm)"], boundary="zeros")
+    model, reference, x = built(written), built(written, "reference"), images(12, 12)
+    with torch.no_grad():
+        with torch.profiler.profile() as profile:
+            assert_same(model(x), expected := reference(x))
+        assert sum(event.name == "aten::batch_norm" for event in profile.events()) == 1
+        with model.norm.register_forward_hook(lambda layer, given, y: -y):
+            assert_same(model(x), -expected)
+        assert_same(model.train()(x), reference.train()(x))
+        assert_same(model.eval()(x), reference.eval()(x))
+
+
 def test_the_message_form_compiles_to_the_same_convolutions():
     source = blueprint.emit(SPECS / "cnn_messages.yaml")
     assert source.count(".convolve(") == 3 and "Windows" not in source

@@ -34,9 +34,9 @@ def test_they_fuse_on_enough_rows(updates, rows):
     assert any(x.loops.libraries for x in kernels) or rows == 5
 
 
-def test_a_short_formula_needs_no_compiler():
+def test_a_short_formula_gets_no_loop():
     written = spec([{"update": "x + relu(linear(x, 64))[:4] * 2"}])
-    assert "Kernel" not in blueprint.emit(written, backend="native")
+    assert "RowKernel" not in blueprint.emit(written, backend="native")
 
 
 def gated(width, times=1):
@@ -80,3 +80,29 @@ def test_a_matrix_may_lie_in_memory_in_any_way():
     first.data, second.data = first.T.contiguous().T, second.repeat(1, 2)[:, :21]
     arguments = {"x": torch.randn(900, 4).double()}
     torch.testing.assert_close(*(derivatives(model, arguments) for model in models))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_a_loop_zeroes_a_sum_that_cancels(dtype):
+    """Each row's three vectors make a triangle, in the first half of the rows."""
+    inputs = dict.fromkeys("abc", "vector(8)")
+    written = spec([{"update": "unit(a + b + c)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)")
+    assert "model_share(" in blueprint.emit(written, backend="native")
+    a, b, c = torch.randn(3, 2000, 8, 3, dtype=torch.float64)
+    c[:1000] = -(a + b)[:1000]
+    model = blueprint.build(written, backend="native").to(dtype)
+    found = model(a.to(dtype), b.to(dtype), c.to(dtype)).double()
+    kernels = [x for x in model.forward.__globals__.values() if type(x).__name__ == "RowKernel"]
+    assert kernels[0].loops.libraries
+    # Half precision has so slim a margin that a few residues pass it.
+    assert found[:1000].any(-1).double().mean() <= (0.005 if dtype == torch.bfloat16 else 0)
+    expected = torch.nn.functional.normalize(a + b + c, dim=-1)[1000:]
+    assert (found[1000:] - expected).abs().median() < torch.finfo(dtype).eps
+
+
+def test_autocast_widens_no_margin_of_a_sum_in_float32():
+    inputs = dict.fromkeys("ab", "vector(8)")
+    written = spec([{"update": "unit(a + b)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)")
+    model, a = blueprint.build(written, backend="native"), torch.randn(2000, 8, 3)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert model(a, -0.999 * a).any(-1).all()

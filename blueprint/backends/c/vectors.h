@@ -3,7 +3,7 @@
 #include <string.h>
 #include "unroll.h"
 
-#if defined __AVX512DQ__
+#if defined __AVX512DQ__ && defined __AVX512VL__
 #define BYTES 64
 #define FLOAT_LANES(f, k) FOUR(f, k, 0), FOUR(f, k, 4), FOUR(f, k, 8), FOUR(f, k, 12)
 #elif defined __AVX2__
@@ -82,10 +82,18 @@ INLINE vec fused(vec a, vec b, vec c) {
 #endif
 }
 
+/* Masked loads and stores are slow, so a half or a quarter of a vector goes by a narrower register. */
+#define IS_PART(n, share) (__builtin_constant_p(n) && (n) % LANES == LANES / share)
+#define PART(row, share) (*(real (*)[LANES / share])(row))
+
 INLINE vec get(const real *row, long c, long n) {
     if (n % LANES == 0 || c + LANES <= n) return *(const vec *)(row + c);
 #if BYTES == 64
-    return (vec)__builtin_ia32_loadups512_mask((const float *)(row + c), (floats){0}, LAST_FLOATS(n));
+    vec x;
+    if (IS_PART(n, 2)) __asm__("vmovups %1, %t0" : "=v"(x) : "m"(PART(row + c, 2)));
+    else if (IS_PART(n, 4)) __asm__("vmovups %1, %x0" : "=v"(x) : "m"(PART(row + c, 4)));
+    else x = (vec)__builtin_ia32_loadups512_mask((const float *)(row + c), (floats){0}, LAST_FLOATS(n));
+    return x;
 #else
     vec x = {0};
     EACH_LANE if (l < n % LANES) x[l] = row[c + l];
@@ -96,6 +104,8 @@ INLINE vec get(const real *row, long c, long n) {
 INLINE void put(real *row, long c, long n, vec x) {
     if (n % LANES == 0 || c + LANES <= n) *(vec *)(row + c) = x;
 #if BYTES == 64
+    else if (IS_PART(n, 2)) __asm__("vmovups %t1, %0" : "=m"(PART(row + c, 2)) : "v"(x));
+    else if (IS_PART(n, 4)) __asm__("vmovups %x1, %0" : "=m"(PART(row + c, 4)) : "v"(x));
     else __builtin_ia32_storeups512_mask((float *)(row + c), (floats)x, LAST_FLOATS(n));
 #else
     else EACH_LANE if (l < n % LANES) row[c + l] = x[l];

@@ -23,7 +23,7 @@ def lengths(x: Tensor) -> Tensor:
     return functools.reduce(torch.add, x.square().unbind(1)).sqrt()
 
 
-def residue_share(dtype: torch.dtype, epsilons: int) -> float:
+def share_in(dtype: torch.dtype, epsilons: int) -> float:
     margin: float = epsilons
     if dtype.itemsize == 2:
         margin = 1 if epsilons == SUM_EPSILONS else 0.25  # half precision has no digits to spare
@@ -32,17 +32,15 @@ def residue_share(dtype: torch.dtype, epsilons: int) -> float:
 
 def model_share(like: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
     """For a kernel, which gets numbers in float32 that may have been rounded to half precision."""
-    device = like.device.type
-    is_recast = like.dtype == torch.float32 and torch.is_autocast_enabled(device)
-    dtype = torch.get_autocast_dtype(device) if is_recast else like.dtype
-    return like.new_full((1,), residue_share(dtype, epsilons))
+    return like.new_full((1,), share_in(like.dtype, epsilons))
 
 
 def has_cancelled(
     total: Tensor, terms: Tensor, share: Any = None, epsilons: int = SUM_EPSILONS
 ) -> Tensor:
     """Whether a sum is only rounding error, given in `terms` the sum of its terms' lengths."""
-    share = residue_share(total.dtype, epsilons) if share is None else share.to(terms.dtype)
+    if share is None or total.dtype.itemsize == 2:
+        share = share_in(total.dtype, epsilons)
     limit = (share * terms.detach()).nan_to_num(posinf=0.0)
     if terms.dim() == total.dim():  # scalars, or a regular field's, each judged alone
         return total.detach().abs() < limit

@@ -236,11 +236,7 @@ def _is_more(op: ops.IsMoreThanResidue, value: Value, total: Code, terms: Code) 
     return rt.has_cancelled(total, terms, **_margin(op)).logical_not().to(like.dtype)
 
 
-@spelling.register
-def _without_residue(op: ops.WithoutResidue, value: Value, *args: Code) -> Code:
-    return rt.without_residue(*args, **(_margin(op) if len(args) == 2 else {}))
-
-
+spells(ops.WithoutResidue, lambda op, *args: rt.without_residue(*args, **_margin(op)))
 spells(ops.ResidueShare, lambda op: rt.model_share(model_like, **_margin(op)))
 spells(ops.Lengths, lambda op, x: rt.lengths(x))
 spells(ops.CleanGradient, lambda op, x, pairs: rt.with_clean_gradient(x, _at_end(op, pairs)))
