@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 import torch
@@ -38,12 +39,23 @@ def pytest_configure(config):
     no_fallback = "error:using plain torch"
     config.addinivalue_line("filterwarnings", no_fallback)
     os.environ["PYTHONWARNINGS"] = no_fallback
+    config.addinivalue_line("markers", "optimised: its C is compiled as a user's is")
     config.addinivalue_line("markers", "cpu_only(reason): skipped under --device")
     config.addinivalue_line("markers", "not_on_standin(reason): it needs a real device")
     if config.getoption("device") == "standin":
         from tests.devices import standin
 
         standin.install()
+
+
+@pytest.fixture(autouse=True)
+def quick_compiler(request, monkeypatch):
+    """Kernels compile twice as fast with few optimisations. Their own tests get the usual ones."""
+    is_of_kernels = request.path.parent.name in ("kernels", "backends", "hunt")
+    if is_of_kernels or request.node.get_closest_marker("optimised") or "CC" in os.environ:
+        return
+    if shutil.which("gcc"):
+        monkeypatch.setenv("CC", "gcc -Og")
 
 
 @pytest.fixture(autouse=True)

@@ -33,6 +33,7 @@ def test_its_claims_verify(name):
 
 
 @every_spec
+@pytest.mark.optimised
 def test_the_back_ends_agree_and_every_weight_learns(name):
     arguments = inputs_of(name, dtype=torch.float64, padded=True)
     reference = model_of(name, "reference").double()

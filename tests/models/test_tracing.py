@@ -23,6 +23,8 @@ COMPILED_WAITS = {
     "gauge_mesh_cnn": 3,
     "graph_unet": 4,
 }
+# Symbolic sizes are slow on grids and spheres, and other specs have these ones' operations.
+FIXED_SIZES = {"c8_cnn", "flow_unet", "spherical_relu_cnn", "class_token_vit", "cnn_messages"}
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +64,8 @@ def test_compile_makes_one_graph(name):
         waits.append(sum(bool(x.meta.get("unbacked_bindings")) for x in graph.graph.nodes))
         return graph
 
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=count_waits)
+    is_dynamic = name not in FIXED_SIZES
+    compiled = torch.compile(model, fullgraph=True, dynamic=is_dynamic, backend=count_waits)
     for arguments in two_inputs(name):
         assert_near(compiled(**arguments), model(**arguments))
     assert max(waits) <= COMPILED_WAITS.get(name, 0)

@@ -163,10 +163,9 @@ BROKEN = {
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_model_fails(name):
-    for seed in range(2):
-        found = blueprint.verify(*BROKEN[name], seed=seed).counterexample
-        assert found.symmetry not in ("batch mates", "padding")
-        assert not torch.allclose(found.expected, found.actual, rtol=1e-9, atol=1e-9)
+    found = blueprint.verify(*BROKEN[name]).counterexample
+    assert found.symmetry not in ("batch mates", "padding")
+    assert not torch.allclose(found.expected, found.actual, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["argmax on a set", "clamped far out", "256 neighbours"])

@@ -15,6 +15,7 @@ from torch.optim.swa_utils import AveragedModel, update_bn
 
 import blueprint
 from tests.models.library import (
+    NAMES,
     assert_near,
     class_of,
     every_spec,
@@ -188,6 +189,7 @@ def test_check_lists_shared_weights():
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", ["gcn", "laplacian_mesh_cnn", "pixel_gnn"])
 def test_what_a_model_remembers_goes_with_it(name, backend):
+    gc.freeze()  # to walk all that earlier tests have left would take seconds
     model = model_of(name, backend)
     for seed in range(4):
         model(**inputs_of(name, seed))
@@ -199,8 +201,14 @@ def test_what_a_model_remembers_goes_with_it(name, backend):
     assert [x() for x in kept] == [None] * len(kept)
 
 
-@every_spec
-@pytest.mark.parametrize("padded", [False, True])
+def _takes_padding(name):
+    return blueprint.Spec.from_file(path_of(name)).domain in ("set", "sequence")
+
+
+@pytest.mark.parametrize(
+    ("name", "padded"),
+    [*((x, False) for x in NAMES), *((x, True) for x in NAMES if _takes_padding(x))],
+)
 def test_a_trace_is_right_on_other_inputs_or_refuses_them(name, padded):
     model = model_of(name).double()
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.fused.kernel import ByDevice, FusedKernel, RowKernel
+from blueprint.runtime.fused.kernel import FusedKernel, RowKernel
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.tensors import unfilled
 from blueprint.runtime.native.loops import slots_of
@@ -32,7 +32,7 @@ class KernelChain(FusedKernel):
         shapes: dict[int, Any] = {}
         wiring, count = [], inputs
         for named, site, given in steps:
-            kernel = named.cpu if isinstance(named, ByDevice) else named
+            kernel = getattr(named, "cpu", named)  # of one for each device
             self.first_kernels.setdefault(site, kernel)
             numbers = [*given, *range(count, count := count + len(kernel.filled(0)))]
             for n, (place, *row) in zip(numbers, (*kernel.takes, *kernel.filled(0)), strict=True):
