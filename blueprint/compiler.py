@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
-from blueprint.backends.c.chains import with_chains
+from blueprint.backends.c.chains import account_of_chains, with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.layouts import with_cheap_layouts
 from blueprint.backends.c.norms import NORM_RULES
@@ -147,7 +147,10 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
 def compile_program(model: Model, backend: Backend, observe: Observer | None = None) -> Compiled:
     """The model as it runs while its layers are plain, before they are written as calls."""
     compiled = _prepared(model, backend, observe)
+    has_grad = _has_grad(compiled.program)
     _optimise(compiled, model.signature.domain, backend)
+    if has_grad:
+        compiled.fusions += account_of_chains(compiled.program)
     return compiled
 
 

@@ -1,14 +1,13 @@
 """Under `grad`, kernels that feed each other run as one call while no gradient is wanted."""
 
-from pathlib import Path
-
 import pytest
 import torch
 
 import blueprint
-from tests.support import built, spec
+from blueprint.compiler import compile_program
+from tests.support import SPECS, built, spec
 
-NEQUIP = Path(__file__).parents[2] / "specs" / "nequip.yaml"
+NEQUIP = SPECS / "nequip.yaml"
 SMALL = {"elements": 3, "width": 16, "degree": 1, "depth": 2, "hidden": 16, "cutoff": 2.5}
 
 
@@ -78,3 +77,8 @@ def test_no_radial_weights_are_stored():
     names = blueprint.build(NEQUIP, {"hidden": 40}, backend="native").forward.__globals__
     kernels = [x for x, _, _ in names["_chain"].steps if type(x).__name__ == "EdgeKernel"]
     assert max(shape[-1] for x in kernels for shape in x.gives if shape[0] == "edge") == 40
+
+
+def test_explain_tells_of_it():
+    fusions = compile_program(blueprint.check(NEQUIP, SMALL), "native").fusions
+    assert sum("of these loops run as one call" in x.text for x in fusions) == 1

@@ -6,13 +6,14 @@ would take as long as they do.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from blueprint.backends.c.small_products import ProductsByLabel
 from blueprint.backends.c.target import CKernel
 from blueprint.ir import loops, ops
+from blueprint.ir.account import Fusion
 from blueprint.ir.graph import (
     Function,
     NodeSet,
@@ -158,6 +159,13 @@ def _chain_of(
     args = list(sites | given)
     twin = outline("kernels_one_by_one", results, args, {**labels, **{x: names(x) for x in args}})
     return Chain(twin, len(sites)), args
+
+
+def account_of_chains(program: Program) -> Iterator[Fusion]:
+    for group in _groups(program.values):
+        count = sum(map(_is_step, group))
+        text = f"while no gradient is wanted, {count} of these loops run as one call"
+        yield Fusion(group[-1].origin, True, text)
 
 
 def with_chains(program: Program) -> Program:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.group_layers import GroupLinear
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.linear_by import LinearBy, linear_by
@@ -124,21 +125,17 @@ class SmallProducts:
 
     def pays(self, *terms: Any) -> bool:
         """For the products without labels among these terms."""
-        if torch.compiler.is_compiling() or not blas_is_narrow():
+        if tracing() or not blas_is_narrow():
             return False
-        work, rows = 0, 0
-        for term in terms:
-            if isinstance(term, tuple) and term[1] is not None:
-                x, layer = term
-                is_matrix = isinstance(layer, Tensor)
-                work += x.numel() * (
-                    layer.shape[0] if is_matrix else getattr(layer, "out_features", 0)
-                )
-                rows = x.shape[0] if x.itemsize > 2 else -1
-        return (
-            work >= LEAST_MULTIPLICATIONS
-            and rows >= LEAST_ROWS_FOR_A_THREAD * torch.get_num_threads()
-        )
+        work, least_rows = 0, LEAST_ROWS_FOR_A_THREAD * torch.get_num_threads()
+        for x, layer in (term for term in terms if isinstance(term, tuple)):
+            if x.itemsize == 2 or x.shape[0] < least_rows:
+                return False
+            if isinstance(layer, Tensor):
+                work += x.numel() * layer.shape[0]
+            elif type(layer) is nn.Linear:
+                work += x.numel() * layer.out_features
+        return work >= LEAST_MULTIPLICATIONS
 
     def summed(self, products: Products) -> Tensor:
         shapes, inputs = list[Any](), list[Tensor]()
