@@ -259,6 +259,13 @@ class Parameter(Op):
         return self.type
 
 
+def _kind_of(x: Value) -> tuple[object, ...]:
+    """All that code may assume of a parameter: a constant, for one, broadcasts unlike rows."""
+    if isinstance(x.type, Relation):
+        return x.type.is_membership, x.type.has_loops
+    return x.place, x.width, x.rep.size, x.rep.has_components, x.categories, x.op.is_count
+
+
 @dataclass(frozen=True, eq=False)
 class Function:
     """A part of a program that is cut out, to be called: a kernel's twin in torch, for example.
@@ -275,7 +282,7 @@ class Function:
     @cached_property
     def _key(self) -> tuple[object, ...]:
         numbers = {x: number for number, x in enumerate(self.parameters)}
-        steps: list[object] = [(x.width, x.rep.size) for x in self.parameters]
+        steps: list[object] = [_kind_of(x) for x in self.parameters]
         for x in walk(self.results, stop=set(numbers).__contains__):
             numbers[x] = len(numbers)
             steps.append((x.op, x.is_wide, *(numbers[arg] for arg in x.args)))

@@ -113,3 +113,15 @@ def test_attention_over_all_makes_no_edges():
     source = blueprint.emit(spec([{**ATTEND, "aggregate": "sum"}], domain="set"))
     assert "scaled_dot_product_attention" in source
     assert "all_pairs" not in source
+
+
+def test_kernels_that_differ_only_in_a_constant_have_twins_of_their_own():
+    layers = [
+        {"message": "(v_j - v_i) * param(2)", "aggregate": "sum"},
+        {"message": "(h_j - h_i) * e", "aggregate": "sum"},
+    ]
+    model = spec(layers, {"v": "vector(2)", "e": "scalar(2) per edge"}, {"h": "vector(2)"})
+    # With as many edges as components, the wrong twin would broadcast without an error.
+    given = {"v": torch.randn(4, 2, 3).double(), "e": torch.randn(3, 2).double()}
+    given["edge_index"] = torch.tensor([[0, 1, 2], [1, 2, 3]])
+    assert_backends_agree(model, given, backends=["native"])
