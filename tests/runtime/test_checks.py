@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+import blueprint
 from blueprint.runtime.core.checks import below, checked_batch, floats, integers, whole_number
 from blueprint.runtime.core.data import edge_list, require_sorted, weighted_edge_list
 from blueprint.runtime.core.memory import RECENT
 from blueprint.runtime.graph.edges import checked_edges
 from blueprint.runtime.mesh.topology import remembered_mesh
+from tests.support import spec
 
 LIKE = torch.empty(0)
 PAIRS = torch.tensor([[0, 1], [1, 2]])
@@ -109,3 +111,11 @@ def test_large_meshes_push_out_earlier_ones():
     face = torch.arange(3)[:, None].repeat(1, 130_000)
     meshes = [remembered_mesh(face, size) for size in (3, 4, 5)]
     assert [entry[-1].memo["mesh"] for entry in RECENT["meshes"]] == [meshes[2], meshes[1]]
+
+
+def test_a_bundle_is_checked_once():
+    bundle = "scalar(2) + vector(3) + irrep(2, 1)"
+    written = spec([{"update": "2 * x"}], {"x": bundle}, {"h": bundle}, symmetry="O(3)")
+    assert blueprint.emit(written, backend="torch").count('floats(x, "x"') == 1
+    x = torch.randn(4, 16)
+    assert torch.equal(blueprint.build(written, backend="torch")(x), 2 * x)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from blueprint.backends.torch.code import Code, Use, as_code, rt, tokens_of
 from blueprint.backends.torch.shortcuts import without_needless_checks
 from blueprint.backends.torch.spellings import spell
+from blueprint.backends.torch.spellings.core import part_of_bundle
 from blueprint.backends.torch.spellings.sets import counted_samples
 from blueprint.domains.layout import BatchedNodes
 from blueprint.ir import build, loops, ops
-from blueprint.ir.graph import Parameter, Value, walk
+from blueprint.ir.graph import Parameter, Tensor, Value, walk
 from blueprint.ir.names import Names
 from blueprint.ir.program import Fallback
 from blueprint.ir.rewrite import outline
@@ -50,6 +52,7 @@ class Expressions:
         self.names = Names(labels, walk(roots))
         self.code: dict[Value, Code] = {}
         self.uses: dict[Value, list[Value]] = {}
+        self._bundles: dict[tuple[Value, ...], Value] = {}
         self.values = walk(roots, reads=self._uses)
         for x in self.values:
             # These sets can do without the number of samples until a device is waited for.
@@ -62,11 +65,19 @@ class Expressions:
         if is_bound(x) or isinstance(x.op, loops.Repeat):
             self.uses[x] = list(x.args)
         else:
-            self.code[x] = (
-                self._scan(x) if isinstance(x.op, loops.Scan) else spell(without_needless_checks(x))
-            )
+            self.code[x] = self._spelled(x)
             self.uses[x] = [use.value for use in tokens_of(self.code[x]) if isinstance(use, Use)]
         return self.uses[x]
+
+    def _spelled(self, x: Value) -> Code:
+        if isinstance(x.op, loops.Scan):
+            return self._scan(x)
+        if isinstance(x.op, ops.Input) and x.op.within:
+            # All the parts are cut from one value, so that the argument is checked once.
+            start, total = x.op.within
+            op = replace(x.op, type=Tensor(width=total), within=None)
+            return part_of_bundle(x, self._bundles.setdefault(x.args, x.changed(op=op)), start)
+        return spell(without_needless_checks(x))
 
     def _scan(self, scan: Value) -> Code:
         """The body becomes a function of the states, one step's inputs, and constants."""

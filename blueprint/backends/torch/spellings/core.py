@@ -63,7 +63,7 @@ def _broadcast(op: ops.Broadcast, value: Value, x: Code, site: Code) -> Code:
 
 
 def _input_shape(op: ops.Input, site: Value) -> tuple[Any, ...]:
-    channels = [op.within[1] if op.within else op.type.width] if op.has_channel_axis else []
+    channels = [op.type.width] if op.has_channel_axis else []
     if op.axes in (ops.Axes.CHANNELS_FIRST, ops.Axes.AS_GIVEN):
         return as_code(site).size, *channels, *op.components, starred(as_code(site).shape[1:])
     rows = starred(as_code(site).shape) if op.axes is ops.Axes.PACKED else rows_of(site)
@@ -94,15 +94,16 @@ def _input(op: ops.Input, value: Value, argument: Code, site: Code) -> Code:
         return rt.columns_below(x, op.parameter, op.type.columns)
     if value.categories:
         return rt.below(x, op.parameter, value.categories) if value.categories > 0 else x
-    if op.within:
-        start, size = op.within[0], value.rep.size
-        x = x[:, start : start + value.width * size]
-        return x.unflatten(1, (-1, size)).mT if value.rep.has_components else x
     if len(op.components) > value.rep.has_components:
         x = x.flatten(-2) if op.has_channel_axis or value.rep.has_components else x[:, 0]
     if not op.has_channel_axis:
         return x.unsqueeze(-1)
     return x.mT if value.rep.has_components else x
+
+
+def part_of_bundle(part: Value, whole: Value, start: int) -> Code:
+    x = as_code(whole)[:, start : start + part.width * part.rep.size]
+    return x.unflatten(1, (-1, part.rep.size)).mT if part.rep.has_components else x
 
 
 @spelling.register
