@@ -9,6 +9,8 @@ from blueprint.domains.layout import BatchedNodes
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import OPAQUE, Op, Type, Value, walk
+from blueprint.ir.ops.constants import number_of
+from blueprint.ir.patterns import factors
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, transform
 from blueprint.ir.signs import is_nonnegative
@@ -84,6 +86,14 @@ def is_positive(x: Value, depth: int = 8) -> bool:
         return x.args[0].relation.has_loops
     is_product = _passes_on(x) or x.op is pw.MUL
     return depth > 0 and is_product and all(is_positive(y, depth - 1) for y in _operands(x))
+
+
+def is_negated_square(x: Value) -> bool:
+    """Whether `exp(x)` is a Gaussian, as in `rbf`, and so underflows in most of its channels."""
+    return any(
+        (number_of(scale) or 0) < 0 and rest.op is pw.MUL and rest.args[0] is rest.args[1]
+        for scale, rest in factors(x)
+    )
 
 
 def without_needless_checks(x: Value) -> Value:

@@ -1,12 +1,13 @@
 """Functions of one row that torch has no single call for."""
 
+import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from blueprint.runtime.core.checks import below, require
+from blueprint.runtime.core.checks import below, require, tracing
 
 
 def root(x: Tensor) -> Tensor:
@@ -26,6 +27,14 @@ def inv_sqrt(x: Tensor) -> Tensor:
 def inv_length(x: Tensor) -> Tensor:
     """1 / x, but 0 at 0. On a loop, a derivative of 1e8 would cancel only up to large rounding."""
     return x.masked_fill(x == 0, 1).clamp(min=1e-8).reciprocal().masked_fill(x == 0, 0)
+
+
+def exp_or_zero(x: Tensor) -> Tensor:
+    """0 where `exp` underflows. A CPU is slow to compute a subnormal number, and to read one."""
+    if not x.is_cpu or tracing():
+        return x.exp()
+    least = -708 if x.dtype == torch.float64 else -87
+    return F.threshold(x.clamp(min=least).exp(), 1.01 * math.exp(least), 0)
 
 
 def scale_heads(x: Tensor, weights: Tensor) -> Tensor:

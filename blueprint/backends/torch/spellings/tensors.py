@@ -16,7 +16,7 @@ from blueprint.backends.torch.code import (
     starred,
     torch,
 )
-from blueprint.backends.torch.shortcuts import UNCHECKED_INV_SQRT, is_positive
+from blueprint.backends.torch.shortcuts import UNCHECKED_INV_SQRT, is_negated_square, is_positive
 from blueprint.backends.torch.spellings.table import LARGEST_HALF, spelling, spells
 from blueprint.groups.coefficients import componentwise
 from blueprint.groups.intertwiners import intertwiners
@@ -93,6 +93,8 @@ def _pointwise(op: pw.Pointwise, value: Value, *args: Code) -> Code:
     if op is pw.SOFTPLUS:
         # Torch's default threshold of 20 leaves a step of 2e-9, which float64 can see.
         return F.softplus(x, threshold=40)
+    if op is pw.EXP and is_negated_square(value.args[0]):
+        return rt.exp_or_zero(x)
     if op is pw.INV_SQRT and is_positive(value.args[0]):
         return torch.rsqrt(x)
     if op is pw.INV_SQRT and is_nonnegative(value.args[0]):
