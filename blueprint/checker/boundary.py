@@ -11,7 +11,7 @@ from blueprint.checker.signature import Signature
 from blueprint.checker.stand_ins import names_in_data, store_of
 from blueprint.checker.state import Note, State
 from blueprint.domains.base import Domain
-from blueprint.domains.layout import argument, further_arguments, further_nodes, has_given_sets
+from blueprint.domains.layout import argument, further_nodes, has_given_sets
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.ir import build, ops
 from blueprint.ir.bundles import parts_of, retyped
@@ -121,11 +121,8 @@ def _flattened(domain: Domain, field: Field, x: Value) -> Value:
     wanted, parts = {bundle.key(part.rep) for part in declared}, []
     for part in declared:
         rep = bundle.key(part.rep)
-        rep = (
-            rep
-            if rep in left
-            else next((y for y in left.keys() - wanted if y.plain == rep.plain), rep)
-        )
+        if rep not in left:
+            rep = next((y for y in left.keys() - wanted if y.plain == rep.plain), rep)
         own = left.pop(rep, None)
         if own is None or own.width < part.width:
             break
@@ -223,12 +220,8 @@ def arguments(signature: Signature, used: Iterable[str] | None = None) -> tuple[
 
     names = None if used is None else set(used)
     structure = [
-        *domain.structure,
-        *(y for x in domain.sets.values() for y in further_arguments(x)),
-    ]
-    structure = [
         x
-        for x in structure
+        for x in domain.all_structure
         if not x.only_if_used or (not x.optional if names is None else x.name in names)
     ]
     return (

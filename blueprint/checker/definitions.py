@@ -13,6 +13,7 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.files import Definition, recursion
 from blueprint.checker.frames import Frame, Neighbors, Passed
 from blueprint.checker.layers import run_layers
+from blueprint.checker.names import without_end
 from blueprint.checker.neighbors import is_made_neighborhood, read_neighbors
 from blueprint.checker.scope import Scope
 from blueprint.checker.state import Fields, Level
@@ -28,7 +29,7 @@ from blueprint.ir.origins import Call, definition_calls
 
 
 def _is_bare_word(scope: Scope, name: str) -> bool:
-    plain = name[:-2] if name.endswith(("_i", "_j")) else name
+    plain = without_end(name)
     is_builtin = plain in scope.state.domain.builtins and plain not in scope.params
     is_constant = name in scope.params or name in FLAGS
     return not (scope.has_value(plain) or is_builtin) and (is_constant or name != "pi")

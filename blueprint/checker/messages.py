@@ -20,7 +20,8 @@ from blueprint.library import FUNCTIONS
 from blueprint.library.channels import require_divisible
 from blueprint.library.learned import dropped
 
-AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last", "lstm", "gru")
+PLAIN_AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last")
+AGGREGATORS = (*PLAIN_AGGREGATORS, "lstm", "gru")
 
 
 def run_aggregator(

@@ -29,6 +29,11 @@ MODULE_ATTRIBUTES = frozenset(
 )
 
 
+def without_end(name: str) -> str:
+    """`h`, for `h_i`, `h_j` or `h`."""
+    return name[:-2] if name.endswith(("_i", "_j")) else name
+
+
 def check_name(name: str) -> str:
     """Of a field or a param."""
     if not _NAME.fullmatch(name) or len(name) > _LONGEST:

@@ -12,7 +12,8 @@ from typing import Self
 from blueprint.checker.calls import unknown
 from blueprint.checker.faults import AlreadyReported, placed
 from blueprint.checker.frames import Frame
-from blueprint.checker.messages import run_aggregator
+from blueprint.checker.messages import PLAIN_AGGREGATORS, run_aggregator
+from blueprint.checker.names import without_end
 from blueprint.checker.neighbors import Neighborhood
 from blueprint.checker.scope import Scope
 from blueprint.checker.state import Fields
@@ -24,8 +25,6 @@ from blueprint.ir.cells import AfterScan, NextState, Previous, previous, recurre
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.base import numeric
 from blueprint.library.table import Call
-
-_AGGREGATORS = ("sum", "mean", "max", "min", "std", "median", "first", "last")
 
 
 class StepScope(Scope):
@@ -70,13 +69,13 @@ class StepScope(Scope):
         return x
 
     def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
-        if how not in _AGGREGATORS:
+        if how not in PLAIN_AGGREGATORS:
             return super().aggregate(call, how, x, n)
         x = build.to_site(numeric(x), self.level.nodes)
         return build.mul(0, x) if how == "std" else x
 
     def advice_on(self, name: str) -> str:
-        plain = name.removesuffix("_i").removesuffix("_j")
+        plain = without_end(name)
         if plain in self.carried:
             return f"this step has not assigned `{plain}` yet; the step before left `{plain}_j`"
         if name.endswith("_j") and any(plain == x for x, _, _ in _updates(self)):
@@ -109,7 +108,7 @@ def _read_message(scope: StepScope) -> Value | None:
     message = scope.read(("message",), lambda x: build.to_site(scope.value(x), scope.level.nodes))
     if message is None or scope.layer.aggregate is None:
         return message
-    meaning = partial(run_aggregator, scope, x=message, known=_AGGREGATORS)
+    meaning = partial(run_aggregator, scope, x=message, known=PLAIN_AGGREGATORS)
     parts = [scope.read(path, meaning) for _, path, _ in scope.entries("aggregate")]
     with scope.origin(scope.span("aggregate"), "aggregate"):
         return bundles.concat(parts) if all(parts) else None

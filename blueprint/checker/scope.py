@@ -14,7 +14,7 @@ from blueprint.checker.evaluator import Constant
 from blueprint.checker.faults import AlreadyReported, Faults, placed
 from blueprint.checker.files import Definition
 from blueprint.checker.frames import Frame, Passed
-from blueprint.checker.names import check_name
+from blueprint.checker.names import check_name, without_end
 from blueprint.checker.neighbors import Neighborhood, read_neighbors
 from blueprint.checker.state import Fields, Level, State
 from blueprint.checker.surroundings import Surroundings
@@ -113,8 +113,10 @@ class Scope(Surroundings):
 
     @property
     def neighborhood(self) -> Neighborhood:
-        if self._tried or self._host:
-            return self._tried or (self._host or self).neighborhood
+        if self._tried:
+            return self._tried
+        if self._host:
+            return self._host.neighborhood
         if self._in_neighbors:
             raise Refusal("`neighbors` can't depend on the layer's own neighbours")
         found = self._neighborhood
@@ -177,27 +179,22 @@ class Scope(Surroundings):
             self._takes_nodes = outer
 
     def label(self, expr: Expr) -> Value | None:
-        if not any(
-            self.has_value(name.removesuffix("_i").removesuffix("_j")) for name in names_in(expr)
-        ):
+        if not any(self.has_value(without_end(name)) for name in names_in(expr)):
             return None
         x = self.value(expr)
         return x if x.categories > 0 else None
 
     def discarded(self, expr: Expr) -> Value | None:
         state = self.state
-        saved, state.faults, state.read_by_refused = (
-            (state.faults, state.read_by_refused),
-            Faults(),
-            [],
-        )
+        saved = state.faults, state.read_by_refused
+        state.faults, state.read_by_refused = Faults(), []
         value = None
         with state.weights.discarding(), suppress(SpecError):
             value = super().discarded(expr)
         state.faults, state.read_by_refused = saved
         state.switched_off += filter(None, [value])
         for name in names_in(expr):
-            plain = name.removesuffix("_i").removesuffix("_j")
+            plain = without_end(name)
             tables = (*self._tables(), self.results)
             state.switched_off += filter(None, (table.get(plain) for table in tables))
         return value
@@ -282,7 +279,7 @@ class Scope(Surroundings):
     def _constant_or_unknown(self, name: str) -> Value:
         if self.state.lost:
             raise AlreadyReported
-        plain = name[:-2] if name.endswith(("_i", "_j")) else name
+        plain = without_end(name)
         passed = self.frame.arguments.get(plain)
         if isinstance(passed, Passed) and isinstance(passed.expr, Name):
             return passed.scope.value(passed.expr)  # a mistyped name, which the caller should mend
@@ -345,7 +342,8 @@ class Scope(Surroundings):
         return list(dict.fromkeys([*values, *self.state.domain.builtins, *super().known_names()]))
 
     def advice_on(self, name: str) -> str:
-        plain, end = (name[:-2], name[-2:]) if name.endswith(("_i", "_j")) else (name, "")
+        plain = without_end(name)
+        end = name.removeprefix(plain)
         finer = self.level.finer
         while finer and plain not in finer.fields:
             finer = finer.finer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from blueprint import limits
 from blueprint.checker.evaluator import Evaluator
@@ -12,7 +12,7 @@ from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Refusal, Span, suggest
 from blueprint.frontend.spec.reader import Document
 from blueprint.frontend.syntax.parser import parse_formula
-from blueprint.frontend.syntax.tree import Apply, Expr, Name, Operation
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, summands
 from blueprint.ir.declarations import OWN, SetDeclaration, SetKind
 
 Sets = Mapping[str, SetDeclaration]
@@ -27,17 +27,9 @@ def unknown_set(name: str, sets: Sets, span: Span) -> Refusal:
     return Refusal(f"unknown node set `{name}`", advice, "name", span)
 
 
-def _summands(expr: Expr) -> Iterator[Expr]:
-    if isinstance(expr, Operation) and expr.symbol == "+":
-        for operand in expr.operands:
-            yield from _summands(operand)
-    else:
-        yield expr
-
-
-def _parts(summands: list[Expr], earlier: Sets) -> tuple[str, ...]:
+def _parts(written: list[Expr], earlier: Sets) -> tuple[str, ...]:
     parts: list[str] = []
-    for x in summands:
+    for x in written:
         if not isinstance(x, Name) or x.name not in (OWN, *earlier):
             raise unknown_set(x.span.text, earlier, x.span)
         parts += earlier[x.name].parts if x.name in earlier and earlier[x.name].parts else [x.name]
@@ -49,9 +41,9 @@ def _parts(summands: list[Expr], earlier: Sets) -> tuple[str, ...]:
 def _declared(evaluator: Evaluator, name: str, expr: Expr, earlier: Sets) -> SetDeclaration:
     if isinstance(expr, Name) and (word := evaluator.word(expr)) in _KINDS:
         return SetDeclaration(name, _KINDS[word], expr.span)
-    summands = list(_summands(expr))
-    if any(isinstance(x, Name) and x.name in (OWN, *earlier) for x in summands):
-        return SetDeclaration(name, "union", expr.span, parts=_parts(summands, earlier))
+    written = summands(expr)
+    if any(isinstance(x, Name) and x.name in (OWN, *earlier) for x in written):
+        return SetDeclaration(name, "union", expr.span, parts=_parts(written, earlier))
     if isinstance(expr, Name) and expr.name not in evaluator.params:
         listed = "it is graph, set, sequence, a number of nodes, or a union of the sets above it"
         advice = suggest(expr.name, [*_KINDS, *evaluator.params], listed)

@@ -18,7 +18,6 @@ from blueprint.checker.sets import read_ends, read_sets
 from blueprint.checker.types import UNCOUNTED, as_written_call, only_count, read_type
 from blueprint.domains import DOMAIN_NAMES, domain_class
 from blueprint.domains.base import Domain
-from blueprint.domains.layout import further_arguments
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.frontend.spec import Spec, SpecLike, as_spec
 from blueprint.frontend.spec.reader import Document
@@ -124,11 +123,7 @@ def _read_fields(
     evaluator: Evaluator, domain: Domain, document: Document, key: str, faults: Faults
 ) -> tuple[Field, ...]:
     fields = []
-    structure = [
-        *domain.structure,
-        *domain.last_arguments,
-        *(y for x in domain.sets.values() for y in further_arguments(x)),
-    ]
+    structure = [*domain.all_structure, *domain.last_arguments]
     taken = {argument.name for argument in structure} | {"edges"} if key == "inputs" else ()
     for name in document.data[key]:
         with faults.caught(document.key_span((key, name))):
@@ -154,7 +149,7 @@ def _read_modules(file: File, domain: Domain, faults: Faults) -> tuple[Supplied,
                 raise Refusal(f"the module `{name}` has a definition's or param's name", "", "name")
             sides = parse_function_type(document.values["modules", name])
             types = [read_type(Evaluator(file.params), domain, side) for side in sides]
-            for found in (x for x in types if x.kind != "scalar"):
+            if found := next((x for x in types if x.kind != "scalar"), None):
                 advice = "nothing is known of how it would treat a vector"
                 message = f"a module takes and gives scalars, not {found.type_name}"
                 raise Refusal(message, advice, span=found.span)

@@ -7,11 +7,11 @@ from blueprint.checker.faults import AlreadyReported
 from blueprint.checker.frames import Frame, Neighbors, Passed
 from blueprint.checker.sets import unknown_set
 from blueprint.checker.state import State
-from blueprint.checker.types import UNCOUNTED, read_type, summands
+from blueprint.checker.types import UNCOUNTED, read_type
 from blueprint.domains.base import ALL_KINDS
 from blueprint.frontend.diagnostics import Diagnostic, Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call
+from blueprint.frontend.syntax.tree import Apply, Expr, Name, as_call, summands
 from blueprint.ir.bundles import sum_of_types
 from blueprint.ir.declarations import OWN, ModulePath
 from blueprint.ir.graph import Tensor, Value
@@ -94,11 +94,9 @@ class Surroundings(Evaluator):
             if self.word(expr) in (OWN, *sets) and not is_hidden:
                 return self.state.node_set(self.word(expr), self.level)
             if not (self.has_value(expr.name) or expr.name in self.state.domain.builtins):
-                raise (
-                    AlreadyReported
-                    if self.state.lost
-                    else unknown_set(self.word(expr), sets, expr.span)
-                )
+                if self.state.lost:
+                    raise AlreadyReported
+                raise unknown_set(self.word(expr), sets, expr.span)
         x = self.unplaced(expr)
         if x.site is None or x.place != "node":
             message = f"a node set is needed here, and this value is {where_it_lies(x)}"

@@ -8,7 +8,7 @@ from blueprint.checker.faults import placed
 from blueprint.checker.sets import read_ends
 from blueprint.domains.base import Domain
 from blueprint.frontend.diagnostics import Refusal, suggest
-from blueprint.frontend.syntax.tree import Apply, Expr, Operation, as_call
+from blueprint.frontend.syntax.tree import Apply, Expr, as_call, summands
 from blueprint.ir.declarations import OWN, Field
 
 UNCOUNTED = ("edges", "cluster")
@@ -25,12 +25,6 @@ def only_count(evaluator: Evaluator, call: Apply) -> int | None:
     if call.keywords or len(call.args) > 1:
         raise Refusal(f"{call.function.name} takes one count at most", span=call.span)
     return evaluator.count(call.args[0]) if call.args else None
-
-
-def summands(expr: Expr) -> list[Expr]:
-    if isinstance(expr, Operation) and expr.symbol == "+" and len(expr.operands) == 2:
-        return [x for operand in expr.operands for x in summands(operand)]
-    return [expr]
 
 
 def _irrep(evaluator: Evaluator, call: Apply) -> Field:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import ClassVar
 
 from blueprint import limits
-from blueprint.domains.layout import CELL_ARGUMENTS, Layout
+from blueprint.domains.layout import CELL_ARGUMENTS, Layout, further_arguments
 from blueprint.frontend.diagnostics import Refusal, suggest
 from blueprint.groups.finite import (
     LARGEST_ORDER,
@@ -211,6 +211,11 @@ class Domain:
             raise Refusal("a vector lies in space or in spacetime, not in both", advice)
         if self.claimed("lattice") and sizes - {3}:
             raise Refusal("a lattice lies in 3 dimensions", "for a slab or a wire, pass `pbc`")
+
+    @property
+    def all_structure(self) -> list[Argument]:
+        """The domain's own arguments, and then those of its further sets."""
+        return [*self.structure, *(y for x in self.sets.values() for y in further_arguments(x))]
 
     @property
     def last_arguments(self) -> tuple[Argument, ...]:

@@ -10,6 +10,7 @@ from blueprint.checker.analysis import Model
 from blueprint.ir import ops
 from blueprint.ir.graph import Value
 from blueprint.ir.origins import definition_calls
+from blueprint.library.table import type_and_site
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,6 @@ class Step:
     parameters: int
     symmetry: str  # what survives the step
     reasons: list[str]
-
-
-def type_of(value: Value) -> str:
-    return f"{value.tensor} per {value.site_name}" if value.site else f"{value.tensor}, constant"
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
@@ -43,7 +40,7 @@ def _layer(report: Model, number: int, values: list[Value], claims: str) -> Step
     return Step(
         stage.title,
         [f"{key}: {text}" for key, text in stage.formulas],
-        [f"{name}: {type_of(x)}" for name, x in stage.assigned.items()],
+        [f"{name}: {type_and_site(x)}" for name, x in stage.assigned.items()],
         [f"{'.'.join(map(str, path))}: {module}" for path, module in modules.items()],
         sum(module.size for module in modules.values()),
         claims,

@@ -180,13 +180,17 @@ def generated(generators: tuple[Generator, ...], reps: tuple[Rep, ...]) -> Finit
     return _with_regular(generators, _left_multiplications(actions))
 
 
-@lru_cache(maxsize=64)
-def group_of_motions(generators: tuple[Generator, ...], motions: tuple[Motion, ...]) -> FiniteGroup:
-    """A group of a grid's motions. Its elements are sorted, as stored kernels have them."""
+def products_of(motions: Sequence[Motion]) -> set[Motion]:
     elements = list(motions)
     for element in elements:
         elements += {moved(motion, element) for motion in motions} - set(elements)
-    elements = sorted(set(elements))
+    return set(elements)
+
+
+@lru_cache(maxsize=64)
+def group_of_motions(generators: tuple[Generator, ...], motions: tuple[Motion, ...]) -> FiniteGroup:
+    """A group of a grid's motions. Its elements are sorted, as stored kernels have them."""
+    elements = sorted(products_of(motions))
     identity = elements.index(tuple(range(1, len(motions[0]) + 1)))
     return _with_regular(generators, permutations_of(motions, elements), identity)
 

@@ -35,12 +35,8 @@ def from_rows(rows: Sequence[Sequence[float]]) -> Matrix:
     return tuple((r, c, x) for (r, c), x in entries.items())
 
 
-def from_permutation(permutation: Sequence[int]) -> Matrix:
-    return tuple(sorted((to, start, 1) for start, to in enumerate(permutation)))
-
-
 def identity(size: int) -> Matrix:
-    return from_permutation(range(size))
+    return tuple((n, n, 1) for n in range(size))
 
 
 def by_row(matrix: Matrix) -> dict[int, list[tuple[int, float]]]:
@@ -52,12 +48,6 @@ def by_row(matrix: Matrix) -> dict[int, list[tuple[int, float]]]:
 
 def transposed(matrix: Matrix) -> Matrix:
     return tuple(sorted((column, row, number) for row, column, number in matrix))
-
-
-def product(left: Matrix, right: Matrix) -> Matrix:
-    rows = by_row(right)
-    entries = summed(((r, c), a * b) for r, k, a in left for c, b in rows.get(k, ()))
-    return tuple(sorted((r, c, x) for (r, c), x in entries.items()))
 
 
 def _minus(row: Mapping[Key, float], factor: float, other: Mapping[Key, float]) -> dict[Key, float]:

@@ -8,7 +8,7 @@ from blueprint.checker.empty_claims import is_of_space
 from blueprint.domains.base import Domain
 from blueprint.domains.grid import Grid
 from blueprint.domains.grid.symmetries import moves_of
-from blueprint.groups.actions import moved
+from blueprint.groups.finite import products_of
 from blueprint.ir.declarations import Claim
 from blueprint.proofs.space import LORENTZ, TRANSLATING, space_generators
 
@@ -18,11 +18,7 @@ def _motions(domain: Domain, claim: Claim) -> set[Hashable]:
     if claim.tolerance is not None or claim.name in domain.groups:
         return set()
     if isinstance(domain, Grid):
-        generators = list(moves_of(claim.name, domain.axes).values())
-        elements = list(generators)
-        for element in elements:
-            elements += {moved(generator, element) for generator in generators} - set(elements)
-        return set(elements)
+        return {*products_of(list(moves_of(claim.name, domain.axes).values()))}
     if not is_of_space(claim):
         return set()
     # A turn of spacetime is no turn of a space of four dimensions.

@@ -181,3 +181,7 @@ FUNCTIONS = Table()
 
 def where_it_lies(x: Value) -> str:
     return f"per {x.site_name}" if x.site else "constant"
+
+
+def type_and_site(x: Value) -> str:
+    return f"{x.tensor} per {x.site_name}" if x.site else f"{x.tensor}, constant"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from blueprint.ir.graph import Value
-from blueprint.library.table import Parameter, where_it_lies
+from blueprint.library.table import Parameter
 from blueprint.lsp.drafts import Draft, Extent
 
 Role = Literal["key", "field", "constant", "function", "argument", "type", "word", "file"]
@@ -29,7 +29,3 @@ class Entry:
     target: Target | None = None
     value: Value | None = None
     parameters: Sequence[Parameter] = ()
-
-
-def type_and_site(x: Value) -> str:
-    return f"{x.tensor} {where_it_lies(x)}" if x.site else f"{x.tensor}, constant"

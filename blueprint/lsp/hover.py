@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from blueprint.library.table import type_and_site
 from blueprint.lsp.drafts import Extent, extent
-from blueprint.lsp.entries import Entry, type_and_site
+from blueprint.lsp.entries import Entry
 from blueprint.lsp.meanings import meaning_at
 from blueprint.lsp.places import Place
 

@@ -17,9 +17,9 @@ from blueprint.frontend.syntax.parser import parse_formula
 from blueprint.frontend.syntax.text import Text
 from blueprint.frontend.syntax.tree import Apply, Name
 from blueprint.ir.declarations import OWN
-from blueprint.library.table import Parameter, usage
+from blueprint.library.table import Parameter, type_and_site, usage
 from blueprint.lsp.drafts import Draft, extent
-from blueprint.lsp.entries import Entry, Role, Target, type_and_site
+from blueprint.lsp.entries import Entry, Role, Target
 
 Names = dict[str, Entry]
 

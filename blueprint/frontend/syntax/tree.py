@@ -85,6 +85,12 @@ def operands_of(expr: Expr) -> tuple[Expr, ...]:
     return ()
 
 
+def summands(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Operation) and expr.symbol == "+":
+        return [x for operand in expr.operands for x in summands(operand)]
+    return [expr]
+
+
 def terms_in(expr: Expr) -> Iterator[Expr]:
     """The formula and all of its parts, keyword arguments and a slice's ends too."""
     yield expr
