@@ -49,9 +49,10 @@ def _signed_permutation(numbers: list[float]) -> Move:
 
 def _orthogonal_matrix(rows: list[list[float]]) -> Move:
     size = len(rows)
-    for row in (row for row in rows if len(row) != size):
-        message = f"this matrix is not square: it has {size} rows, and one of {len(row)} numbers"
-        raise Refusal(message, _FORMS)
+    for row in rows:
+        if len(row) != size:
+            shape = f"it has {size} rows, and one of {len(row)} numbers"
+            raise Refusal(f"this matrix is not square: {shape}", _FORMS)
     if size > limits.COMPONENTS_UNDER_MATRICES:
         message = f"a matrix may have {limits.COMPONENTS_UNDER_MATRICES} rows"
         raise Refusal(message, "split the type, or give a signed permutation", "limit")

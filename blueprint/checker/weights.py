@@ -84,8 +84,9 @@ class Weights:
 
     def _shared(self, path: ModulePath, module: Module) -> Value:
         uses = self._uses[path]
-        for known in (x for x in uses if module_of(x).can_share(module)):
-            return known
+        for known in uses:
+            if module_of(known).can_share(module):
+                return known
         if len(uses) == 1 and (tied := _tied(self.modules[path], module)):
             self.modules[path] = tied
             uses.append(ops.Submodule(module, path)())

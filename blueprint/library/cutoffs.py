@@ -63,7 +63,9 @@ def _at_the_radius(x: Value, known: dict[Value, Known]) -> Known:
         return [0] if any(map(_is_zero, args)) else None
     if op.copies and args and args[0] and len(args[0]) == 1:
         return args[0]
-    parts = op.merged(x.args) or x.args[: op.linear]
+    parts = op.merged(x.args)
+    if op.linear and not parts:
+        parts = x.args[:1]
     return [0] if parts and all(_is_zero(known[part]) for part in parts) else None
 
 

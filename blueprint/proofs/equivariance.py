@@ -114,7 +114,9 @@ def prove_equivariance(
     for value in broken:
         yield Break(claim, value, *advice.on_moving(value, generators, claim))
     # Past a break, a type no longer says what was meant.
-    for value in () if broken else program.outputs.values():
+    if broken:
+        return
+    for value in program.outputs.values():
         if not isinstance(value.op, ops.Output) or is_zero(x := value.args[0]):
             continue
         if not generators.isdisjoint(value.op.declared.rep.flips ^ x.rep.flips):

@@ -163,8 +163,9 @@ class Residues:
     def _note_magnifier(self, x: Value) -> None:
         argument = x.args[1 if x.op is pw.DIV else 0] if x.args else x
         if (residue := self._residues.get(argument)) is None:
-            for arg in x.args if x.op in pw.COMPARISONS else ():
-                self._reach_unless_difference(arg)
+            if x.op in pw.COMPARISONS:
+                for arg in x.args:
+                    self._reach_unless_difference(arg)
             return
         is_padded = residue.floor >= _NORM_FLOOR**residue.order
         if residue.is_difference and (is_padded or not (residue.is_length or x.op in _ROOTS)):

@@ -50,7 +50,9 @@ def keeps_translation(value: Value) -> bool:
 
 def conditions_on_centres(program: Program, claim: Claim) -> Iterator[Condition]:
     """With several sets, one may be empty in a sample. Its mean is then 0, which doesn't move."""
-    for value in program.values if claim.name in TRANSLATING else ():
+    if claim.name not in TRANSLATING:
+        return
+    for value in program.values:
         edges = relation_read(value)
         if not value.affine or edges is None:
             continue

@@ -32,7 +32,8 @@ def steady_values(program: Program) -> set[Value]:
 
 
 def _tie(value: Value, steady: set[Value]) -> str:
-    op, deciding = value.op, value.args[:0]
+    op = value.op
+    deciding: tuple[Value, ...] = ()
     if op is pw.WHERE or isinstance(op, ops.AsCategory):
         deciding = value.args[:1]
     elif isinstance(op, ops.EdgesWhere):

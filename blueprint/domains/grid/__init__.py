@@ -81,11 +81,11 @@ class Grid(Domain):
             advice = "give the number of axes, as in grid(2); sizes come with each input"
             raise Refusal(f"a grid has 1, 2 or 3 axes, not {d}", advice)
         boundary, size = boundary or ("zeros",), size or ()
-        for word in (word for word in boundary if word not in _BOUNDARIES):
-            advice = suggest(
-                _OTHER_WORDS.get(word, word), _BOUNDARIES, "it is zeros, periodic or reflect"
-            )
-            raise Refusal(f"unknown boundary `{word}`", advice, "name")
+        for word in boundary:
+            if word not in _BOUNDARIES:
+                spelling = _OTHER_WORDS.get(word, word)
+                advice = suggest(spelling, _BOUNDARIES, "it is zeros, periodic or reflect")
+                raise Refusal(f"unknown boundary `{word}`", advice, "name")
         _for_each_axis("boundary", boundary, d)
         _for_each_axis("size", size, d)
         self.axes, self.boundaries, self.size = d, (boundary * d)[:d], (size * d)[:d]

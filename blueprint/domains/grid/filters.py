@@ -110,6 +110,8 @@ class Filters:
 
     def breaking(self, moves: Mapping[Generator, Move]) -> Iterator[Value]:
         """Each `offset` from which a filter that these motions change is read."""
+        if not self.sources:
+            return
         generators = frozenset(moves)
         # A finer turn leaves the window. A filter of scalars is held to the quarter turn instead.
         is_exact = only_reorders(tuple(moves.values()))
@@ -117,7 +119,7 @@ class Filters:
         if not is_exact:
             tried[generator_of(QUARTER_TURN)] = QUARTER_TURN
         unsound: dict[Value, tuple[Table, Value]] = {}
-        for value in self.values if self.sources else ():
+        for value in self.values:
             factors = [unsound.get(x, (1, None)) for x in value.args]
             source = self.sources.get(value) or next((x for _, x in factors if x), None)
             if source is None:

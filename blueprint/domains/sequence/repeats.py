@@ -68,7 +68,8 @@ class Repeats(dict[Value, OnRepeat]):
         if value.op not in (pw.ADD, pw.SUB, pw.MUL):
             return None
         neutral = 1 if value.op is pw.MUL else 0
-        for kept, other in [value.args, value.args[::-1]][: 1 if value.op is pw.SUB else 2]:
+        orders = [value.args] if value.op is pw.SUB else [value.args, value.args[::-1]]
+        for kept, other in orders:
             if self[other].number == neutral and (kept.width, kept.rep) == (value.width, value.rep):
                 return kept
         return None

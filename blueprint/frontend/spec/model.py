@@ -150,7 +150,8 @@ class Body(_Ordered):
 
 
 def _form_of(definition: Any) -> str:
-    return BODY_TAGS[isinstance(definition, Mapping | Body)]
+    formula, layers = BODY_TAGS
+    return layers if isinstance(definition, Mapping | Body) else formula
 
 
 Definition = Annotated[
@@ -263,10 +264,8 @@ class Spec(_File):
         """A copy with one more claim, in which every formula keeps its place in the source."""
         spec, document = self.located()
         own = spec.symmetry if isinstance(spec.symmetry, list) else [spec.symmetry]
-        claims, span = (
-            [x for x in (*own, claim) if x.lower() != "none"],
-            document.span(("symmetry",)),
-        )
+        claims = [x for x in (*own, claim) if x.lower() != "none"]
+        span = document.span(("symmetry",))
         texts = {("symmetry", n): Text(x, span, implied=True) for n, x in enumerate(claims)}
         copy = spec.model_copy(update={"symmetry": claims})
         copy._document = replace(document, values=document.values | texts)
