@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
@@ -83,7 +83,9 @@ def is_learned_sum(x: Value, depth: int = 6) -> bool:
     return isinstance(x.op, ops.Linear | ops.Weight)
 
 
-def is_nonnegative(x: Value, depth: int = 8) -> bool:
+def is_nonnegative(x: Value, given: Mapping[Value, Value] = {}, depth: int = 8) -> bool:
+    """Whether no input can make x negative. `given` has the arguments of the function it is in."""
+    x = given.get(x, x)
     if isinstance(x.op, ops.Literal):
         return x.op.number >= 0
     if x.op.nonnegative:
@@ -91,9 +93,10 @@ def is_nonnegative(x: Value, depth: int = 8) -> bool:
     if not depth:
         return False
     if x.op in (pw.ADD, pw.MUL, pw.DIV):
-        return all(is_nonnegative(arg, depth - 1) for arg in x.args)
-    keeps_sign = x.op.copies or x.op is pw.POW or isinstance(x.op, ops.Dropout)
-    return keeps_sign and is_nonnegative(x.args[0], depth - 1)
+        return all(is_nonnegative(arg, given, depth - 1) for arg in x.args)
+    if x.op.copies or x.op.changes_dtype or x.op is pw.POW or isinstance(x.op, ops.Dropout):
+        return is_nonnegative(x.args[0], given, depth - 1)
+    return False
 
 
 def is_fixed(x: Value, depth: int = 8) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Parameter, Value, walk
+from blueprint.ir.patterns import is_nonnegative
 from blueprint.ir.pullbacks import Outer
-from blueprint.ir.signs import is_nonnegative
 from blueprint.kernels import terms as t
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import Components, linear, lower, matrix_gradient

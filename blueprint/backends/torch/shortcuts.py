@@ -10,10 +10,9 @@ from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import OPAQUE, Op, Type, Value, walk
 from blueprint.ir.ops.constants import number_of
-from blueprint.ir.patterns import factors
+from blueprint.ir.patterns import factors, is_nonnegative
 from blueprint.ir.program import Program
 from blueprint.ir.rewrite import rebuilt, transform
-from blueprint.ir.signs import is_nonnegative
 from blueprint.ir.traits import Reads
 from blueprint.kernels.fusion import Fused
 
@@ -72,12 +71,12 @@ def _passes_on(x: Value) -> bool:
     return x.op.copies or x.op.changes_dtype
 
 
-def is_count(x: Value, depth: int = 8) -> bool:
+def is_from_degrees(x: Value, depth: int = 8) -> bool:
     """Whether x follows from the degrees alone, and so has no gradient."""
     if isinstance(x.op, ops.Degree | ops.Literal):
         return True
     is_arithmetic = _passes_on(x) or isinstance(x.op, pw.Pointwise)
-    return depth > 0 and is_arithmetic and all(is_count(y, depth - 1) for y in _operands(x))
+    return depth > 0 and is_arithmetic and all(is_from_degrees(y, depth - 1) for y in _operands(x))
 
 
 def is_positive(x: Value, depth: int = 8) -> bool:

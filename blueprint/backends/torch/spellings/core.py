@@ -17,7 +17,7 @@ from blueprint.backends.torch.code import (
     this,
     torch,
 )
-from blueprint.backends.torch.shortcuts import is_count
+from blueprint.backends.torch.shortcuts import is_from_degrees
 from blueprint.backends.torch.spellings.table import (
     as_fields,
     layer_at,
@@ -148,7 +148,7 @@ def _given_edges(op: ops.GivenEdges, value: Value, edges: Code, nodes: Code, *ba
 def _gather(op: ops.Gather, value: Value, x: Code, relation: Code) -> Code:
     if value.place != "edge":
         return relation.spread(x)
-    if is_count(value):
+    if is_from_degrees(value):
         # With no gradient to add up, plain indexing will do.
         return x[relation.index if op.end == "i" else relation.sender]
     return getattr(relation, f"at_{op.end}")(x)

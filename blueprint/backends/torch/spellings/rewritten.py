@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.torch.code import CONDITIONAL, Code, F, bound, like, rt, this, tokens_of
-from blueprint.backends.torch.shortcuts import is_count
+from blueprint.backends.torch.shortcuts import is_from_degrees
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughLinearBy, ThroughNorm
@@ -61,7 +61,7 @@ spells(LongestSample, lambda op, nodes: rt.longest_sample(nodes))
 
 @spelling.register
 def _sparse_sum(op: unfused.SparseSum, value: Value, x: Code, edges: Code, *weight: Code) -> Code:
-    is_fixed = all(w.width == 1 and is_count(w) for w in value.args[2:])
+    is_fixed = all(w.width == 1 and is_from_degrees(w) for w in value.args[2:])
     if weight and is_fixed and op.how == "sum" and not value.rep.has_components:
         return rt.fixed_sum(x, edges, *weight)
     return rt.neighbor_sum(x, edges, *weight, **unless_default(mean=(op.how == "mean", False)))

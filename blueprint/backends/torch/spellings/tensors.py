@@ -25,7 +25,7 @@ from blueprint.ir import ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Value
 from blueprint.ir.ops.constants import number_of
-from blueprint.ir.signs import is_nonnegative
+from blueprint.ir.patterns import is_nonnegative
 
 _SYMBOLS = {
     pw.ADD: "+", pw.SUB: "-", pw.MUL: "*", pw.DIV: "/", pw.POW: "**",
