@@ -168,15 +168,8 @@ class Value:
 
     def changed(self, **changes: Any) -> Value:
         """A copy with another `op`, `args`, `origin`, `loop`, `as_written` or `is_wide`."""
-        own: tuple[Any, ...] = (
-            self.op,
-            self.args,
-            self.origin,
-            self.loop,
-            self.as_written,
-            self.is_wide,
-        )
-        return Value(**dict(zip(self.__slots__, own, strict=False)) | changes)
+        names = ("op", "args", "origin", "loop", "as_written", "is_wide")
+        return Value(**{name: getattr(self, name) for name in names} | changes)
 
     @property
     def place(self) -> Place:

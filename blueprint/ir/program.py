@@ -62,3 +62,8 @@ class Program:
     def values(self) -> list[Value]:
         """Everything that an output depends on, each after its arguments."""
         return walk(self.outputs.values())
+
+    @property
+    def grad_fields(self) -> set[Value]:
+        """What each `grad` differentiates by. No rewrite may open a path around one of these."""
+        return {x.args[1] for x in self.values if x.op.differentiates}

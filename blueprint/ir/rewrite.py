@@ -103,7 +103,7 @@ def merged(program: Program) -> Program:
 
     A field under `grad` stays apart, since a value that only equals it is held fixed.
     """
-    fields = {x.args[1] for x in program.values if x.op.differentiates}
+    fields = program.grad_fields
     known: dict[Any, Value] = {}
     new: dict[Value, Value] = {}
     for old in in_layer_order(program.values):

@@ -115,8 +115,7 @@ class _Guard:
         reading = (x for x in program.values if not _tests_for_nan(x))
         self.readers = Counter(arg for x in reading for arg in set(x.args))
         self.optional = _read_only_in_branches(program)
-        # A gradient by a field must see every path from it, so nothing may go around one.
-        self.fields = {x.args[1] for x in program.values if x.op.differentiates}
+        self.fields = program.grad_fields
         self.singular: set[Value] = set()  # may be infinite, or have an infinite slope
         self.given: set[Value] = set()  # hold whatever the caller put in the rows left out
         self.steps: dict[Value, float] = {}

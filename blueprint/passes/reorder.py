@@ -7,11 +7,10 @@ Between two node sets, one that keeps the width runs on the smaller set, which o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blueprint.ir import build, ops
-from blueprint.ir.graph import Op, Type, Value
+from blueprint.ir.graph import Op, Value
 from blueprint.ir.ops.base import RowOp
 from blueprint.ir.patterns import is_additive, is_nonnegative, sent
 from blueprint.ir.rewrite import Context, Rule
@@ -30,9 +29,6 @@ class IfSmallerEnd(Op):
 
 class LinearIfGiven(RowOp):
     """(value, a square matrix or nothing)"""
-
-    def result_type(self, args: Sequence[Value]) -> Type:
-        return args[0].type
 
 
 def _weighted_senders(value: Value, context: Context) -> tuple[Value | None, Value] | None:

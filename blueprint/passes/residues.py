@@ -49,7 +49,8 @@ class _Lengths:
     def of(self, x: Value, depth: int = _DEEPEST) -> Value:
         if x not in self.known:
             with called(f"{self.name(x)}_size"):
-                self.known[x] = (depth and self._from_arguments(x, depth - 1)) or self._measured(x)
+                bound = self._from_arguments(x, depth - 1) if depth else None
+                self.known[x] = bound or self._measured(x)
         return self.known[x]
 
     def _measured(self, x: Value) -> Value:
@@ -67,9 +68,8 @@ class _Lengths:
         if isinstance(x.op, ops.Gather):
             return x.changed(args=(self.of(x.args[0], depth), x.args[1]))
         if x.op in (pw.MUL, pw.DIV) and x.place == "edge":
-            return build.pointwise(
-                pw.MUL if x.op is pw.MUL else pw.DIV, *(self.of(arg, depth) for arg in x.args)
-            )
+            left, right = (self.of(arg, depth) for arg in x.args)
+            return build.mul(left, right) if x.op is pw.MUL else build.div(left, right)
         if x.op.keeps_lengths:
             return self.of([arg for arg in x.args if arg.width][-1], depth)
         if isinstance(x.op, ops.Concat) and all(part.op.keeps_lengths for part in x.args):

@@ -25,7 +25,7 @@ class Same(NamedTuple):
 
 
 class NextLayer(NamedTuple):
-    """Every round reads its own submodule. Its number is at this `index` of the path."""
+    """Every round reads its own submodule. Its number is at this place in the path."""
 
     index_in_path: int
 
@@ -88,10 +88,8 @@ def _term(x: Value) -> Hashable:
     return x.op, places, x.origin.hint, len(x.args), x.as_written, x.is_wide
 
 
-def _same_shape(a: Value, b: Value) -> bool:
-    return (a.width, a.rep.size, a.rep.has_components, a.categories) == (
-        *(b.width, b.rep.size, b.rep.has_components, b.categories),
-    )
+def _shape(x: Value) -> Hashable:
+    return x.width, x.rep.size, x.rep.has_components, x.categories
 
 
 def _layer_index(later: Op, earlier: Op, numbers: tuple[int, int]) -> int | None:
@@ -159,7 +157,7 @@ def _sources(
             sources[slot] = Same(a)
         elif (index := _layer_index(a.op, b.op, numbers)) is not None and a.args == b.args:
             sources[slot] = NextLayer(index)
-        elif a.is_structure or a.site is not b.site or not _same_shape(a, b):
+        elif a.is_structure or a.site is not b.site or _shape(a) != _shape(b):
             return None
         elif a in positions and a.width:
             sources[slot] = FromResult(positions[a])

@@ -39,7 +39,7 @@ def without_zeros(program: Program) -> Program:
     if not any(isinstance(x.op, ops.Zeros) for x in program.values):
         return program
     # A gradient by a field must see every path from it, and a layer's own steps stay together.
-    fields = {x.args[1] for x in program.values if x.op.differentiates}
+    fields = program.grad_fields
 
     def change(old: Value, value: Value) -> Value:
         return value if old in fields or old.as_written else _folded(value)
