@@ -11,7 +11,7 @@ from blueprint.ir.graph import Value, users
 from blueprint.ir.patterns import is_fixed
 from blueprint.ir.reverse import backpropagate
 from blueprint.kernels import terms as t
-from blueprint.kernels.kernel import gradient_of
+from blueprint.kernels.kernel import gradient_of, kept_results
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowerer import Lowerer, depending_on, reads_of
 from blueprint.kernels.lowering import is_matrix_product
@@ -49,10 +49,7 @@ class CellKernel:
 
     @cached_property
     def keeps(self) -> tuple[int, ...]:
-        """Which of the outputs and saved values the backward pass reads."""
-        roots = [*(x.value for x in self.step_back), *(x for _, own in self.gradients for x in own)]
-        needed = {x.storage for x in t.reads_in(roots)}
-        return tuple(n for n, x in enumerate((*self.outputs, *self.saved)) if x in needed)
+        return kept_results((*self.outputs, *self.saved), self.step_back, self.gradients)
 
 
 def _costly(values: Sequence[Value], limits: Limits) -> list[Value]:

@@ -11,7 +11,7 @@ from blueprint.ir import build, loops, ops
 from blueprint.ir import pointwise as pw
 from blueprint.ir.account import Fusion
 from blueprint.ir.cells import previous
-from blueprint.ir.graph import Function, Op, Tensor, Type, Value, in_place_of, users, walk
+from blueprint.ir.graph import Function, Op, Tensor, Type, Value, users, walk
 from blueprint.ir.names import Names
 from blueprint.ir.ops.constants import module_of
 from blueprint.ir.program import Program
@@ -171,8 +171,7 @@ def fuse_recurrent_layers(program: Program, target: CellTarget) -> tuple[Program
         if type(value.op) is not ops.Recur or "Recurrent" not in module_of(value.args[2]).kind:
             return value
         x, nodes, _ = value.args
-        with in_place_of(value):
-            output, weights = _as_scan(value)
+        output, weights = _as_scan(value)
         given = [nodes, x, *weights]
         values = walk([output], stop=given.__contains__)
         labels = {own: getattr(own.op, "attribute", "").removesuffix("_l0") for own in weights}

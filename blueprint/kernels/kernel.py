@@ -51,10 +51,18 @@ class Kernel:
 
     @cached_property
     def keeps(self) -> tuple[int, ...]:
-        """Which of the outputs and saved values the backward pass reads."""
-        roots = [*(x.value for x in self.prepare), *(x for _, own in self.gradients for x in own)]
-        needed = {x.storage for x in t.reads_in(roots)}
-        return tuple(n for n, x in enumerate((*self.outputs, *self.saved)) if x in needed)
+        return kept_results((*self.outputs, *self.saved), self.prepare, self.gradients)
+
+
+def kept_results(
+    results: Sequence[Storage],
+    stores: Sequence[Store],
+    gradients: Sequence[tuple[Term, Sequence[Term]]],
+) -> tuple[int, ...]:
+    """The numbers of the results that a backward pass of these stores and gradients reads."""
+    roots = [*(x.value for x in stores), *(x for _, own in gradients for x in own)]
+    needed = {x.storage for x in t.reads_in(roots)}
+    return tuple(n for n, x in enumerate(results) if x in needed)
 
 
 def gradient_of(storage: Storage) -> Storage:

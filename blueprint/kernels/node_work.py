@@ -32,8 +32,9 @@ def tensor_products(values: Sequence[Value], limits: Limits) -> dict[Value, Valu
     is_light = partial(_is_light, limits=limits)
 
     def coefficients(x: Value) -> int:
-        is_product = isinstance(x.op, ops.Contract) and len(x.args) > 1 and x.rep.has_components
-        return len(x.op.coefficients) if is_product and isinstance(x.op, ops.Contract) else 0
+        if isinstance(x.op, ops.Contract) and len(x.args) > 1 and x.rep.has_components:
+            return len(x.op.coefficients)
+        return 0
 
     products = [x for x in values if coefficients(x) > 8 and is_light(x)]
     if not products:
