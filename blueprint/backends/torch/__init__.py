@@ -1,4 +1,4 @@
 """IR to a Python file that needs only torch.
 
-spellings (as `Code`) -> order -> variables -> statements -> module, with the helpers that it uses
+spellings (as `Code`) -> outline -> variables -> statements -> module, with the helpers that it uses
 """

@@ -51,7 +51,7 @@ def reads_positions(program: Program) -> bool:
 
 
 def reader(argument: Argument) -> str:
-    """The function of `runtime.data` that fetches this argument, and allows for batching."""
+    """The function of `runtime.core.data` that fetches this argument, and allows for batching."""
     if argument.field is None or argument.field.kind == "cluster":  # shifted labels group alike
         return "from_data"
     if argument.field.kind == "edges":

@@ -98,11 +98,8 @@ class _FileWriter:
                 self.is_reading = is_reading
                 return self.constants[source]
             case Function():
-                return (
-                    f"self.{self.functions[token][0]}"
-                    if self.takes_self(token)
-                    else self.functions[token][0]
-                )
+                prefix = "self." if self.takes_self(token) else ""  # this also defines it
+                return prefix + self.functions[token][0]
         assert isinstance(token, str)
         return token
 
@@ -280,9 +277,8 @@ class _FileWriter:
         public = [self._method(name, x) for name, x in programs.items()]
         members = [self._init(checked), *public, *self.methods, self._reset()]
         classes = []
-        for name, tensors in {
-            self._tuple_class(x): self._tensors(x) for x in programs.values()
-        }.items():
+        tuples = {self._tuple_class(x): self._tensors(x) for x in programs.values()}
+        for name, tensors in tuples.items():
             fields = indented(f"{field}: {self.text(rt.Tensor)}" for field in tensors)
             if len(fields) > 1:
                 classes.append([f"class {name}({self.text(rt.NamedTuple)}):", *fields])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.torch.code import Code, model_like, rt
-from blueprint.backends.torch.spellings.table import spells
+from blueprint.backends.torch.spellings.table import search_limit, spells
 from blueprint.domains.crystals.images import ImageShift, InverseVolume
 from blueprint.library.images import Cells, WithEveryLoop
 from blueprint.library.searches import Nearby, NearbyImages, NearbyImagesBetween
@@ -13,8 +13,7 @@ from blueprint.library.searches import Nearby, NearbyImages, NearbyImagesBetween
 
 def image_search(op: Nearby, nodes: Code, field: Code, *rest: Code, **options: Any) -> Code:
     find = rt.nearby_images if isinstance(op, NearbyImages) else rt.nearby_images_between
-    limit = {"k": op.k} if op.k else {"r": op.radius}
-    return find(field, op.described, nodes, rest[-1], **limit, **options)
+    return find(field, op.described, nodes, rest[-1], **search_limit(op), **options)
 
 
 spells(NearbyImages | NearbyImagesBetween, image_search)

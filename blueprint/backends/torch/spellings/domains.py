@@ -6,7 +6,13 @@ from typing import Any
 
 from blueprint.backends.torch.code import Code, as_code, helper, like, operation, rt, this
 from blueprint.backends.torch.shortcuts import CheckedBatch, NodeCount
-from blueprint.backends.torch.spellings.table import as_fields, spelling, spells, unless_default
+from blueprint.backends.torch.spellings.table import (
+    as_fields,
+    search_limit,
+    spelling,
+    spells,
+    unless_default,
+)
 from blueprint.domains.graph import operations as graph
 from blueprint.domains.grid import operations as grid
 from blueprint.domains.mesh import operations as mesh
@@ -20,8 +26,7 @@ from blueprint.library.searches import Nearby
 
 
 def search(op: Nearby, nodes: Code, field: Code, **options: Any) -> Code:
-    limit = {"k": op.k} if op.k else {"r": op.radius}
-    return rt.nearby(field, op.described, nodes, **limit, **options)
+    return rt.nearby(field, op.described, nodes, **search_limit(op), **options)
 
 
 spells(Nearby, search)

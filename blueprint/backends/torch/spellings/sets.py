@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from blueprint.backends.torch.code import Code, Use, like, model_like, rt
-from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
+from blueprint.backends.torch.spellings.table import search_limit, spelling, spells, unless_default
 from blueprint.domains.layout import BatchedNodes, PaddedNodes, argument_for
 from blueprint.ir import ops
 from blueprint.ir.graph import Value
@@ -42,7 +42,7 @@ def _edges_where(op: ops.EdgesWhere, value: Value, edges: Code, _: Code) -> Code
 
 @spelling.register
 def _nearby_between(op: NearbyBetween, value: Value, union: Code, x: Code, *ends: Code) -> Code:
-    return rt.nearby_between(x, op.described, union, **{"k": op.k} if op.k else {"r": op.radius})
+    return rt.nearby_between(x, op.described, union, **search_limit(op))
 
 
 spells(ops.FixedNodes, lambda op, size: rt.EqualSamples(size, op.nodes.size, model_like.device))

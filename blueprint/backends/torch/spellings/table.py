@@ -9,6 +9,7 @@ from typing import Any
 from blueprint.backends.torch.code import Code, as_code, like, rt, this, tokens_of
 from blueprint.ir.graph import Op, Value
 from blueprint.ir.ops.constants import number_of
+from blueprint.library.searches import Nearby
 
 LARGEST_HALF = 65504
 
@@ -60,3 +61,7 @@ def layer_at(path: Sequence[str | int | Code]) -> Code:
 def as_fields(result: Code, value: Value) -> Code:
     """A finite group's layer gives even scalars an axis of components."""
     return result if value.rep.has_components else result.squeeze(-2)
+
+
+def search_limit(op: Nearby) -> dict[str, Any]:
+    return {"k": op.k} if op.k else {"r": op.radius}
