@@ -119,9 +119,9 @@ def _added_before_totalling(a: Term, b: Term) -> Term | None:
     for whole, one in ((a, b), (b, a)):
         if whole.op is pw.ADD and _is_total(one) and _is_total(whole.args[1]):
             if joined := _added_before_totalling(whole.args[1], one):
-                return term(pw.ADD, [whole.args[0], joined], 1)
+                return term(pw.ADD, [whole.args[0], joined], whole.width)
             if joined := _added_before_totalling(whole.args[0], one):
-                return term(pw.ADD, [joined, whole.args[1]], 1)
+                return term(pw.ADD, [joined, whole.args[1]], whole.width)
     return None
 
 

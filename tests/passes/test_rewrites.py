@@ -125,3 +125,9 @@ def test_kernels_that_differ_only_in_a_constant_have_twins_of_their_own():
     given = {"v": torch.randn(4, 2, 3).double(), "e": torch.randn(3, 2).double()}
     given["edge_index"] = torch.tensor([[0, 1, 2], [1, 2, 3]])
     assert_backends_agree(model, given, backends=["native"])
+
+
+@pytest.mark.filterwarnings("error:using plain torch")
+def test_a_kernel_adds_two_dot_products_to_a_wide_message():
+    layer = {"message": "tanh(x_i * x_j + dot(x_i, x_j) + dot(sin(x_j), x_i))"}
+    assert_backends_agree(graph_spec(layer), arguments(), second=False, backends=["native"])
