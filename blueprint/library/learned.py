@@ -269,8 +269,25 @@ def bias(call: Call, x: Value) -> Value:
 
 
 @FUNCTIONS.add("learned")
-def param(call: Call, n: Count, *, init: Expr | None = None) -> Value:
+def param(call: Call, n: Size, *, init: Expr | None = None) -> Value:
     """n learned constants. `init` is a number (by default 0), `zeros` or `normal(std)`."""
+    if not isinstance(n, Tensor):
+        return _learned_numbers(call, n, init)
+    if n.affine or n.categories:
+        raise Refusal(f"param can't learn a {n.kind}", "ask for a scalar or a vector")
+    if n.rep.parts:
+        parts = merged_parts(call, n)
+        return call.domain.bundle.of(param(call.part(x.rep.name), x, init=init) for x in parts)
+    if call.generators([n.rep]):
+        raise Refusal(
+            f"the symmetry moves a {n.kind}, and a learned constant would stay as it is",
+            f"learn scalars, and scale a {n.kind} by them",
+        )
+    numbers = build.within_limit(_learned_numbers(call, n.width * n.rep.size, init))
+    return ops.FromComponents(n.rep)(numbers) if n.rep.has_components else numbers
+
+
+def _learned_numbers(call: Call, n: int, init: Expr | None) -> Value:
     start: float | str = 0
     if init is not None:
         reader, given = call.resolved(init)

@@ -252,3 +252,14 @@ def test_a_list_meets_a_lazily_negated_input():
     written = spec([{"update": "x * table"}], params={"table": [1, 2, 3, 4]})
     x = torch.randn(3, 4, dtype=torch.cfloat).conj().imag
     torch.testing.assert_close(blueprint.build(written)(x), x * torch.arange(1, 5))
+
+
+def test_param_takes_a_type_that_no_claim_moves():
+    kind = "scalar(2) + vector(2)"
+    update = {"let": {"w": f"param({kind}, name=w)"}, "update": "b + w"}
+    written = spec([update], {"b": kind}, {"h": kind})
+    model, b = built(written), draw(5, 8)
+    torch.testing.assert_close(
+        model(b), b + torch.cat([model.w.scalar.weight, model.w.vector.weight])
+    )
+    assert [x.symmetry for x in blueprint.infer(written)] == ["permutation"]
