@@ -215,6 +215,10 @@ class Scope(Surroundings):
         passed = self.frame.arguments.get(expr.function.name)
         if isinstance(passed, Passed) and isinstance(passed.expr, Apply):
             # As in act=leaky_relu(0.2), whose own arguments follow the value.
+            if expr.keywords:
+                message = f"`{expr.function.name}` was given as {passed.expr.span.text}"
+                advice = f"write `{expr.keywords[0][0].name}=` there, with its other arguments"
+                raise Refusal(f"{message}, so here it takes only values", advice)
             return passed.scope.apply(passed.expr, *given, *map(self.value, expr.args), part=part)
         function = self.function(expr.function)
         if isinstance(function, Definition):

@@ -25,7 +25,7 @@ def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
     _require_positive(cutoff)
     if d.width != 1:
         raise Refusal(f"rbf takes one distance, not {d.tensor}", "pick a channel: d[0:1]")
-    offset = build.sub(build.mul(d, max(n - 1, 1) / cutoff), call.invoke("range", n))
+    offset = build.sub(build.mul(d, build.div(max(n - 1, 1), cutoff)), call.invoke("range", n))
     return build.pointwise(pw.EXP, build.mul(-0.5, build.mul(offset, offset)))
 
 
@@ -39,7 +39,7 @@ def bessel(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
     # The quotient is even, and flat at 0, so a floor under d changes no digit and leaves no corner.
     d = d if is_nonnegative(d) else build.pointwise(pw.ABS, d)
     d = build.formula("-cut_off(-d, -floor)", d=d, floor=build.literal(1e-8 * cutoff))
-    waves = build.mul(build.add(call.invoke("range", n), 1), math.pi / cutoff)
+    waves = build.mul(build.add(call.invoke("range", n), 1), build.div(math.pi, cutoff))
     sines = build.pointwise(pw.SIN, build.mul(d, waves))
     return build.mul(sines, build.div(math.sqrt(2 / cutoff), d))
 
@@ -65,7 +65,7 @@ def envelope(call: Call, d: Value, cutoff: Number, *, p: Count | None = None) ->
         # Written in powers of 1 - x, it has no large terms that cancel.
         series = build.add(1, build.mul(rest, build.add(p, build.mul(rest, p * (p + 1) // 2))))
         return build.sub(1, build.mul(_power(x, p), series))
-    angle = build.mul(clipped, math.pi / cutoff)
+    angle = build.mul(clipped, build.div(math.pi, cutoff))
     return build.mul(0.5, build.add(build.pointwise(pw.COS, angle), 1))
 
 

@@ -42,7 +42,8 @@ def layer_norm(call: Call, x: Value, *, eps: Number = EPSILON) -> Value:
     call.note(f"scales {x.tensor} by its root mean square length, with no shift")
     gain = constants(call, x.width, start=1)
     mean_square = build.div(build.sum_blocks(build.squared_length(x), 1), x.width)
-    return build.mul(x, build.div(gain, build.pointwise(pw.ROOT, build.add(mean_square, eps))))
+    length = build.pointwise(pw.ROOT, build.add(mean_square, _positive(eps)))
+    return build.mul(x, build.div(gain, length))
 
 
 @FUNCTIONS.add("learned")

@@ -139,8 +139,8 @@ class Residues:
             order, floor = known[0].order + known[1].order, known[0].floor * known[1].floor
             return replace(same, order=order, floor=floor, is_length=True)
         if is_product or (op is pw.DIV and other is x.args[1]):
-            gain = abs(number or 1) ** (-1 if op is pw.DIV else 1)
-            return replace(same, floor=first.floor * gain)
+            size = abs(number or 1)
+            return replace(same, floor=first.floor / size if op is pw.DIV else first.floor * size)
         joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM) or isinstance(op, ops.Concat | ops.Join)
         if joins and other is not None:
             # Added to a length, anything may be the small constant that keeps it from 0.

@@ -173,3 +173,26 @@ def test_scalars_are_not_told_to_become_vectors_by_a_linear():
     layers, outputs = [{"update": "linear(x, irreps(2, 1))"}], {"h": "irreps(2, 1)"}
     (found,) = errors(spec(layers, outputs=outputs, symmetry="O(3)"))
     assert "Make those from vectors" in found.help
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("norm(layer_norm(v, eps=-1))", "eps must be above 0"),
+        ("rbf(norm(v[0]), 4, 1e-320)", "too large"),
+        ("bessel(norm(v[0]), 4, 1e-320)", "too large"),
+        ("envelope(norm(v), 1e-320)", "too large"),
+        ("steeper(norm(v), leaky_relu(0.2))", "write `slope=` there"),
+        ("norm(v + param(vector(4)))", "the symmetry moves a vector"),
+        ("norm(v) + param(category(4))", "can't learn a category"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_is_refused(formula, words):
+    define = {"steeper(x, act)": "act(x, slope=0.5)"}
+    written = spec([{"update": formula}], {"v": "vector(4)"}, symmetry="O(3)", define=define)
+    assert words in str(errors(written)[0])
+
+
+def test_a_sum_that_cancels_may_have_a_tiny_divisor():
+    layers = [{"update": "norm(sum(v_j)) / 1e-320"}]
+    assert blueprint.check(spec(layers, {"v": "vector(4)"}, symmetry="O(3)")).ok
