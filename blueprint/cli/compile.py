@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from blueprint.cli.files import fail, failing_on, write_over_own
+from blueprint.cli.files import exists, fail, failing_on, write_over_own
 from blueprint.cli.options import REFUSED, BackendChoice, Force, Settings, SpecFile, overrides
 from blueprint.cli.printing import exit_if_refused, print_diagnostics, styled
 from blueprint.compiling import compiling
@@ -31,7 +31,7 @@ def compile_spec(
 
     if check and output is None:
         fail("--check needs the file to compare with: add -o model.py")
-    if output is not None and output.exists() and output.samefile(spec):
+    if output is not None and exists(output) and output.samefile(spec):
         fail(f"{output} is the spec itself")
     with exit_if_refused(), compiling():
         report = judge(spec, overrides(settings))

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +26,14 @@ def failing_on(path: Path) -> Iterator[None]:
         fail(f"{path}: {error.strerror}")
 
 
+def exists(path: Path) -> bool:
+    """Fails on a path that can't be looked at, such as one that is too long."""
+    with failing_on(path), suppress(FileNotFoundError):
+        path.stat()
+        return True
+    return False
+
+
 def starts_with(path: Path, mark: str) -> bool:
     with failing_on(path), path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(len(mark)) == mark
@@ -33,9 +41,11 @@ def starts_with(path: Path, mark: str) -> bool:
 
 def require_own(path: Path, mark: str, force: bool) -> None:
     """Only a file that starts with `mark` may be replaced without `force`."""
-    if path.exists() and not path.is_file():
+    if not exists(path):
+        return
+    if not path.is_file():
         fail(f"{path} is not a regular file")
-    if path.exists() and not force and not starts_with(path, mark):
+    if not force and not starts_with(path, mark):
         fail(f"{path} exists and Blueprint didn't write it; --force replaces it")
 
 

@@ -145,3 +145,10 @@ def test_version_and_completion():
         "COMP_CWORD": "2",
     }
     assert "gatv2" in run(env=environment, prog_name="blueprint").stdout.split()
+
+
+def test_an_output_that_cannot_be_looked_at_is_wrong_usage(folder):
+    (folder / "loop.svg").symlink_to("loop.svg")
+    for command in ("compile", "explain"):
+        for name in ("loop.svg", "a" * 300 + ".svg"):
+            assert "error:" in run(command, "gcn.yaml", "-o", name, status=2).output
