@@ -65,6 +65,15 @@ def test_a_difference_without_images_is_caught():
     assert found.symmetry == "lattice" and found.layer.startswith("Layer 2")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_atom_with_no_neighbour_is_tried(seed):
+    """The mean of no positions is the origin."""
+    spec = crystal({"neighbors": "knn(pos, 3)", "update": "mean(pos_j)"}, h="position")
+    spec["symmetry"] = ["T(3)", "lattice"]
+    result = blueprint.verify(spec, backend="torch", unchecked=True, examples=4, seed=seed)
+    assert len(result.counterexample.inputs["pos"]) == 1
+
+
 def test_rounding_to_the_nearest_image_depends_on_the_basis():
     def nearest(pos, cell):
         fractions = (pos[:, :, None] - pos[:, None]) @ cell.inverse()[:, None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import torch
@@ -27,8 +28,12 @@ def atoms_of(sample: Sample) -> dict[Field, Tensor]:
     return {f: x for f, x in sample.tensors.items() if f.kind == "position" and f.per in sets}
 
 
-def _periodic_axes(choices: Choices, bounds: Bounds) -> Tensor:
-    count = 3 if bounds.always_periodic else choices.pick_or((3, 0, 1, 2, 3, 2, 3, 3), 3)
+def _periodic_axes(choices: Choices, atoms: Iterable[Tensor], bounds: Bounds) -> Tensor:
+    counts = (3, 0, 1, 2, 3, 2, 3, 3)
+    if any(len(x) == 1 for x in atoms):
+        # Only a lone atom without images leaves `knn` with no neighbour.
+        counts = (0, 3, 1, 2, 3, 0, 0, 0)
+    count = 3 if bounds.always_periodic else choices.pick_or(counts, if_large=3)
     return (torch.arange(3) < count).roll(choices.integer(0, 2))
 
 
@@ -66,7 +71,8 @@ def _exact_box(choices: Choices, atoms: list[Tensor], cutoff: float) -> Tensor:
 
 def in_a_cell(choices: Choices, sample: Sample, bounds: Bounds) -> Sample:
     """A crystal, a slab, a wire or a molecule. Where ties are wanted, the atoms stay as drawn."""
-    atoms, pbc = atoms_of(sample), _periodic_axes(choices, bounds)
+    atoms = atoms_of(sample)
+    pbc = _periodic_axes(choices, atoms.values(), bounds)
     if choices.style.ties:
         box = _exact_box(choices, list(atoms.values()), bounds.cutoff)
     else:
