@@ -11,10 +11,10 @@ from torch import Tensor
 
 from blueprint.checker.signature import Overrides
 from blueprint.frontend.spec import SpecLike
+from blueprint.testing.calling import as_declared
 from blueprint.testing.choices import Choices
 from blueprint.testing.search import source_from
 from blueprint.testing.setting import Size, accepted, read_loosely, real_inputs, world_for
-from blueprint.testing.subjects import as_declared
 from blueprint.testing.trials import relative_error
 from blueprint.testing.worlds.base import Element, World
 from blueprint.testing.worlds.batches import Batch

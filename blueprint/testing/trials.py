@@ -65,7 +65,7 @@ def largest(x: Tensor) -> float:
     return float(x.abs().max()) if x.numel() else 0.0
 
 
-def _mean_square_root(x: Tensor) -> float:
+def _root_mean_square(x: Tensor) -> float:
     return float(x.double().square().mean().sqrt()) if x.numel() else 0.0
 
 
@@ -73,7 +73,7 @@ def relative_error(expected: Tensor, found: Tensor, typical: float | None = None
     """By the largest entry, or given an output's `typical` size, by the root mean square."""
     if expected.shape != found.shape or not (expected.isfinite().all() and found.isfinite().all()):
         return math.inf
-    size = largest if typical is None else _mean_square_root
+    size = largest if typical is None else _root_mean_square
     difference = size(expected - found)
     return difference and difference / max(size(expected), size(found), typical or 0)
 
@@ -132,7 +132,7 @@ class Bench:
                 runs.append(self.run(self.world.collate([self.world.sample(Choices.seeded(seed))])))
         runs = [outputs for outputs in runs if _is_finite(outputs)]
         return {
-            f: math.sqrt(sum(_mean_square_root(x[f]) ** 2 for x in runs) / max(1, len(runs)))
+            f: math.sqrt(sum(_root_mean_square(x[f]) ** 2 for x in runs) / max(1, len(runs)))
             for f in self.world.signature.outputs
         }
 
