@@ -45,6 +45,8 @@ def read_mesh(
     needs are added at the end. With `return_index`, a third tensor has each one's number in the
     file. `dtype` is that of `pos`, by default torch's own default.
     """
+    if dtype is not None and not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise ValueError(f"dtype must be a floating-point dtype of torch's, but is {dtype!r}")
     try:
         from blueprint.meshes.reader import read_mended
     except ModuleNotFoundError as error:

@@ -71,8 +71,12 @@ def _off(content: bytes) -> Polygons:
         return found
 
     # Lines may be wrapped anywhere, unless there are spare words: colours, which end a line.
-    found = records(1, range(1, len(words) + 1))
-    if len(found) < vertices + faces or 1 + sum(map(len, found)) < len(words):
+    # The number of edges comes first, but if the header's line lacks it, it may be left out.
+    for start in (1,) if counts[0] else (0, 1):
+        found = records(start, range(1, len(words) + 1))
+        if len(found) == vertices + faces and start + sum(map(len, found)) >= len(words):
+            break
+    else:
         found = records(counts[0], np.repeat(np.cumsum(counts), counts).tolist())
     if len(found) < vertices + faces:
         raise ValueError(f"it ends before its {vertices} vertices and {faces} faces do")
