@@ -67,14 +67,21 @@ def build(
     return build_report(report, backend, modules)
 
 
-def _require_modules(report: Report, modules: Mapping[str, Any]) -> None:
+def modules_by_name(modules: Modules) -> dict[str, Callable[..., Any]]:
+    if modules is None:
+        return {}
     if not hasattr(modules, "keys"):  # an nn.ModuleDict is no Mapping
         raise ValueError(f"modules must be a dict by name, but is {type(modules).__name__}")
+    return dict(modules)
+
+
+def _require_modules(report: Report, modules: Mapping[str, Any]) -> None:
     declared = [x.name for x in report.signature.supplied]
-    for name in modules.keys() - set(declared):
+    if unknown := [name for name in modules if name not in declared]:
         known = f"it has {', '.join(declared)}" if declared else "it has no `modules`"
-        raise ValueError(f"the spec declares no module {name!r}: {known}")
-    for name in (name for name in declared if name not in modules):
+        raise ValueError(f"the spec declares no module {unknown[0]!r}: {known}")
+    if missing := [name for name in declared if name not in modules]:
+        name = missing[0]
         raise ValueError(f'the spec needs the module `{name}`: pass modules={{"{name}": ...}}')
 
 
@@ -96,10 +103,11 @@ def _masking(report: Report) -> Masking | None:
 
 
 def build_report(report: Report, backend: Backend, modules: Modules = None) -> nn.Module:
-    _require_modules(report, {} if modules is None else modules)
+    modules = modules_by_name(modules)
+    _require_modules(report, modules)
     with compiling():
         from blueprint.compiler import source_of
         from blueprint.importer import model_class
 
         cls = model_class(source_of(report, backend), report.name, _masking(report))
-    return cls(**modules or {})
+    return cls(**modules)

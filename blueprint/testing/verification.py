@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import nn
 
+from blueprint.api import modules_by_name
 from blueprint.checker.signature import Overrides
 from blueprint.compiler import Backend
 from blueprint.frontend.spec import SpecLike
@@ -188,7 +189,7 @@ def verify(
     if modules and model is not None:
         raise ValueError("modules are for the spec's own model, so they can't go with `model`")
     with _own_randomness(seed):
-        supplied = private_copies(modules or {})
+        supplied = private_copies(modules_by_name(modules))
         subject: Subject
         if model is None:
             report = judge(spec, params, unchecked)
@@ -229,7 +230,9 @@ def verify(
                     outcomes.append(_untested(check.name))
                     warnings.append(f"{check.name}: untested, as the model takes no `{missing}`")
                     continue
-                redraws = weights is None and not check.within if redraw is None else redraw
+                redraws = redraw
+                if redraws is None:
+                    redraws = weights is None and not check.within
                 searches = examiners[tested].examine(setting, check, redraws)
                 outcomes.append(outcome_of(searches))
                 if not outcomes[-1].ok and (caveat := setting.caveat(check.name)):

@@ -30,6 +30,8 @@ def read_checkpoint(checkpoint: Checkpoint) -> Any:
     if not isinstance(checkpoint, Mapping):
         try:
             state = torch.load(os.fspath(checkpoint), map_location="cpu", weights_only=True)
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise ValueError(f"{checkpoint} can't be read: {error.strerror}") from error
         except Exception as error:  # each format's reader has errors of its own
             advice = "save it with torch.save(model.state_dict(), path)"
             raise ValueError(f"{checkpoint} does not hold a state_dict; {advice}") from error

@@ -168,6 +168,11 @@ def test_a_model_that_does_not_fit_its_spec_is_an_error():
         blueprint.verify(POOLED, nn.Linear)
 
 
+def test_a_missing_checkpoint_is_called_missing(tmp_path):
+    with pytest.raises(ValueError, match="can't be read: No such file"):
+        blueprint.verify(VECTORS, nn.PReLU(), weights=tmp_path / "weights.pt")
+
+
 def test_a_factory_and_a_checkpoint_from_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -33,6 +33,11 @@ def test_a_model_takes_what_is_drawn(domain, strategy, data):
     assert result.shape == arguments["x"].shape and result.isfinite().all()
 
 
+def test_a_batch_of_no_samples_is_refused():
+    with pytest.raises(ValueError, match="samples must be at least 1"):
+        testing.example_inputs(SPECS / "gcn.yaml", samples=0)
+
+
 @few
 @given(testing.rotations(4))
 def test_rotations_are_proper(matrix):

@@ -79,6 +79,7 @@ def test_a_checkpoint_reaches_the_module():
     ("options", "message"),
     [
         ({"modules": {"decoder": torch.tanh}}, "declares no module 'decoder'"),
+        ({"modules": nn.Linear(4, 4)}, "must be a dict by name"),
         ({"modules": {"encoder": 3}}, "must be a torch.nn.Module or a function"),
         ({"modules": {"encoder": nn.Linear(3, 4)}}, r"fails on a tensor of \[32, 4\]"),
         ({"modules": {"encoder": nn.Linear(4, 3)}}, r"scalar\(4\)"),

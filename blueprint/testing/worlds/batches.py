@@ -109,6 +109,8 @@ class Batching(Drawing):
         return self._batch(replace(joined, masks={**joined.masks, **masks}), focus)
 
     def batch(self, choices: Choices, samples: int, padded: bool) -> Batch:
+        if samples < 1:
+            raise ValueError(f"samples must be at least 1, but is {samples}")
         drawn = [self.sample(choices)]
         draw_mate = self.mate_to_pad if padded else self.sample
         drawn += [draw_mate(choices, drawn[0]) for _ in range(samples - 1)]
