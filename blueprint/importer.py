@@ -6,7 +6,6 @@ import hashlib
 import linecache
 import sys
 import threading
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -18,9 +17,13 @@ from blueprint.explainers import Masking, show_to_explainers
 _LOADING = threading.RLock()
 
 
-def _restore(source: str, name: str, masking: tuple[Any, Any, str] | None = None) -> Any:
+def _restore(source: str, name: str, saved: tuple[Any, Any, str] | None = None) -> Any:
     """An empty instance for pickle to fill, in a process that may never have seen the spec."""
-    cls = model_class(source, name, masking and Masking(*masking[:2], partial(str, masking[2])))
+    masking = None
+    if saved:
+        relations, supplied, masked_source = saved
+        masking = Masking(relations, supplied, lambda: masked_source)
+    cls = model_class(source, name, masking)
     return cls.__new__(cls)
 
 
@@ -58,8 +61,8 @@ def _make_picklable(cls: Any, source: str) -> None:
     def reduce(self: nn.Module, protocol: int) -> Any:
         if type(self) is not cls:
             return object.__reduce_ex__(self, protocol)
-        own = vars(cls).get("_masking")
-        masking = [(own.relations, own.supplied, own.source)] if own else []
-        return _restore, (source, cls.__name__, *masking), self.__getstate__()
+        masking = vars(cls).get("_masking")
+        saved = (masking.relations, masking.supplied, masking.source) if masking else None
+        return _restore, (source, cls.__name__, saved), self.__getstate__()
 
     cls.__reduce_ex__ = reduce

@@ -18,9 +18,9 @@ def _from_mapping(program: Program, graph: Mapping[str, Any]) -> dict[str, Any]:
     # A model takes these only if it reads them, which a caller can't be expected to know.
     batches = [x.name for x in program.arguments if x.optional and "batch" in x.in_data]
     counts = [name.removesuffix("batch") + "num_nodes" for name in batches]
-    for name in graph.keys() - {*names, *counts, "edge_index"}:
-        advice = suggest(str(name), names, f"it takes {', '.join(names)}")
-        raise ValueError(f"the model has no argument {name!r}: {advice}")
+    if unknown := [name for name in graph if name not in (*names, *counts, "edge_index")]:
+        advice = suggest(str(unknown[0]), names, f"it takes {', '.join(names)}")
+        raise ValueError(f"the model has no argument {unknown[0]!r}: {advice}")
     return {name: graph.get(name) for name in names}
 
 
