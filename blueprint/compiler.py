@@ -113,34 +113,37 @@ def _targets(backend: Backend) -> list[Target]:
     return [c.C_TARGET] if backend == "native" else []
 
 
+def _speed_up(compiled: Compiled, domain: Domain, targets: list[Target]) -> None:
+    has_c = c.C_TARGET in targets
+    if has_c:
+        compiled.run(fuse_recurrent_layers, c.C_TARGET)
+        compiled.run(rewrite, NORM_RULES)
+    compiled.run(simplify, domain.rules)
+    compiled.run(rewrite, dense_attention.RULES)
+    if has_c:
+        compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
+        compiled.run(fuse_cells, c.C_TARGET)
+    if targets:
+        compiled.run(fuse, *targets)
+    if triton.TRITON_TARGET in targets:
+        compiled.run(with_label_kernels, not has_c)
+    if has_c:
+        compiled.run(with_products_by_label)
+        compiled.run(with_native_products)
+    compiled.run(specialise)
+
+
 def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
+    has_grad = _has_grad(compiled.program)
     if backend != "reference":
         compiled.run(with_narrow_products)
-    if _has_grad(compiled.program):
-        if backend != "reference":
-            compiled.run(
-                merged
-            )  # what layers share, such as a basis, is then gone back through once
+    if has_grad and backend != "reference":
+        # What layers share, such as a basis, is then gone back through once.
+        compiled.run(merged)
+    if has_grad:
         _differentiate(compiled)
     if backend != "reference":
-        targets = _targets(backend)
-        has_c = c.C_TARGET in targets
-        if has_c:
-            compiled.run(fuse_recurrent_layers, c.C_TARGET)
-            compiled.run(rewrite, NORM_RULES)
-        compiled.run(simplify, domain.rules)
-        compiled.run(rewrite, dense_attention.RULES)
-        if has_c:
-            compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
-            compiled.run(fuse_cells, c.C_TARGET)
-        if targets:
-            compiled.run(fuse, *targets)
-        if triton.TRITON_TARGET in targets:
-            compiled.run(with_label_kernels, not has_c)
-        if has_c:
-            compiled.run(with_products_by_label)
-            compiled.run(with_native_products)
-        compiled.run(specialise)
+        _speed_up(compiled, domain, _targets(backend))
     compiled.run(with_own_outputs)
 
 

@@ -54,9 +54,7 @@ def with_products_in_c(model):
     """Whatever this machine's BLAS is, and however few the rows are."""
     names = type(model).forward.__globals__
     if "blas_is_narrow" in names:
-        names.update(
-            blas_is_narrow=lambda: True, LEAST_MULTIPLICATIONS=0, LEAST_ROWS_FOR_A_THREAD=0
-        )
+        names.update(blas_is_narrow=lambda: True, LEAST_MULTIPLICATIONS=0, LEAST_ROWS_IN_C=0)
     return model
 
 
@@ -100,7 +98,11 @@ def derivatives(model, arguments, second=False):
 def assert_backends_agree(spec, arguments, second=True, backends=BACKENDS[1:], **options):
     expected = derivatives(built(spec, "reference", **options), arguments, second)
     for backend in backends:
-        found = derivatives(built(spec, backend, **options), arguments, second)
+        found = derivatives(model := built(spec, backend, **options), arguments, second)
+        if "_chain" in type(model).forward.__globals__:  # it runs only without gradients
+            with torch.no_grad():
+                chained = as_tuple(model(**arguments))
+            torch.testing.assert_close(chained, tuple(found[: len(chained)]))
         for one, other in zip(found, expected, strict=True):
             scale = float(other.detach().abs().max()) if other.numel() else 0
             torch.testing.assert_close(one, other, rtol=1e-8, atol=1e-9 * (1 + scale))

@@ -132,6 +132,19 @@ def _turned_round(region: Region) -> tuple[Region, dict[Value, Value]]:
     return Region(edges, results, values), new
 
 
+def _shares(region: Region) -> Iterator[tuple[Value, list[Value]]]:
+    """Each residue's share, with the region's inputs that its sum is made from."""
+    inside = set(region.values)
+    for x in region.values:
+        if isinstance(x.op, ops.WithoutResidue):
+            steps = walk(x.args[:1], stop=lambda y: y not in inside)
+            read = {x.args[0], *(arg for y in steps for arg in y.args)}
+            yield (
+                x.args[2],
+                [y for y in region.inputs if y in read and y.site] or [region.inputs[0]],
+            )
+
+
 def fuse(program: Program, target: Target, *others: Target) -> tuple[Program, list[Fusion]]:
     """The same program, with its work on edges and its pools done by generated kernels.
 
@@ -162,6 +175,8 @@ def _fused(
     def rebuild(roots: Iterable[Value]) -> None:
         for x in walk(roots, stop=new.__contains__):
             new[x] = rebuilt(x, new)
+            if isinstance(x.op, ops.WithoutResidue):  # outside a loop it knows its own dtype
+                new[x] = new[x].changed(args=new[x].args[:2])
 
     for found in find_regions(program, target.limits, joins_products):
         first, region, turned = found.results[0], found, dict[Value, Value]()
@@ -184,6 +199,8 @@ def _fused(
             with suppress(Refusal):
                 codes.append(other.compile(kernel))
         rebuild(given)
+        for share, sources in _shares(region):
+            new[share] = share.changed(args=tuple(new[x] for x in sources))
         labels = {**program.labels, **{x: names(x) for x in (found.relation, *found.inputs)}}
         labels |= {copy: labels[x] for x, copy in turned.items() if x in labels}
         title = names(first)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cache
 
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
@@ -54,11 +53,9 @@ def _in_three_passes(softmax: Value) -> Value:
 def prepared(program: Program, limits: Limits) -> Program:
     """Afterwards a softmax on edges only weighs sums and means."""
 
-    share = cache(lambda epsilons: ops.ResidueShare(epsilons)())
-
     def loop_form(_: Value, x: Value) -> Value:
         if isinstance(x.op, ops.WithoutResidue) and x.place == "node":
-            return x.changed(args=(*x.args, share(x.op.epsilons)))
+            return x.changed(args=(*x.args, ops.ResidueShare(x.op.epsilons)()))
         if x.place != "edge":
             return x
         if isinstance(x.op, ops.Dropout):

@@ -21,7 +21,8 @@ def _require_positive(cutoff: float) -> None:
 
 @FUNCTIONS.add("bases")
 def rbf(call: Call, d: Value, n: Count, cutoff: Number) -> Value:
-    """Gaussians at `linspace(0, cutoff, n)`, with their spacing as standard deviation."""
+    """Gaussians at `linspace(0, cutoff, n)`, with their spacing as standard deviation. On a CPU
+    they give 0 in place of a subnormal number."""
     _require_positive(cutoff)
     if d.width != 1:
         raise Refusal(f"rbf takes one distance, not {d.tensor}", "pick a channel: d[0:1]")

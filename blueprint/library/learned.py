@@ -270,7 +270,8 @@ def bias(call: Call, x: Value) -> Value:
 
 @FUNCTIONS.add("learned")
 def param(call: Call, n: Size, *, init: Expr | None = None) -> Value:
-    """n learned constants. `init` is a number (by default 0), `zeros` or `normal(std)`."""
+    """n learned constants, where n may be a type that no claim moves. `init` is a number (by
+    default 0), `zeros` or `normal(std)`."""
     if not isinstance(n, Tensor):
         return _learned_numbers(call, n, init)
     if n.affine or n.categories:

@@ -82,3 +82,22 @@ def test_no_radial_weights_are_stored():
 def test_explain_tells_of_it():
     fusions = compile_program(blueprint.check(NEQUIP, SMALL), "native").fusions
     assert sum("of these loops run as one call" in x.text for x in fusions) == 1
+
+
+def test_a_value_may_leave_a_chain_on_both_the_edges_and_their_reverse():
+    message = {
+        "neighbors": "radius(pos, 3)",
+        "let": {"d": "norm(pos_j - pos_i)"},
+        "message": "h_j * mlp(rbf(d, 8, 3.0), 16, 16) * envelope(d, 3.0)",
+        "aggregate": "sum",
+    }
+    layers = [{"update": "x"}, *(message | {"update": x} for x in ("m", "m", "linear(m, 16)", "m"))]
+    layers += [{"pool": {"e": "sum(dot(h, h))"}}, {"update": {"f": "grad(e, pos)"}}]
+    inputs = {"x": "scalar(16)", "pos": "position"}
+    written = spec(layers, inputs, {"f": "vector"}, symmetry=["permutation", "E(3)"])
+    model, given = built(written, "native"), (torch.randn(12, 16), 2 * torch.rand(12, 3))
+    chains = [x for x in model.forward.__globals__.values() if type(x).__name__ == "KernelChain"]
+    assert any(len(x.given_back) > len(x.gives) for x in chains)
+    given = [x.double() for x in given]
+    with torch.no_grad():
+        torch.testing.assert_close(model(*given), built(written, "reference")(*given))

@@ -87,7 +87,7 @@ def test_a_loop_zeroes_a_sum_that_cancels(dtype):
     """Each row's three vectors make a triangle, in the first half of the rows."""
     inputs = dict.fromkeys("abc", "vector(8)")
     written = spec([{"update": "unit(a + b + c)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)")
-    assert "model_share(" in blueprint.emit(written, backend="native")
+    assert "share_for(" in blueprint.emit(written, backend="native")
     a, b, c = torch.randn(3, 2000, 8, 3, dtype=torch.float64)
     c[:1000] = -(a + b)[:1000]
     model = blueprint.build(written, backend="native").to(dtype)
@@ -100,9 +100,15 @@ def test_a_loop_zeroes_a_sum_that_cancels(dtype):
     assert (found[1000:] - expected).abs().median() < torch.finfo(dtype).eps
 
 
-def test_autocast_widens_no_margin_of_a_sum_in_float32():
+def test_under_autocast_a_sum_has_the_margin_of_its_terms():
     inputs = dict.fromkeys("ab", "vector(8)")
-    written = spec([{"update": "unit(a + b)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)")
+    written = spec(
+        [{"update": "unit(a + b) * param(8, init=1)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)"
+    )
     model, a = blueprint.build(written, backend="native"), torch.randn(2000, 8, 3)
     with torch.autocast("cpu", torch.bfloat16):
-        assert model(a, -0.999 * a).any(-1).all()
+        assert model(a, -0.998 * a).any(-1).all()
+        half = a.bfloat16()
+        is_kept = model(half, -0.998 * half).any(-1)
+    # Most of these differ by a unit in the last place, which the margin nearly always covers.
+    assert (half != 0.998 * half).any(-1).float().mean() > 0.4 > 4 * is_kept.float().mean()

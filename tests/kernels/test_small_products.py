@@ -17,7 +17,7 @@ PRODUCTS = small_products.SmallProducts(c_file("prelude.h") + c_file("small_prod
 def everywhere(monkeypatch):
     monkeypatch.setattr(small_products, "blas_is_narrow", lambda: True)
     monkeypatch.setattr(small_products, "LEAST_MULTIPLICATIONS", 0)
-    monkeypatch.setattr(small_products, "LEAST_ROWS_FOR_A_THREAD", 0)
+    monkeypatch.setattr(small_products, "LEAST_ROWS_IN_C", 0)
 
 
 def leaves(*shapes):
@@ -69,7 +69,8 @@ def test_a_sum_with_layers_matrices_and_plain_terms():
 @pytest.mark.parametrize("wanted", range(3))
 def test_only_one_gradient_is_wanted(wanted):
     given = [x.requires_grad_(n == wanted) for n, x in enumerate(leaves((99, 20), (9, 20), 9))]
-    found, expected = (f(*given).square().sum() for f in (PRODUCTS.linear, F.linear))
+    found = PRODUCTS.summed({given[0]: given[1:]}).square().sum()
+    expected = F.linear(*given).square().sum()
     torch.testing.assert_close(*(torch.autograd.grad(y, given[wanted]) for y in (found, expected)))
 
 
@@ -106,3 +107,10 @@ def test_a_model_uses_them_for_plain_and_group_layers():
     expected = derivatives(built(written, "reference"), arguments, second=True)
     torch.testing.assert_close(derivatives(model, arguments, second=True), expected)
     assert model.forward.__globals__["_products"].kernels
+
+
+def test_a_frozen_layer_keeps_no_input():
+    x, layer = torch.randn(50, 16, requires_grad=True), nn.Linear(16, 16).requires_grad_(False)
+    y = PRODUCTS.linear(edited := x.clone(), layer)
+    edited.add_(1)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0][0], layer.weight.sum(0))

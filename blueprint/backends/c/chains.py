@@ -136,22 +136,22 @@ def _reading_matrices(program: Program, calls: set[Value]) -> Program:
     return transform(program, changed)
 
 
-def _needless_inputs(group: Sequence[Value]) -> set[Value]:
-    """A kernel reads most matrices as they lie, and reversed edges are in the same order."""
+def _needless_transposes(group: Sequence[Value]) -> set[Value]:
+    """The transposes that every kernel can read as their matrices lie."""
     inputs = {arg for x in group for arg in x.args}
     found = {x for x in inputs if _is_transpose(x) and isinstance(x.args[0].op, ops.Weight)}
     for x in group:
         code = x.op.codes[0] if isinstance(x.op, Fused) else None
         matrices = code.matrices if isinstance(code, CKernel) else ()
         found -= {arg for number, arg in enumerate(x.args, -1) if number not in matrices}
-    return found | {x for x in inputs if isinstance(x.op, ops.OnReversed)}
+    return found
 
 
 def _chain_of(
     group: Sequence[Value], results: Sequence[Value], labels: Mapping[Value, str], names: Names
 ) -> tuple[Chain, list[Value]]:
     """With its arguments."""
-    inside = {*group, *_needless_inputs(group)}
+    inside = {*group, *_needless_transposes(group)}
     read = (arg for x in walk(results, lambda y: y not in inside) for arg in x.args)
     given = dict.fromkeys(x for x in read if x not in inside)
     sites = dict.fromkeys(x for x in given if x.is_structure or x.categories)

@@ -155,8 +155,9 @@ static int run_terms(const graph *g, const rows *slot, int is_backward) {
         weights += shapes[count].inputs * shapes[count].outputs;
         work += shapes[count].inputs * shapes[count].outputs * shapes[count].components * g->edges;
     }
-    while (chunks < 8 + (1 << 21) / weights && work / chunks > 1 << 19 && g->edges / chunks >= (chunks < 2 ? 2 : 4 * TILE))
-        chunks *= 2;
+    /* Going backward each chunk has sums of its own, which only enough rows pay for. */
+    long most = least(8 + (1 << 21) / weights, g->edges / (is_backward ? 3 * TILE : TILE / 2));
+    while (work / chunks > 1 << 19 && (chunks == 1 ? g->edges > 1 : chunks <= most)) chunks *= 2;
     term terms[count];
     task t = {{*g, 0, 0, chunks}, terms, count, g->senders, g->j, (const long *)g->by_i, (const long *)g->by_j};
     for (long n = 0; n < count; n++) {

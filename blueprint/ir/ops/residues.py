@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from blueprint.ir.graph import Tensor, Type, Value
+from blueprint.ir.graph import Op, Tensor, Type, Value
 from blueprint.ir.ops.base import RowOp
 from blueprint.ir.ops.reductions import End, OverPairs
+from blueprint.ir.traits import Reads
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class IsMoreThanResidue(RowOp):
 
 
 @dataclass(frozen=True)
-class ResidueShare(RowOp):
-    """How short a residue is beside its terms, in the dtype that the model computes in."""
+class ResidueShare(Op):
+    """(what a sum is made from): how short a residue is beside its terms, in their dtype."""
 
     epsilons: int | None
+    reads = Reads.SAMPLE
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return Tensor()

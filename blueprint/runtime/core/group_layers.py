@@ -34,7 +34,7 @@ def as_biases(basis: Invariants, bias: Tensor, fields: tuple[int, int], blocks: 
     return by_blocks(basis.expand(bias.reshape(fields[0], -1)), blocks)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def sources_of(arrange: Any, basis: Invariants, count: int, *sizes: Any) -> tuple[Tensor, Any]:
     """For each number that `arrange` gives, the weight that it is a multiple of, and any factor."""
     with torch.device("cpu"), torch.inference_mode(False):

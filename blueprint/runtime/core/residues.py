@@ -30,16 +30,17 @@ def share_in(dtype: torch.dtype, epsilons: int) -> float:
     return margin * torch.finfo(dtype).eps
 
 
-def model_share(like: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
-    """For a kernel, which gets numbers in float32 that may have been rounded to half precision."""
-    return like.new_full((1,), share_in(like.dtype, epsilons))
+def share_for(*sources: Tensor, epsilons: int = SUM_EPSILONS) -> Tensor:
+    """For a kernel, which gets these in float32 although they may have only half the precision."""
+    dtype = functools.reduce(torch.promote_types, [x.dtype for x in sources])
+    return sources[0].new_full((1,), share_in(dtype, epsilons), dtype=dtype)
 
 
 def has_cancelled(
     total: Tensor, terms: Tensor, share: Any = None, epsilons: int = SUM_EPSILONS
 ) -> Tensor:
     """Whether a sum is only rounding error, given in `terms` the sum of its terms' lengths."""
-    if share is None or total.dtype.itemsize == 2:
+    if share is None:
         share = share_in(total.dtype, epsilons)
     limit = (share * terms.detach()).nan_to_num(posinf=0.0)
     if terms.dim() == total.dim():  # scalars, or a regular field's, each judged alone

@@ -94,13 +94,8 @@ class Blocks(EqualSamples):
 
     def spread(self, x: Tensor) -> Tensor:
         copies = self.coarse.unpack(x)
-        if (
-            x.dim() == 2
-            and x.is_floating_point()
-            and can_remember()
-            and x.numel()
-            and len(self.covered) > 1
-        ):
+        is_image = x.dim() == 2 and len(self.covered) > 1 and x.is_floating_point()
+        if is_image and x.is_cpu and can_remember() and x.numel():
             # One pass each way, where the axes one by one would take several.
             copies = F.interpolate(copies.movedim(-1, 1), self.covered, mode="nearest-exact")
             return self.as_rows(copies.movedim(1, -1))

@@ -39,6 +39,9 @@ class KernelChain(FusedKernel):
                 place = place if place == "constant" else f"{place} {site}"
                 shapes.setdefault(max(n, ~n), (place, *row))
             wiring.append((kernel, site, numbers))
+        # A value on edges and on their reverse is one tensor, which may then be given twice.
+        distinct = list(dict.fromkeys(results))
+        self.given_back, results = [distinct.index(n) for n in results], distinct
         inner = [n for n in range(inputs, count) if n not in results]
         self.inner = [(shapes[n][0], math.prod(shapes[n][1:])) for n in inner]
         slots = {n: (2 * k, 2 * k + 1) for k, n in enumerate([*range(inputs), *results, *inner])}
@@ -94,4 +97,4 @@ class KernelChain(FusedKernel):
         for kernel, site, picked in self.steps:
             library = kernel.loops.libraries[like.dtype, 0]
             kernel.loops.launch("forward", sites[site], library, picked(slots))
-        return results
+        return [results[n] for n in self.given_back]

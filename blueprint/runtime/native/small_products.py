@@ -25,7 +25,7 @@ from blueprint.runtime.native.products import (
 )
 
 LEAST_MULTIPLICATIONS = 2**21  # with fewer, a kernel's call costs more than it gains
-LEAST_ROWS_FOR_A_THREAD = 32  # BLAS can share out the columns too
+LEAST_ROWS_IN_C = 64  # C shares out only the rows among threads, and BLAS the columns too
 
 
 @functools.cache
@@ -127,14 +127,15 @@ class SmallProducts:
         """For the products without labels among these terms."""
         if tracing() or not blas_is_narrow():
             return False
-        work, least_rows = 0, LEAST_ROWS_FOR_A_THREAD * torch.get_num_threads()
+        work = 0
         for x, layer in (term for term in terms if isinstance(term, tuple)):
-            if x.itemsize == 2 or x.shape[0] < least_rows:
+            if x.itemsize == 2 or x.shape[0] < LEAST_ROWS_IN_C:
                 return False
-            if isinstance(layer, Tensor):
-                work += x.numel() * layer.shape[0]
-            elif type(layer) is nn.Linear:
-                work += x.numel() * layer.out_features
+            matrix = layer.weight if type(layer) is nn.Linear else layer
+            if isinstance(matrix, Tensor):
+                if torch.is_grad_enabled() and not matrix.requires_grad:
+                    return False  # torch then needn't keep x
+                work += x.numel() * matrix.shape[0]
         return work >= LEAST_MULTIPLICATIONS
 
     def summed(self, products: Products) -> Tensor:

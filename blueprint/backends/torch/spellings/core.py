@@ -238,7 +238,7 @@ def _is_more(op: ops.IsMoreThanResidue, value: Value, total: Code, terms: Code) 
 
 
 spells(ops.WithoutResidue, lambda op, *args: rt.without_residue(*args, **_margin(op)))
-spells(ops.ResidueShare, lambda op: rt.model_share(model_like, **_margin(op)))
+spells(ops.ResidueShare, lambda op, *sources: rt.share_for(*sources, **_margin(op)))
 spells(ops.Lengths, lambda op, x: rt.lengths(x))
 spells(ops.CleanGradient, lambda op, x, pairs: rt.with_clean_gradient(x, _at_end(op, pairs)))
 spells(ops.WithoutCancelling, lambda op, x, pairs: rt.without_cancelling(x, _at_end(op, pairs)))
