@@ -101,14 +101,13 @@ def test_a_loop_zeroes_a_sum_that_cancels(dtype):
 
 
 def test_under_autocast_a_sum_has_the_margin_of_its_terms():
-    inputs = dict.fromkeys("ab", "vector(8)")
-    written = spec(
-        [{"update": "unit(a + b) * param(8, init=1)"}], inputs, {"h": "vector(8)"}, symmetry="O(3)"
+    inputs, layer = (
+        dict.fromkeys("abc", "vector(8)"),
+        {"update": "unit(a + b + c) * param(8, init=1)"},
     )
+    written = spec([layer], inputs, {"h": "vector(8)"}, symmetry="O(3)")
     model, a = blueprint.build(written, backend="native"), torch.randn(2000, 8, 3)
     with torch.autocast("cpu", torch.bfloat16):
-        assert model(a, -0.998 * a).any(-1).all()
+        assert model(a, a, -1.994 * a).any(-1).all()
         half = a.bfloat16()
-        is_kept = model(half, -0.998 * half).any(-1)
-    # Most of these differ by a unit in the last place, which the margin nearly always covers.
-    assert (half != 0.998 * half).any(-1).float().mean() > 0.4 > 4 * is_kept.float().mean()
+        assert (2 * half - 1.994 * half).any() and not model(half, half, -1.994 * half).any()
