@@ -10,7 +10,7 @@ from blueprint.runtime.core.checks import as_size, can_remember, require
 from blueprint.runtime.core.functions import root
 from blueprint.runtime.core.internals import exporting
 from blueprint.runtime.core.recurrence import call_recurrent
-from blueprint.runtime.core.runs import HAVE_FLOAT64, LONG_SUM, RUNS_FROM, Runs, doubled
+from blueprint.runtime.core.runs import FEW_TERMS, HAVE_FLOAT64, LONG_SUM, RUNS_FROM, Runs, doubled
 
 
 def per_row(values: Tensor, x: Tensor) -> Tensor:
@@ -68,10 +68,12 @@ class Groups:
 
     def for_adding(self, x: Tensor) -> tuple[Tensor, Runs | None]:
         """x in a dtype that is wide enough for its sums, and the runs to add it in, if any."""
+        numbers = self.rows * x.shape[1:].numel() if can_remember() else 0
+        if x.is_cpu and 0 < numbers < FEW_TERMS and self.rows > LONG_SUM:
+            return doubled(x), None
         if not self.is_long():
             return widened(x), None
-        is_large = can_remember() and self.rows * x.shape[1:].numel() >= RUNS_FROM
-        if is_large or x.device.type not in HAVE_FLOAT64:
+        if numbers >= RUNS_FROM or x.device.type not in HAVE_FLOAT64:
             return widened(x), self.runs()
         return doubled(x), None
 

@@ -6,6 +6,7 @@ from torch import Tensor
 LONG_SUM = 256  # in float32, up to this many equal terms add up right to 3e-6
 RUN_LENGTH = 64  # a longer sum is cut into runs of this length, which are added in float64
 RUNS_FROM = 2**20  # with fewer numbers than this, it is faster to add them all in float64
+FEW_TERMS = 2**12  # with fewer than this, that is faster even than to find the longest sum
 HAVE_FLOAT64 = ("cpu", "cuda", "meta")  # Apple's GPUs don't, nor do some of Intel's
 
 

@@ -58,9 +58,10 @@ class KernelChain(FusedKernel):
             return twin(*site, *inputs)
         sites = {n: self.site_for(kernel, site[n]) for n, kernel in self.first_kernels.items()}
         if self.suits(sites, inputs) and self.accepts(sites, inputs):
-            starts = self.starts(self.sizes(sites), inputs[0].element_size())
+            sizes = self.sizes(sites)
+            starts = self.starts(sizes, inputs[0].element_size())
             if starts[-1] <= LARGEST_CHAIN and self.is_ready(twin, inputs, 0):
-                return self.results(sites, inputs, starts)
+                return self.results(sites, inputs, sizes, starts)
         return twin(*site, *inputs)
 
     def site_for(self, kernel: FusedKernel, given: Any) -> Any:
@@ -86,8 +87,10 @@ class KernelChain(FusedKernel):
             found.append(found[-1] + (sizes[place] * width * itemsize + 63) // 64 * 64)
         return found
 
-    def results(self, sites: Any, inputs: Sequence[Tensor], starts: list[int]) -> list[Tensor]:
-        sizes, like, given = self.sizes(sites), inputs[0], self.laid_out(inputs)
+    def results(
+        self, sites: Any, inputs: Sequence[Tensor], sizes: dict[str, int], starts: list[int]
+    ) -> list[Tensor]:
+        like, given = inputs[0], self.laid_out(inputs)
         results = [unfilled((sizes[x[0]], *x[1:]), like) for x in self.gives]
         buffer = unfilled((starts[-1] // like.element_size(),), like)
         slots, address = slots_of([*given, *results]), buffer.data_ptr()
