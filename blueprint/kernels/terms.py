@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -163,14 +163,14 @@ def total(parts: Sequence[Term]) -> Term:
 formula: Algebra[Term] = Algebra(number, apply, lambda x: x.detail if x.op == "number" else None)
 
 
-def with_formulas(stores: Sequence[Store]) -> list[Store]:
-    """With every operation that has a formula replaced by it."""
+def with_formulas(stores: Sequence[Store], built_in: Collection[pw.Pointwise] = ()) -> list[Store]:
+    """With every operation that has a formula replaced by it, but those that are `built_in`."""
     new: dict[Term, Term] = {}
 
     def expanded(root: Term) -> Term:
         for x in walk([root], new.__contains__):
             args = [new[arg] for arg in x.args]
-            if isinstance(x.op, pw.Pointwise) and x.op.formula:
+            if isinstance(x.op, pw.Pointwise) and x.op.formula and x.op not in built_in:
                 new[x] = widen(expanded(formula(x.op.formula, **by_letter(args))), x.width)
             else:
                 new[x] = term(x.op, args, x.width, x.detail)

@@ -13,7 +13,7 @@ from tests.kernels.compilers import use_compiler
 # The most that each may be off, in units in the last place.
 ULPS = {
     "floor": 0, "rint": 0, "sqrt": 0.501, "exp": 1.5, "tanh": 3, "log": 2, "erf": 5,
-    "sin": 2, "cos": 2, "acos": 2, "pow": 2.5, "atan2": 2.5,
+    "sin": 2, "cos": 2, "acos": 2, "pow": 2.5, "atan2": 2.5, "sigmoid": 2.5,
 }  # fmt: skip
 BINARY = ("pow", "atan2")
 EACH = """
@@ -28,6 +28,7 @@ void each_{name}(const real *a, const real *b, real *y, long double *exact, long
 def source(dtype):
     lines = [f"typedef {'float' if dtype == np.float32 else 'double'} real;"]
     lines += [c_file("vectors.h"), c_file("maths.h")]
+    lines += [f"#define sigmoid{kind}(x) (1 / (1 + exp{kind}(-x)))" for kind in ("", "l")]
     for name in ULPS:
         given = "ab" if name in BINARY else "a"
         vectors = ", ".join(f"*(vec *)({x} + c)" for x in given)
@@ -99,6 +100,8 @@ def test_each_function_over_its_whole_range(command, dtype, monkeypatch):
         exact = np.empty(len(a), np.longdouble)
         found = computed(library, name, a, b, exact)
         error = errors_in_ulps(found, exact)
+        if name == "sigmoid":  # a subnormal result may be 0
+            error[(found == 0) & (exact < np.finfo(dtype).tiny)] = 0
         worst = error.argmax()
         assert error[worst] <= most + slack, (name, a[worst], b[worst], found[worst])
         among_others = computed(library, name, a[order], b[order])

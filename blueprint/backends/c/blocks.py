@@ -31,6 +31,8 @@ _FORMS = {
     pw.ROUND: "v_rint({0})",
 }
 
+BUILT_IN = (pw.SIGMOID,)  # the prelude's is faster than the formula
+
 _ROW = {"edge": "e", "block": "(e - w->from)", "chunk": "chunk"}
 _LONGEST_INLINED = 44
 _FEW_TERMS = 4  # a pass over so few is unrolled, to keep its sums in registers

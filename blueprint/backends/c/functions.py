@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from blueprint.backends.c.blocks import block_lines, braced, numbers_kept, pointer
+from blueprint.backends.c.blocks import BUILT_IN, block_lines, braced, numbers_kept, pointer
 from blueprint.backends.c.schedule import Stage, staged
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.ir.graph import walk
@@ -20,6 +20,7 @@ from blueprint.kernels.terms import Storage, Store, Term
 
 _RUN_LENGTH = 64  # a long sum is one of short sums, and so stays accurate
 _TILE_NUMBERS = 49152  # a tile's rows should stay in the second-level cache
+_SHORT_TILE = 36  # but each tile reads and writes whole matrices, so a shorter one is slower still
 _WIDE_ROWS = 200
 STACK_NUMBERS = 262144
 _MOST_TERMS = 40000  # more take the C compiler too long
@@ -44,6 +45,13 @@ def declared(kind: str, names: Iterable[str]) -> list[str]:
 def _in_panels(rows: int, width: int) -> str:
     """The size of a matrix, with the room that `multiply` needs."""
     return f"{rows} * PANELS({width})"
+
+
+def _tile_length(row: int) -> int:
+    """How many edges are in a tile, when each holds so many numbers. `multiply` takes 6 at once."""
+    cached = min(96, _TILE_NUMBERS // (row + 1))
+    wanted = min(_SHORT_TILE, STACK_NUMBERS * 3 // 4 // (row + 1))
+    return 6 * max(1, max(cached, wanted) // 6)
 
 
 def only_multiplied(*procedures: Procedure) -> set[Storage]:
@@ -72,9 +80,10 @@ class ProcedureWriter:
         self.stages: dict[int, list[Stage]] = {}
         self.sweeps = [*procedure.sweeps, *procedure.in_blocks]
         for number, sweep in enumerate(self.sweeps):
-            self.stages[number] = stages = staged(in_pieces(t.with_formulas(sweep.step)))
+            blocks = sweep.step, sweep.merge, sweep.finish
+            step, merge, finish = (t.with_formulas(block, BUILT_IN) for block in blocks)
+            self.stages[number] = stages = staged(in_pieces(step))
             step = [x for stage in stages for x in (*stage.stores, *stage.products)]
-            merge, finish = t.with_formulas(sweep.merge), t.with_formulas(sweep.finish)
             self.sweeps[number] = replace(sweep, step=step, merge=merge, finish=finish)
         stores = [x for sweep in self.sweeps for x in sweep.stores] + procedure.totals
         terms = walk(x.value for x in stores)
@@ -201,7 +210,7 @@ class ProcedureWriter:
         sweep, stages = self.sweeps[number], self.stages[number]
         tiles = [x for x in touched if x.rows == "tile"]
         row = sum(max(x.width, 16) for x in tiles)
-        tile = 6 * max(1, min(16, _TILE_NUMBERS // (6 * row + 1)))
+        tile = _tile_length(row)
         self.require_room(
             sweep, (tile + 1) * row + sum(x.width for x in touched if x.rows == "state")
         )

@@ -67,6 +67,19 @@ INLINE vec v_sqrt(vec a) {
     return a;
 }
 
+/* A NaN stays. */
+INLINE vec clamped(vec a, real low, real high) {
+#if defined __AVX__
+#define BOUND(how, by) if (SINGLE) __asm__("v" how "ps %0, %1, %0" : "+v"(a) : "v"(splat(by))); \
+    else __asm__("v" how "pd %0, %1, %0" : "+v"(a) : "v"(splat(by)))
+    BOUND("max", low);
+    BOUND("min", high);
+    return a;
+#else
+    return pick(a < low, splat(low), pick(a > high, splat(high), a));
+#endif
+}
+
 INLINE vec v_rint(vec a) {
     vec size = v_abs(a), shift = pick(size < WHOLE / 3 * 2, splat(WHOLE / 3 * 2), splat(0));
     return with_sign_of(a, size + shift - shift);
@@ -90,17 +103,23 @@ INLINE vec exp_less_one(vec a, vec less, mask *power) {
 INLINE vec exp_of_difference(vec a, vec less) {
     const real limit = SINGLE ? 105 : 750;
     mask power;
-    a = pick(v_abs(a) > limit, with_sign_of(a, splat(limit)), a);
-    vec y = exp_less_one(a, less, &power) + 1;
+    vec y = exp_less_one(clamped(a, -limit, limit), less, &power) + 1;
     /* 2^n goes in as two factors, so that overflow and underflow come out right. */
     return y * two_to(power >> 1) * two_to(power - (power >> 1));
 }
 
 INLINE vec v_exp(vec a) { return exp_of_difference(a, splat(0)); }
 
+/* At the upper limit, 2^power is infinite. Only results that would be subnormal get there. */
+INLINE vec v_sigmoid(vec a) {
+    mask power;
+    vec y = exp_less_one(clamped(-a, -40, SINGLE ? 89 : 710), splat(0), &power) + 1;
+    return 1 / fused(y, two_to(power), splat(1));
+}
+
 INLINE vec expm1_of_negative(vec a) {
     mask power;
-    vec y = exp_less_one(pick(a < -40, splat(-40), a), splat(0), &power), scale = two_to(power);
+    vec y = exp_less_one(clamped(a, -40, 0), splat(0), &power), scale = two_to(power);
     return fused(y, scale, scale - 1);
 }
 
