@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
+from blueprint.backends.c.attention import ATTENTION_RULES
 from blueprint.backends.c.chains import account_of_chains, with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES
 from blueprint.backends.c.layouts import with_cheap_layouts
@@ -121,7 +122,7 @@ def _speed_up(compiled: Compiled, domain: Domain, targets: list[Target]) -> None
     compiled.run(simplify, domain.rules)
     compiled.run(rewrite, dense_attention.RULES)
     if has_c:
-        compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES))
+        compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES, *ATTENTION_RULES))
         compiled.run(fuse_cells, c.C_TARGET)
     if targets:
         compiled.run(fuse, *targets)

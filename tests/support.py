@@ -51,10 +51,12 @@ def built(spec, backend="torch", scale=0.5, **options):
 
 
 def with_products_in_c(model):
-    """Whatever this machine's BLAS is, and however few the rows are."""
+    """Those of attention too, whatever this machine's BLAS is, and however few the rows are."""
     names = type(model).forward.__globals__
     if "blas_is_narrow" in names:
         names.update(blas_is_narrow=lambda: True, LEAST_MULTIPLICATIONS=0, LEAST_ROWS_IN_C=0)
+    if "pays_in_c" in names:
+        names.update(pays_in_c=lambda q, v: True)
     return model
 
 

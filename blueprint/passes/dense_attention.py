@@ -39,6 +39,7 @@ class DenseAttention(Op):
     scale: float
     dropout: float
     shared: bool
+    by_kernel: bool = False
     reads = Reads.ORDER
     stochastic = True
 

@@ -32,6 +32,7 @@ class Attention(Op):
     dropout: float
     causal: bool
     band: tuple[int, int] | None = None
+    by_kernel: bool = False
     reads = Reads.ORDER
     stochastic = True
 

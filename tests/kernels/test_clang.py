@@ -35,6 +35,17 @@ KINDS = {
         sequence({"update": "gru(x, 4)"}, symmetry="causal"),
         lambda: {"x": steps(11, 5, 4), "mask": torch.rand(11, 5) < 0.7},
     ),
+    "AttentionKernel": (
+        sequence(
+            {
+                "neighbors": "past",
+                "attention": "dot(x_i, x_j, heads=2)",
+                "message": "x_j",
+                "aggregate": "sum",
+            }
+        ),
+        lambda: {"x": steps(4, 70, 4)},
+    ),
     "GroupNormKernel": (grid(["group_norm(x, 2)"]), lambda: {"x": images(7, 11)}),
     "GroupConvolution": (
         grid(["conv(x, 16)", "conv(h, 17)", "conv(h, scalar(4))"], symmetry="C4"),

@@ -67,18 +67,16 @@ INLINE vec v_sqrt(vec a) {
     return a;
 }
 
-/* A NaN stays. */
-INLINE vec clamped(vec a, real low, real high) {
+/* A NaN in `a` stays, and one in the bound is ignored. */
 #if defined __AVX__
-#define BOUND(how, by) if (SINGLE) __asm__("v" how "ps %0, %1, %0" : "+v"(a) : "v"(splat(by))); \
-    else __asm__("v" how "pd %0, %1, %0" : "+v"(a) : "v"(splat(by)))
-    BOUND("max", low);
-    BOUND("min", high);
-    return a;
+#define BOUND(how, order) if (SINGLE) __asm__("v" how "ps %0, %1, %0" : "+v"(a) : "v"(bound)); \
+    else __asm__("v" how "pd %0, %1, %0" : "+v"(a) : "v"(bound))
 #else
-    return pick(a < low, splat(low), pick(a > high, splat(high), a));
+#define BOUND(how, order) a = pick(a order bound, bound, a)
 #endif
-}
+INLINE vec at_least(vec a, vec bound) { BOUND("max", <); return a; }
+INLINE vec at_most(vec a, vec bound) { BOUND("min", >); return a; }
+INLINE vec clamped(vec a, real low, real high) { return at_most(at_least(a, splat(low)), splat(high)); }
 
 INLINE vec v_rint(vec a) {
     vec size = v_abs(a), shift = pick(size < WHOLE / 3 * 2, splat(WHOLE / 3 * 2), splat(0));
@@ -119,7 +117,7 @@ INLINE vec v_sigmoid(vec a) {
 
 INLINE vec expm1_of_negative(vec a) {
     mask power;
-    vec y = exp_less_one(clamped(a, -40, 0), splat(0), &power), scale = two_to(power);
+    vec y = exp_less_one(at_least(a, splat(-40)), splat(0), &power), scale = two_to(power);
     return fused(y, scale, scale - 1);
 }
 

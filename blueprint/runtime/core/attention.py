@@ -44,10 +44,12 @@ def scaled_attention(
     causal: bool,
     is_ragged: bool = False,
     is_padding: bool = False,
+    kernel: Any = None,
 ) -> Tensor:
     """Of [batch, head, node, channel], as [batch, node, channel]. It has every derivative.
 
-    A mask of floats is added to the scores. One that `is_padding` hides only zeros.
+    A mask of floats is added to the scores. One that `is_padding` hides only zeros. A `kernel`
+    takes the place of torch's.
     """
     biases = [mask] if mask is not None and mask.is_floating_point() else []
 
@@ -69,6 +71,8 @@ def scaled_attention(
     is_untraceable = tracing() and is_ragged
     if is_untraceable or (not tracing() and (dropout > 0 or transformed() or q.numel() == 0)):
         result = plain(q, k, v, *biases)
+    elif kernel is not None and not tracing() and kernel.serves(q, k, v, mask):
+        result = kernel.attention(plain, (causal, scale), mask, q, k, v)
     else:
         result = F.scaled_dot_product_attention(q, k, v, mask, dropout, causal, scale=scale)
         if result.requires_grad and not tracing():
@@ -89,6 +93,7 @@ def attend(
     scale: float,
     causal: bool = False,
     dropout: float = 0.0,
+    kernel: Any = None,
 ) -> Tensor:
     """The keys and values lie on `source`, if that is another set than the queries' `nodes`."""
     source = source or nodes
@@ -99,7 +104,9 @@ def attend(
         is_first = torch.arange(mask.shape[1], device=mask.device) == 0
         mask = (mask | is_first)[:, None, None]  # an empty sample needs one key
     is_ragged = type(nodes) is Nodes or type(source) is Nodes
-    result = scaled_attention(q, k, v, mask, scale, dropout, causal, is_ragged, is_padding=True)
+    result = scaled_attention(
+        q, k, v, mask, scale, dropout, causal, is_ragged, is_padding=True, kernel=kernel
+    )
     return nodes.unpad(result)
 
 
@@ -113,6 +120,7 @@ def attend_in_band(
     scale: float,
     band: tuple[int, int],
     dropout: float = 0.0,
+    kernel: Any = None,
 ) -> Tensor:
     """A node hears itself, and so many behind and ahead. A block of queries shares its keys."""
     q, k, v = (nodes.pad(x) for x in (q, k, v))
@@ -135,7 +143,8 @@ def attend_in_band(
     is_real = (j >= 0) & (j < counts[:, None, None, None])
     mask = ((j >= i - behind) & (j <= i + ahead) & is_real) | (i == j)  # padding needs one key
     q, k, v = (split_heads(x, heads) for x in (q, k, v))
-    result = scaled_attention(q, k, v, mask.flatten(0, 1)[:, None], scale, dropout, False)
+    mask = mask.flatten(0, 1)[:, None]
+    result = scaled_attention(q, k, v, mask, scale, dropout, False, kernel=kernel)
     return nodes.unpad(result if is_whole else result.unflatten(0, (-1, i.shape[0])).flatten(1, 2))
 
 
@@ -185,6 +194,7 @@ def attend_along(
     scale: float,
     shared: bool = False,
     dropout: float = 0.0,
+    kernel: Any = None,
 ) -> Tensor:
     """Only along these edges, with a bias on each. `shared` ones are those of `longest_sample`."""
     q, k, v = (split_heads(nodes.pad(x), heads) for x in (q, k, v))
@@ -193,5 +203,6 @@ def attend_along(
     if mask.dtype != q.dtype:
         # A softmax reads only differences, and those near the largest score keep their digits.
         mask = (mask - mask.detach().amax(-1, keepdim=True)).to(q.dtype)
-    result = scaled_attention(q, k, v, mask, scale, dropout, False, type(nodes) is Nodes)
+    is_ragged = type(nodes) is Nodes
+    result = scaled_attention(q, k, v, mask, scale, dropout, False, is_ragged, kernel=kernel)
     return nodes.unpad(result if is_alone is None else result.masked_fill(is_alone, 0))

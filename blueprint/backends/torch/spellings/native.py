@@ -192,6 +192,11 @@ def _group_norm(op: GroupNormByKernel, value: Value, x: Code, nodes: Code, layer
     return member(Code(Definition("group_norm", made)), "normalise")(layer, nodes, x)
 
 
+def attention_kernel() -> Code:
+    source = _after_prelude(_file("attention.c", "ATTENTION_SOURCE"))
+    return Code(Definition("attention_kernel", rt.AttentionKernel(source)))
+
+
 @spelling.register
 def _change_layout(op: ChangeLayout, value: Value, x: Code, cells: Code) -> Code:
     source = _after_prelude(_file("layouts.c", "LAYOUTS_SOURCE"))

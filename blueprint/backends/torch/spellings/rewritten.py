@@ -6,6 +6,7 @@ from typing import Any
 
 from blueprint.backends.torch.code import CONDITIONAL, Code, F, bound, like, rt, this, tokens_of
 from blueprint.backends.torch.shortcuts import is_from_degrees
+from blueprint.backends.torch.spellings.native import attention_kernel
 from blueprint.backends.torch.spellings.table import spelling, spells, unless_default
 from blueprint.ir.graph import Value
 from blueprint.ir.pullbacks import ByAutograd, ThroughLinearBy, ThroughNorm
@@ -41,10 +42,14 @@ def attention_dropout(op: recognise.Attention | DenseAttention) -> dict[str, Any
     return {"dropout": _either(op.dropout, this.training, 0.0)} if op.dropout else {}
 
 
+def _attention_options(op: recognise.Attention | DenseAttention) -> dict[str, Any]:
+    return attention_dropout(op) | ({"kernel": attention_kernel()} if op.by_kernel else {})
+
+
 @spelling.register
 def _attention(op: recognise.Attention, value: Value, *args: Code) -> Code:
     options = unless_default(causal=(op.causal, False), band=(op.band, None))
-    options |= attention_dropout(op)
+    options |= _attention_options(op)
     return (rt.attend_in_band if op.band else rt.attend)(
         *args, heads=op.heads, scale=op.scale, **options
     )
@@ -52,7 +57,7 @@ def _attention(op: recognise.Attention, value: Value, *args: Code) -> Code:
 
 @spelling.register
 def _dense_attention(op: DenseAttention, value: Value, *args: Code) -> Code:
-    options = unless_default(shared=(op.shared, False)) | attention_dropout(op)
+    options = unless_default(shared=(op.shared, False)) | _attention_options(op)
     return rt.attend_along(*args, heads=op.heads, scale=op.scale, **options)
 
 
