@@ -1,5 +1,6 @@
 """Random whole specs, for every domain and claim."""
 
+import json
 import re
 
 import blueprint
@@ -32,8 +33,9 @@ NO_OUTPUT = "no layer leaves a field `nothing`"
 
 def lowered(spec):
     """The checker's state after the layers, or None if they are ill typed."""
+    text = json.dumps({**spec, "outputs": {"nothing": "scalar"}})  # far quicker to write than YAML
     try:
-        state, _ = elaborate(read_signature({**spec, "outputs": {"nothing": "scalar"}}))
+        state, _ = elaborate(read_signature(blueprint.Spec.from_yaml(text)))
     except blueprint.SpecError:
         return None
     except Exception as error:

@@ -1,6 +1,7 @@
 """Trials run in another process, so that a crash or a hang is one more fault."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import re
@@ -28,6 +29,7 @@ class Failure:
 def _start():
     os.environ["TRITON_INTERPRET"] = "1"
     torch.set_num_threads(1)
+    gc.freeze()  # or each full collection walks all of torch
     warnings.filterwarnings("error", "using plain torch")
 
 
