@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import forces, graphs, grids, groups, potentials, sequences, small, surfaces
 from benchmarks.contest import judged
-from benchmarks.measure import is_chosen, print_left_out, usual_options
+from benchmarks.measure import is_chosen, print_left_out, print_row, usual_options
 
 SECTIONS = (graphs, small, forces, grids, groups, sequences, surfaces)
 HEADER = (
@@ -31,10 +31,6 @@ HEADER = (
 
 def milliseconds(seconds):
     return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:.3g}"
-
-
-def print_row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def print_result(result):

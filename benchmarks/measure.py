@@ -62,17 +62,17 @@ def peak_megabytes(step, device="cpu"):
     return _resident("VmHWM") - resting
 
 
-def race(steps, budget, rounds=3, device="cpu"):
+def race(steps, budget, rounds=3, device="cpu", turn=0.1):
     """The median seconds of each of these named steps.
 
     They take turns, so that the machine's changes of pace fall on all alike. In its turn a quick
-    step repeats for a tenth of a second, as it would in a training loop.
+    step repeats for `turn` seconds, as it would in a training loop.
     """
     times = {name: [] for name in steps}
     while rounds > 0 or sum(map(sum, times.values())) < budget:
         rounds -= 1
         for name, step in steps.items():
-            end = time.perf_counter() + 0.1
+            end = time.perf_counter() + turn
             while time.perf_counter() < end:
                 times[name].append(seconds_of(step, device))
     return {name: statistics.median(own) for name, own in times.items()}
@@ -143,5 +143,10 @@ def working(steps, title, options):
     return found
 
 
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def print_table(header, rows):
-    print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]))
+    for row in (header, ["---"] * len(header), *rows):
+        print_row(*row)
