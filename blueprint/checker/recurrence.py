@@ -6,6 +6,7 @@ Each node has one neighbour, so all of the layer's values, its message too, lie 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -19,7 +20,7 @@ from blueprint.checker.scope import Scope
 from blueprint.checker.state import Fields
 from blueprint.frontend.diagnostics import Refusal, Span
 from blueprint.frontend.spec.reader import KeyPath
-from blueprint.frontend.syntax.tree import Expr
+from blueprint.frontend.syntax.tree import Expr, names_in
 from blueprint.ir import build, bundles, loops, ops
 from blueprint.ir.cells import AfterScan, NextState, Previous, previous, recurrent
 from blueprint.ir.graph import Value
@@ -30,6 +31,10 @@ from blueprint.library.table import Call
 class StepScope(Scope):
     step: Value
     carried: Fields  # `s_j`, for each state s
+
+    @property
+    def steps(self) -> Value:
+        return self.step.args[0]
 
     def for_formula(self, frame: Frame, arguments: Fields, nodes: Value) -> Self:
         inner = super().for_formula(frame, arguments, nodes)
@@ -46,7 +51,7 @@ class StepScope(Scope):
 
     def find(self, name: str) -> Value | None:
         if name == "degree" and name not in {*self.locals, *self.level.fields, *self.params}:
-            return build.to_site(build.literal(1), self.level.nodes)
+            return build.to_site(build.literal(1), self.steps)
         return super().find(name)
 
     def look_up(self, name: str) -> Value:
@@ -59,7 +64,7 @@ class StepScope(Scope):
     def at_end(self, name: str, x: Value, end: str) -> Value:
         if x.place in ("edge", "sample"):
             return super().at_end(name, x, end)
-        x = build.to_site(x, self.level.nodes)
+        x = build.to_site(x, self.steps)
         if end == "j":
             x = previous(x)
             self.state.labels[x] = f"{name}_j"
@@ -71,7 +76,7 @@ class StepScope(Scope):
     def aggregate(self, call: Call, how: str, x: Value, n: int | None) -> Value:
         if how not in PLAIN_AGGREGATORS:
             return super().aggregate(call, how, x, n)
-        x = build.to_site(numeric(x), self.level.nodes)
+        x = build.to_site(numeric(x), self.steps)
         return build.mul(0, x) if how == "std" else x
 
     def advice_on(self, name: str) -> str:
@@ -92,6 +97,19 @@ def _updates(scope: StepScope) -> list[tuple[str, KeyPath, Span]]:
     return [(name or "h", path, span) for name, path, span in scope.entries("update")]
 
 
+def _nodes_read(scope: StepScope) -> Value:
+    """The set of the first field on nodes that the layer reads, or else the domain's own."""
+    hidden = {name for key in ("state", "let") for name, _, _ in scope.entries(key)}
+    paths = [path for key in ("let", "message", "update") for _, path, _ in scope.entries(key)]
+    for path in paths:
+        with suppress(Refusal):  # it is reported when the formula is read
+            for name in map(without_end, names_in(scope.frame.file.parsed((*scope.path, *path)))):
+                x = None if name in hidden else scope.level.fields.get(name)
+                if x and x.site and x.place == "node" and not build.suits_any_set(x):
+                    return x.site
+    return scope.level.nodes
+
+
 def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
     declared = scope.type(expr)
     if declared.categories or declared.affine:
@@ -105,7 +123,7 @@ def _declare(scope: StepScope, name: str, expr: Expr) -> Value:
 
 
 def _read_message(scope: StepScope) -> Value | None:
-    message = scope.read(("message",), lambda x: build.to_site(scope.value(x), scope.level.nodes))
+    message = scope.read(("message",), lambda x: build.to_site(scope.value(x), scope.steps))
     if message is None or scope.layer.aggregate is None:
         return message
     meaning = partial(run_aggregator, scope, x=message, known=PLAIN_AGGREGATORS)
@@ -187,7 +205,7 @@ def run_recurrence(scope: StepScope) -> None:
         state.faults.add(refusal.at(scope.span("attention")))
         scope.results["alpha"] = None
     with scope.origin(span, "previous"):
-        scope.step, scope.carried = loops.Step()(scope.level.nodes), {}
+        scope.step, scope.carried = loops.Step()(_nodes_read(scope)), {}
     for name, path, _ in scope.entries("state"):
         assert name is not None
         scope.carried[name] = scope.read(path, partial(_declare, scope, name))

@@ -11,6 +11,7 @@ from functools import reduce
 
 from blueprint.ir import build, ops
 from blueprint.ir.graph import Originating, Value, current_origin, walk
+from blueprint.ir.loops import Scan
 from blueprint.ir.pullbacks import pullback
 from blueprint.ir.rewrite import in_layer_order
 
@@ -83,8 +84,13 @@ def backpropagate(
 
 def between(x: Value, y: Value) -> list[Value]:
     """The values through which a small change of x reaches y, each after its arguments."""
+
+    def is_fixed(z: Value) -> bool:
+        # The checker refuses a path through a cell, so x moves none of its results that y reads.
+        return z.is_structure or bool(z.categories) or isinstance(z.op, Scan)
+
     moved = {x: None}
-    for value in walk([y], stop=lambda z: z is x or z.is_structure or bool(z.categories)):
+    for value in walk([y], stop=lambda z: z is x or is_fixed(z)):
         if not moved.keys().isdisjoint(value.args):
             moved[value] = None
     return list(moved) if y in moved else []

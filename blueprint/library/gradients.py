@@ -13,6 +13,7 @@ from blueprint.frontend.diagnostics import Refusal
 from blueprint.groups.orthogonal import matrix_of
 from blueprint.ir import build, ops
 from blueprint.ir import pointwise as pw
+from blueprint.ir.cells import AfterScan
 from blueprint.ir.graph import Op, Tensor, Type, Value, walk
 from blueprint.ir.ops.base import numeric
 from blueprint.ir.ops.constants import is_zero, number_of
@@ -79,6 +80,11 @@ def _check_path(path: Sequence[Value]) -> None:
     """Refuses what has no derivative here, where the refusal has a line to point at."""
     moving = set(path)
     for value in path[1:]:
+        if isinstance(value.op, AfterScan):
+            raise Refusal(
+                "grad can't differentiate through a layer with `state`",
+                "use `gru` or `lstm` in its place",
+            )
         is_known = value.op.calls or isinstance(value.op, ops.Dropout)
         is_random = value.op.stochastic and not is_known
         if not value.width or is_random:

@@ -31,7 +31,7 @@ def molecules():
 def assert_matches_autograd(model, arguments, by="pos"):
     """In value, and in the gradient that a loss on it gives every weight."""
     x = arguments[by].requires_grad_()
-    energy, slope = model(**arguments)
+    energy, slope = model(**arguments)[:2]
     (expected,) = torch.autograd.grad(energy.sum(), x, create_graph=True)
     assert expected.abs().max() > 1e-6
     torch.testing.assert_close(slope, expected, rtol=1e-9, atol=1e-10)
@@ -330,3 +330,31 @@ def test_a_hook_on_the_last_layer_of_an_energy():
     expected = model(v)
     model.out.register_forward_hook(lambda layer, given, result: 2 * result)
     torch.testing.assert_close(model(v), [2 * x for x in expected])
+
+
+def along_a_text(*layers):
+    inputs = {"x": "scalar(4) per text", "y": "scalar(4) per text"}
+    outputs = {"slope": "scalar(4) per text"}
+    keys = {"inputs": inputs, "symmetry": "none", "nodes": {"text": "sequence"}}
+    return with_energy(*layers, by="x", outputs=outputs, **keys)
+
+
+def cell(**formulas):
+    state = dict.fromkeys(formulas, "scalar(4)")
+    return {"neighbors": "previous", "state": state, "update": formulas}
+
+
+def test_a_path_through_a_cell_is_refused():
+    (error,) = errors(along_a_text(cell(h="tanh(h_j + x)")))
+    assert error.message == "grad can't differentiate through a layer with `state`"
+
+
+@pytest.mark.parametrize("backend", ["reference", "torch", "native"])
+@pytest.mark.parametrize("formula", ["gru(x, 4)", "lstm(x, 4)", "tanh(x * still)"])
+def test_a_path_through_a_recurrent_layer_or_beside_a_cell(formula, backend):
+    written = along_a_text(
+        cell(moved="tanh(moved_j + x)", still="tanh(still_j + y)"), {"update": formula}
+    )
+    written["outputs"]["moved"] = "scalar(4) per text"
+    model, (x, y) = built(written, backend), torch.randn(2, 3, 5, 4).double()
+    assert_matches_autograd(model, {"x": x, "y": y}, by="x")

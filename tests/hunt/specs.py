@@ -10,7 +10,7 @@ from blueprint.checker.signature import read_signature
 from blueprint.domains.grid.operations import stride_of
 from blueprint.frontend.diagnostics import Refusal
 from blueprint.frontend.spec.writer import write_yaml
-from blueprint.ir import ops
+from blueprint.ir import build, ops
 from blueprint.ir.bundles import parts_of
 from blueprint.ir.program import Program
 from blueprint.proofs.findings import Break
@@ -221,9 +221,11 @@ class LayerMaker:
 
     def recurrence(self):
         formulas = self.formulas({})
-        names = [
-            x.text for x in formulas.terms if x.text.isidentifier() and x.value.place == "node"
-        ]
+        fields = [x for x in formulas.terms if x.text.isidentifier() and x.value.place == "node"]
+        if not fields:
+            return None
+        steps = self.random.choice(fields).value.site
+        names = [x.text for x in fields if x.value.site is steps]
         # Any node field of the right width stands in for the state while the formula grows.
         formulas.terms = [x for x in formulas.terms if x.value.place != "node"]
         for name in names:
@@ -232,9 +234,9 @@ class LayerMaker:
             )
             for text in (f"{name}I", f"{name}J", f"({name}I - {name}J)"):
                 formulas.add(text)
-        if not (names and formulas.add("linear(concat(index, index), 2)")):
+        if not formulas.add("linear(concat(index, index), 2)"):
             return None
-        formulas.scope.locals["sJ"] = formulas.terms.pop().value
+        formulas.scope.locals["sJ"] = build.to_site(formulas.terms.pop().value, steps)
         formulas.add("sJ")
         gate, step = (self.grown(formulas, "node") for _ in range(2))
         x = self.random.choice(names)

@@ -374,3 +374,21 @@ def test_products_around_sums_between_sets_of_any_sizes(backend, users, items):
     torch.testing.assert_close(
         model(**given), expected - torch.nn.Linear.forward(model.a.lin_l, mean)
     )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_cell_runs_along_the_set_that_it_reads(backend):
+    cell = {"neighbors": "previous", "state": {"s": "scalar(2)"}, "update": {"s": "s_j / 2 + y"}}
+    layers = [cell, {"pool": {"summary": "last(s)"}}, {"update": "x * summary"}]
+    inputs = {"x": "scalar(2)", "y": "scalar(2) per text"}
+    outputs = {"h": "scalar(2)", "s": "scalar(2) per text"}
+    written = spec(layers, inputs, outputs, "sequence", "causal", nodes={"text": "sequence"})
+    x, y = torch.randn(2, 3, 2).double(), torch.randn(2, 5, 2).double()
+    mask = torch.arange(5) < torch.tensor([[5], [2]])
+    h, s = (model := built(written, backend))(x, y, text_mask=mask)
+    decays = (0.5 ** (torch.arange(5.0)[:, None] - torch.arange(5))).tril().double()
+    torch.testing.assert_close(s, decays @ y * mask[..., None])
+    torch.testing.assert_close(h, x * s[[0, 1], [4, 1], None])
+    first, state = model.step(x[:, :1], y, text_mask=mask)
+    rest, _ = model.step(x[:, 1:], y, text_mask=mask, state=state)
+    torch.testing.assert_close(torch.cat([first, rest], 1), h)
