@@ -7,7 +7,8 @@ from functools import partial
 
 from blueprint.ir import loops, ops
 from blueprint.ir import pointwise as pw
-from blueprint.ir.graph import Value, users, walk
+from blueprint.ir.graph import Op, Value, users, walk
+from blueprint.ir.ops.constants import number_of
 from blueprint.kernels.levels import levels_of
 from blueprint.kernels.limits import Limits
 from blueprint.kernels.lowering import obstacle
@@ -15,10 +16,21 @@ from blueprint.kernels.lowering import obstacle
 # Torch makes a pass over the nodes for each coefficient, or else a dense product.
 _COEFFICIENTS_WORTH_A_LOOP = 32
 # On a few rows, a kernel's call costs as much as so many of torch's.
-_PASSES_WORTH_A_LOOP = 6
+_PASSES_WORTH_A_LOOP = 4
 _NUMBERS_IN_A_PASS = 8
 # The backward pass multiplies again. So many multiplications cost as much as a number in a pass.
 _MULTIPLICATIONS_WORTH_A_NUMBER = 96
+# What takes torch several passes, or one as slow as several, with the backward pass in mind.
+_STEPS_OF_A_FUNCTION: dict[Op, int] = {
+    **dict.fromkeys((pw.EXP, pw.LOG, pw.SIN, pw.COS, pw.ROOT), 2),
+    **dict.fromkeys((pw.WHERE, pw.MAXIMUM, pw.MINIMUM, pw.CUT_OFF, pw.INV_SQRT, pw.INV_LENGTH), 3),
+}
+_STEPS_OF_A_KIND: dict[type[Op], int] = {
+    ops.WithoutResidue: 5,
+    ops.Lengths: 3,
+    ops.RepeatChannels: 3,
+    ops.Tile: 3,
+}
 
 
 def _is_light(x: Value, limits: Limits) -> bool:
@@ -54,15 +66,22 @@ def tensor_products(values: Sequence[Value], limits: Limits) -> dict[Value, Valu
     return found
 
 
-def _is_a_pass(x: Value) -> bool:
+def _is_free(x: Value) -> bool:
     """BLAS adds a product to a sum, or a bias to it, for nothing."""
-    if x.op is pw.ADD and any(isinstance(y.op, ops.Linear) or not y.site for y in x.args):
-        return False
-    return not x.op.copies and x.width * x.rep.size >= _NUMBERS_IN_A_PASS
+    if x.op is not pw.ADD:
+        return x.op.copies and type(x.op) not in _STEPS_OF_A_KIND
+    has_bias = any(not y.site and number_of(y) is None for y in x.args)
+    return has_bias or any(isinstance(y.op, ops.Linear) for y in x.args)
+
+
+def _is_a_pass(x: Value) -> bool:
+    return not _is_free(x) and x.width * x.rep.size >= _NUMBERS_IN_A_PASS
 
 
 def _steps_in_torch(x: Value) -> int:
-    return {ops.WithoutResidue: 5, ops.Lengths: 3, ops.Contract: 2}.get(type(x.op), 1)
+    if isinstance(x.op, ops.Contract):
+        return 2 if x.op.is_inner_product or len(x.args) == 1 else 4
+    return _STEPS_OF_A_FUNCTION.get(x.op) or _STEPS_OF_A_KIND.get(type(x.op), 1)
 
 
 def _matrix_size(x: Value) -> int:
