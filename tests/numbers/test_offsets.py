@@ -79,3 +79,8 @@ def test_ordinary_features_are_multiplied_on_the_nodes():
     assert not ends_cancel(x, x, matrix, edges)
     assert ends_cancel(x + 100, x + 100, matrix, edges)
     assert not ends_cancel(x + 100, x + 100, matrix, edges, beside=torch.randn(32, 32))
+
+
+def test_a_few_edges_are_multiplied_without_a_look():
+    x = torch.randn(9, 32)
+    assert ends_cancel(x, x, torch.randn(32, 32), Edges(*torch.randint(9, (2, 30)), 9))

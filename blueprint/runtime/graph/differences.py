@@ -4,6 +4,8 @@ The two products are rounded before they are subtracted. Between timestamps, or 
 are close beside their size, that rounding is all that the difference would be.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,6 +17,8 @@ from blueprint.runtime.graph.sparse import edge_blocks
 
 # The products may be this many times the size of what they leave.
 MOST_CANCELLATION = 16
+# Looking at the edges takes as long as so many multiplications on them. A copy costs about 32.
+COST_OF_LOOKING = 2**22
 
 
 def ends_cancel(
@@ -22,10 +26,13 @@ def ends_cancel(
 ) -> bool:
     """Whether `a_j - b_i` is far smaller than `b_i` on some edge, as the matrix weighs channels.
 
-    `beside` is a matrix for `b_i` in the same sum, whose own rounding no formula avoids.
+    `beside` is a matrix for `b_i` in the same sum, whose own rounding no formula avoids. Where it
+    doesn't pay to look, the answer is the safe one.
     """
     if not (can_remember() and a.is_cpu):
         return True  # a traced model can't look, and a device would have to be waited for
+    if edges.rows * math.prod(a.shape[1:]) * (matrix.shape[0] + 32) < COST_OF_LOOKING:
+        return True
     gains = widened(matrix.detach()).square().sum(0)
     excess = gains / MOST_CANCELLATION**2
     if beside is not None:
