@@ -23,6 +23,7 @@ from blueprint.testing import example_inputs
 
 # How many samples a batch has, and a sample's nodes or sides, where the spec leaves them free.
 SIZES = {"small": (2, 19, 16), "large": (13, 150, 32)}
+MOST_MEGABYTES_WHEN_SMALL = 50  # past this, `reference` has room for only one large sample
 SIDE_OF_A_VOLUME = 12
 ROOM_OF_A_POINT = 15  # about that of an atom in a solid, in cubic ångströms
 WAYS = ("build", "emitted, torch", "emitted, native")
@@ -59,6 +60,7 @@ def arguments_of(report, spec, samples, nodes, side):
 
 
 def row_of(models, given, options):
+    """The cells, and the peer's megabytes."""
     call = inspect.signature(models["peer"].forward).bind(**given)
     call.apply_defaults()
     if not list(models["peer"].parameters()):
@@ -73,7 +75,8 @@ def row_of(models, given, options):
         megabytes = megabytes or [peak_megabytes(steps[way]) for way in ("peer", "build")]
         times.append(race(steps, options.seconds, turn=0.01))
     speeds = ["; ".join(f"{x['peer'] / x[way]:.2f}x" for x in times) for way in WAYS]
-    return [f"{1e3 * times[0]['peer']:.3g}", *speeds, "; ".join(f"{x:.0f}" for x in megabytes)]
+    memory = "; ".join(f"{x:.0f}" for x in megabytes)
+    return [f"{1e3 * times[0]['peer']:.3g}", *speeds, memory], megabytes[0]
 
 
 def main():
@@ -88,9 +91,13 @@ def main():
     print_row(*["---"] * len(header))
     for title, spec in specs:
         report = blueprint.check(spec)
-        models = models_of(spec, report.name)
-        for size, numbers in SIZES.items():
-            print_row(title, size, *row_of(models, arguments_of(report, spec, *numbers), options))
+        models, megabytes = models_of(spec, report.name), 0
+        for size, (samples, *sizes) in SIZES.items():
+            if size == "large" and megabytes > MOST_MEGABYTES_WHEN_SMALL:
+                samples = 1
+            given = arguments_of(report, spec, samples, *sizes)
+            cells, megabytes = row_of(models, given, options)
+            print_row(title, size, *cells)
 
 
 if __name__ == "__main__":
