@@ -1,11 +1,12 @@
-"""Second derivatives for torch's fast kernels that have only a first."""
+"""Second derivatives for fast kernels that have only a first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from blueprint.runtime.core.checks import without_autocast
 from blueprint.runtime.core.internals import in_forward_mode, in_torch_func, is_gradient_batch
 
 
@@ -17,6 +18,22 @@ def transformed() -> bool:
 def is_batched(grad: Tensor) -> bool:
     """Whether this is a batch of gradients, as in a Jacobian, which only plain torch can take."""
     return transformed() or is_gradient_batch(grad)
+
+
+def twin_gradients(twin: Any, site: Any, saved: Sequence[Any], seeds: Sequence[Any]) -> Any:
+    """Gradients by autograd, which can be batched and differentiated again."""
+    again = torch.is_grad_enabled()
+    with torch.enable_grad(), without_autocast(saved[0]):
+        # One may have been computed from another, so each is told apart by a view.
+        inputs = [x if x is None else x.view_as(x) for x in saved]
+        pairs = zip(twin(site, *inputs), seeds, strict=True)
+    live = [(y, seed) for y, seed in pairs if y.requires_grad and seed is not None]
+    if not live:
+        return [None] * len(inputs)
+    outputs, seeds = zip(*live, strict=True)
+    varying = [x for x in inputs if x is not None and x.requires_grad]
+    found = list(torch.autograd.grad(outputs, varying, seeds, again, again, allow_unused=True))
+    return [found.pop(0) if x is not None and x.requires_grad else None for x in inputs]
 
 
 class TwiceDifferentiable(torch.autograd.Function):

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.core.checks import capturing, without_autocast
+from blueprint.runtime.core.checks import capturing
 from blueprint.runtime.core.groups import Groups, widened
 from blueprint.runtime.core.internals import exporting, is_lazy_zero
-from blueprint.runtime.core.twins import transformed
+from blueprint.runtime.core.twins import transformed, twin_gradients
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.operators import kernel_operator
 from blueprint.runtime.fused.tensors import (
@@ -198,21 +198,6 @@ class ByDevice:
 
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
         return (self.cpu if inputs[0].is_cpu else self.gpu)(twin, site, *inputs)
-
-
-def twin_gradients(twin: Any, site: Any, saved: Sequence[Tensor], seeds: Sequence[Any]) -> Any:
-    """Gradients by autograd, which can be batched and differentiated again."""
-    again = torch.is_grad_enabled()
-    with torch.enable_grad(), without_autocast(saved[0]):
-        inputs = [x.view_as(x) for x in saved]  # one may have been computed from another
-        pairs = zip(twin(site, *inputs), seeds, strict=True)
-    live = [(y, seed) for y, seed in pairs if y.requires_grad and seed is not None]
-    if not live:
-        return [None] * len(inputs)
-    outputs, seeds = zip(*live, strict=True)
-    varying = [x for x in inputs if x.requires_grad]
-    found = list(torch.autograd.grad(outputs, varying, seeds, again, again, allow_unused=True))
-    return [found.pop(0) if x.requires_grad else None for x in inputs]
 
 
 class FusedCall(torch.autograd.Function):

@@ -10,7 +10,7 @@ from blueprint.runtime.core.checks import can_remember
 from blueprint.runtime.core.internals import as_list
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.linear_by import LinearBy, linear_by
-from blueprint.runtime.core.twins import is_batched, transformed
+from blueprint.runtime.core.twins import is_batched, transformed, twin_gradients
 from blueprint.runtime.graph.edges import Edges
 
 EDGES_AT_ONCE = 4096  # their rows stay in a CPU's cache
@@ -48,9 +48,9 @@ class EdgesByLabel:
 
 class SumByLabel(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, edges: EdgesByLabel, plain: Any, *tensors: Any) -> Tensor:
+    def forward(ctx: Any, edges: EdgesByLabel, twin: Any, *tensors: Any) -> Tensor:
         x, matrices, biases, weight = tensors
-        ctx.edges, ctx.plain = edges, plain
+        ctx.edges, ctx.twin = edges, twin
         ctx.save_for_backward(*tensors)
         scales = None if weight is None else weight[edges.order]
         total = edges.zeros(x, edges.size, matrices.shape[1])
@@ -67,7 +67,8 @@ class SumByLabel(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         tensors, wanted, edges = ctx.saved_tensors, ctx.needs_input_grad[2:], ctx.edges
         if torch.is_grad_enabled() or is_batched(grad):
-            return None, None, *gradients_of(ctx.plain, tensors, grad)
+            twin, site = ctx.twin
+            return None, None, *twin_gradients(twin, site, tensors, [grad])
         x, matrices, biases, weight = tensors
         d_x = edges.zeros(x, *x.shape) if wanted[0] else None
         others = zip(tensors[1:], wanted[1:], strict=True)
@@ -89,17 +90,6 @@ class SumByLabel(torch.autograd.Function):
         return None, None, None if d_x is None else d_x.to(x.dtype), d_matrices, d_biases, d_weight
 
 
-def gradients_of(plain: Any, tensors: Any, grad: Tensor) -> list[Tensor | None]:
-    """By autograd, so that they can be batched and differentiated again."""
-    again = torch.is_grad_enabled()
-    with torch.enable_grad():
-        inputs = [x if x is None else x.view_as(x) for x in tensors]
-        result = plain(*inputs)
-    varying = [x for x in inputs if x is not None and x.requires_grad]
-    found = list(torch.autograd.grad(result, varying, grad, again, again))
-    return [found.pop(0) if x is not None and x.requires_grad else None for x in inputs]
-
-
 def sum_by_label(
     x: Tensor, layer: Any, label: Tensor, edges: Edges, weight: Any = None, mean: bool = False
 ) -> Tensor:
@@ -112,12 +102,12 @@ def sum_by_label(
         messages = messages if weight is None else weight * messages
         return edges.mean(messages) if mean else edges.sum(messages)
 
-    def plain(x: Tensor, matrices: Tensor, biases: Any, weight: Any) -> Tensor:
+    def twin(edges: Edges, x: Tensor, matrices: Tensor, biases: Any, weight: Any) -> list[Tensor]:
         messages = linear_by(edges.at_j(x), label, matrices, biases)
-        return edges.sum(messages if weight is None else weight * messages)
+        return [edges.sum(messages if weight is None else weight * messages)]
 
     known = edges.memo.get("by_label")
     if known is None or not torch.equal(known.label, label):
         known = edges.memo["by_label"] = EdgesByLabel(edges, label)
-    total = SumByLabel.apply(known, plain, x, layer.weight, layer.bias, weight)
+    total = SumByLabel.apply(known, (twin, edges), x, layer.weight, layer.bias, weight)
     return total / edges.counts().clamp(min=1)[:, None] if mean else total

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blueprint.runtime.fused.kernel import twin_gradients
+from blueprint.runtime.core.twins import twin_gradients
 from blueprint.runtime.graph.edges import Edges
 
 TRIAL_RANGES = ((-0.9, 0.9), (0.1, 0.9), (1.1, 3.0), (0.01, 0.1))
