@@ -1,6 +1,7 @@
 """Batch norms."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor, distributed, nn
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import Groups, widened
+from blueprint.runtime.core.twins import is_batched, transformed
+
+LEAST_NORMED = 2**14  # on fewer numbers, torch's one call is the faster
 
 
 class SumOverProcesses(torch.autograd.Function):
@@ -75,6 +79,48 @@ def call_norm_on_components(norm: Any, kind: Any, x: Tensor, *steps: Groups) -> 
     return call_norm(norm, kind, x.flatten(0, 1), *groups).view_as(x)
 
 
+class NormAtOddWidth(torch.autograd.Function):
+    """On a CPU, torch's backward pass is several times slower unless 32 divides the width."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
+        norm.num_batches_tracked.add_(1)
+        y, mean, inverse = torch.native_batch_norm(
+            x, weight, bias, norm.running_mean, norm.running_var, True, norm.momentum, norm.eps
+        )
+        ctx.eps = norm.eps
+        ctx.save_for_backward(x, weight, mean, inverse)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, mean, inverse = ctx.saved_tensors
+        if torch.is_grad_enabled() or is_batched(grad):
+            return *torch.ops.aten.native_batch_norm_backward(
+                grad, x, weight, None, None, mean, inverse, True, ctx.eps, [True] * 3
+            ), None
+        # Rows are laid side by side, to fill the CPU's vectors.
+        rows, copies = x.shape[0], math.gcd(x.shape[0], 64)
+        grad, wide = grad.reshape(rows // copies, -1), x.reshape(rows // copies, -1)
+        mean = mean.repeat(copies)
+        d_x = torch.sub(wide, mean).mul_(grad)
+        d_weight, d_bias = torch.stack([d_x.sum(0), grad.sum(0)]).view(2, copies, -1).sum(1)
+        d_weight, gain = d_weight * inverse, weight * inverse
+        factors = torch.stack([gain * inverse * d_weight / -rows, gain * d_bias / -rows, gain])
+        slope, level, gain = factors.repeat(1, copies)
+        torch.addcmul(level, torch.sub(wide, mean, out=d_x), slope, out=d_x)
+        return d_x.addcmul_(grad, gain).view_as(x), d_weight, d_bias, None
+
+
+def trains_at_odd_width(norm: Any, x: Tensor) -> bool:
+    if not (norm.training and torch.is_grad_enabled()) or type(x) is not Tensor or transformed():
+        return False
+    is_usual = norm.affine and norm.track_running_stats and norm.momentum is not None
+    is_plain = is_usual and x.is_cpu and x.dtype == norm.weight.dtype and x.itemsize > 2
+    is_large = x.dim() == 2 and x.shape[0] > 1 and x.numel() >= LEAST_NORMED
+    return is_plain and is_large and x.shape[1] % 32 > 0 and x.is_contiguous()
+
+
 class BatchNorm(nn.BatchNorm1d):
     """A batch norm that can be traced where the data decide the number of rows, as masks do."""
 
@@ -87,6 +133,8 @@ class BatchNorm(nn.BatchNorm1d):
             return ((x - self.running_mean) * gain + self.bias).to(x.dtype)
         if tracing():
             torch._check(x.shape[0] > 1)
+        elif trains_at_odd_width(self, x):
+            return NormAtOddWidth.apply(x, self.weight, self.bias, self)
         return nn.BatchNorm1d.forward(self, x)
 
 
