@@ -14,6 +14,8 @@ from blueprint.runtime.core.twins import is_batched, transformed, twin_gradients
 from blueprint.runtime.graph.edges import Edges
 
 EDGES_AT_ONCE = 4096  # their rows stay in a CPU's cache
+# With fewer numbers for each label, the loop over the labels would cost more than it saves.
+LEAST_FOR_A_LABEL = 2**15
 
 
 def label_counts(label: Tensor, labels: int, edges: Edges) -> Tensor:
@@ -90,14 +92,17 @@ class SumByLabel(torch.autograd.Function):
         return None, None, None if d_x is None else d_x.to(x.dtype), d_matrices, d_biases, d_weight
 
 
+def has_enough_edges(matrices: Tensor, edges: Edges) -> bool:
+    return edges.rows * max(matrices.shape[1:]) > LEAST_FOR_A_LABEL * len(matrices)
+
+
 def sum_by_label(
     x: Tensor, layer: Any, label: Tensor, edges: Edges, weight: Any = None, mean: bool = False
 ) -> Tensor:
     """The sum, or the mean, of `weight * layer(x_j, label)`."""
     is_eager = can_remember() and not (transformed() or torch.is_autocast_enabled(x.device.type))
     is_plain = type(layer) is LinearBy and is_unhooked(layer) and x.dtype.itemsize > 2
-    # With few edges for each label, the loop over the labels would cost more than it saves.
-    if not (is_eager and is_plain and x.is_cpu and edges.rows >= 128 * len(layer.weight)):
+    if not (is_eager and is_plain and x.is_cpu and has_enough_edges(layer.weight, edges)):
         messages = layer(edges.at_j(x), label)
         messages = messages if weight is None else weight * messages
         return edges.mean(messages) if mean else edges.sum(messages)
