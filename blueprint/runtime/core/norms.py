@@ -80,7 +80,7 @@ def call_norm_on_components(norm: Any, kind: Any, x: Tensor, *steps: Groups) -> 
 
 
 class NormAtOddWidth(torch.autograd.Function):
-    """On a CPU, torch's backward pass is several times slower unless 32 divides the width."""
+    """On a CPU, torch's backward pass is several times slower unless 16 divides the width."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
@@ -118,7 +118,7 @@ def trains_at_odd_width(norm: Any, x: Tensor) -> bool:
     is_usual = norm.affine and norm.track_running_stats and norm.momentum is not None
     is_plain = is_usual and x.is_cpu and x.dtype == norm.weight.dtype and x.itemsize > 2
     is_large = x.dim() == 2 and x.shape[0] > 1 and x.numel() >= LEAST_NORMED
-    return is_plain and is_large and x.shape[1] % 32 > 0 and x.is_contiguous()
+    return is_plain and is_large and x.shape[1] % 16 > 0 and x.is_contiguous()
 
 
 class BatchNorm(nn.BatchNorm1d):
