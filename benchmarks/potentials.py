@@ -5,6 +5,7 @@ Run as `python -m benchmarks.potentials`. Blueprint's time includes its search f
 
 import contextlib
 import importlib.util
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -169,4 +170,5 @@ def print_tables(options):
 
 
 if __name__ == "__main__":
-    print_tables(usual_options(__doc__, 3))
+    if not print_tables(chosen := usual_options(__doc__, 3)):
+        sys.exit(f"no row has the words {' or '.join(chosen.only)}")
