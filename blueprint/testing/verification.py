@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -180,6 +181,9 @@ def verify(
     `modules` is as for `build`. Each is copied, and tested for treating each row alone. One that
     is left out gets a stand-in.
     """
+    for name, number in (("examples", examples), ("seed", seed)):
+        if not isinstance(number, Integral):
+            raise TypeError(f"{name} must be a whole number, but is {number!r}")
     if examples < 1:
         raise ValueError(f"examples must be at least 1, but is {examples}")
     if tolerance is not None and not tolerance > 0:

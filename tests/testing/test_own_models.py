@@ -263,3 +263,9 @@ def test_rounding_in_one_output_excuses_no_other():
     assert not blueprint.verify({**claim, "outputs": outputs}, model).ok
     del outputs["broken"]
     assert blueprint.verify({**claim, "outputs": outputs}, lambda x: model(x)[0]).ok
+
+
+@pytest.mark.parametrize("name", ["examples", "seed"])
+def test_a_count_that_is_no_whole_number_is_named(name):
+    with pytest.raises(TypeError, match=rf"{name} must be a whole number, but is 2\.5"):
+        blueprint.verify(GRAPH, **{name: 2.5})
