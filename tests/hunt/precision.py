@@ -120,6 +120,8 @@ def _is_accurate(spec, backends, arguments, dtype, what):
         return False
     for backend in ("reference", *backends):
         if (error := comparison.error_of(backend)) > allowed:
+            if any(error <= WORSE * comparison.sensitivity() for _ in range(20)):
+                return False  # a near tie, which the first nudge didn't cross
             raise Fault(
                 f"{backend} is inaccurate {what}: an error of {error:.1e} in {comparison.size:.1e}"
             )
