@@ -77,7 +77,7 @@ def test_every_variable_has_a_name_that_says_something(emitted, backend):
         text = path.read_text("utf-8")
         words = set(re.findall(r"\w+", text + libraries * ("\nuse:" in text)))
         tree = ast.parse((emitted / f"{path.stem}_{backend}.py").read_text("utf-8"))
-        model = next(x for x in tree.body[::-1] if is_model(x))
+        model = next(x for x in tree.body if is_model(x))
         names = {x.id for x in ast.walk(model) if isinstance(x, ast.Name)}
         stems = {re.sub(r"(_\d+|_[ij])+$", "", name) for name in names} - words - {"F", "nn", "_"}
         assert {stem for stem in stems if len(stem) < 3} <= {"h", "m", "x"}, path
