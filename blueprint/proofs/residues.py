@@ -36,6 +36,7 @@ class Residue:
     floor: float = 0
     is_length: bool = False  # it is a length, or may be the square of one
     is_difference: bool = False  # the noise is only that between two equal scalars
+    is_partial: bool = False  # other channels lie beside it, and drown it once they are mixed
 
 
 def is_signed(x: Value) -> bool:
@@ -122,9 +123,13 @@ class Residues:
             self._residues[x] = found
             self._nearest[x] = self._nearest[found.carriers[0]]
 
+    def _brings_noise(self, arg: Value, x: Value) -> bool:
+        keeps_channels = x.op.channelwise or x.op.copies or isinstance(x.op, ops.Concat)
+        return arg in self._residues and (keeps_channels or not self._residues[arg].is_partial)
+
     def _carried(self, x: Value) -> Residue | None:
         """What x makes of its arguments' residues."""
-        carriers = tuple(arg for arg in x.args if arg in self._residues)
+        carriers = tuple(arg for arg in x.args if self._brings_noise(arg, x))
         if not carriers or not x.width:
             return None
         if is_signed(x):
@@ -132,6 +137,7 @@ class Residues:
         op, first = x.op, self._residues[carriers[0]]
         known = [self._residues[y] for y in carriers]
         same = replace(first, carriers=carriers, is_difference=all(y.is_difference for y in known))
+        same = replace(same, is_partial=all(y.is_partial for y in known))
         other = next((arg for arg in x.args if arg not in carriers), None)
         number = other and number_of(other)
         is_product = op is pw.MUL or is_inner_product(x)
@@ -141,7 +147,16 @@ class Residues:
         if is_product or (op is pw.DIV and other is x.args[1]):
             size = abs(number or 1)
             return replace(same, floor=first.floor / size if op is pw.DIV else first.floor * size)
-        joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM) or isinstance(op, ops.Concat | ops.Join)
+        if isinstance(op, ops.Concat | ops.Join):
+            has_others = other is not None and isinstance(op, ops.Concat)
+            return replace(
+                same,
+                order=min(y.order for y in known),
+                floor=min(y.floor for y in known),
+                is_length=any(y.is_length for y in known),
+                is_partial=has_others or same.is_partial,
+            )
+        joins = op in (pw.ADD, pw.SUB, pw.MAXIMUM)
         if joins and other is not None:
             # Added to a length, anything may be the small constant that keeps it from 0.
             is_lifted = op in (pw.ADD, pw.MAXIMUM) and first.is_length
@@ -166,6 +181,8 @@ class Residues:
             if x.op in pw.COMPARISONS:
                 for arg in x.args:
                     self._reach_unless_difference(arg)
+            return
+        if residue.is_partial and isinstance(x.op, ops.LayerNorm | ops.RmsNorm):
             return
         is_padded = residue.floor >= _NORM_FLOOR**residue.order
         if residue.is_difference and (is_padded or not (residue.is_length or x.op in _ROOTS)):

@@ -32,6 +32,7 @@ CAUGHT_VERDICTS = {
     "forces_on_a_tangent_input": "refused, broken",
     "gradient_by_a_zero_tangent": "refused, broken",
     "median_of_an_expanded_tensor": "passed",
+    "norm_of_a_bundle_under_grad": "passed",
     "unit_of_a_regular_field": "passed",
     "unit_on_a_loop": "passed",
     "zero_by_cancellation": "passed",

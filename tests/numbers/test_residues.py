@@ -73,6 +73,7 @@ MAGNIFIED = [
     ("inv_sqrt(dot(sum(r), sum(r)))", "scalar"),
     ("sqrt(norm(linear(sum(r), 1)))", "scalar"),
     ("inv_sqrt(std(norm(r)))", "scalar"),
+    ("dot(inv_sqrt(concat(degree, dot(sum(r), sum(r)))), range(2))", "scalar"),
     ("inv_sqrt(max(norm(r)) - min(norm(r)))", "scalar"),
     ("sum(unit(cross(r, 3 * r)))", "pseudovector"),
 ]
@@ -107,6 +108,8 @@ def test_the_claims_are_conditional_and_name_the_line(update, kind):
         "sum(r) * sigmoid(norm(sum(r)))",
         "sum(r) * sqrt(dot(sum(r), sum(r)) + 1e-8)",
         "sum(r) / (degree + 0.01)",
+        "sum(r) * layer_norm(concat(norm(sum(r)), degree))[0]",
+        "sum(r) * inv_sqrt(dot(concat(norm(sum(r)), degree), 1))",
     ],
 )
 def test_what_magnifies_no_sum_stays_exact(update):
