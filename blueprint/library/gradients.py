@@ -156,9 +156,12 @@ def stress(call: Call, energy: Value) -> Value:
     if not call.claimed("lattice"):
         raise Refusal("stress needs a cell", "add `lattice` to the symmetries")
     values = walk([energy])
+    if any(isinstance(x.op, Stress) for x in values):
+        raise Refusal("stress can't be taken of an energy that reads a stress")
     positions = [x for x in values if isinstance(x.op, ops.Input) and x.affine]
     searched = {x.args[0] for x in values if isinstance(x.op, FindsImages)}
-    if len(positions) != 1 or positions[0].width > 1 or searched - {positions[0].site}:
+    is_of_atoms = len(positions) == 1 and positions[0].place == "node" and positions[0].width == 1
+    if not is_of_atoms or searched - {positions[0].site}:
         raise Refusal("stress needs an energy of one input of positions, on one node set")
     _check_operands(energy, positions[0], [*call.operands, "energy", "pos"])
     path = between(positions[0], energy)

@@ -137,6 +137,15 @@ def test_the_stress_of_springs(backend):
     assert all(x.isfinite().all() for x in torch.autograd.grad(found.stress.sum(), [pos, cells]))
 
 
+def test_a_stress_that_would_miss_a_part_of_the_strain_is_refused():
+    again = [{"pool": {"energy": "sum(h * dot(stress, stress))"}}, DERIVATIVES]
+    assert "reads a stress" in errors(crystal([*SPRINGS, *again], OUTPUTS))[0].message
+    layers = [{"pool": {"energy": "sum(x * norm(a))"}}, {"update": {"stress": "stress(energy)"}}]
+    inputs = {"x": "scalar", "a": "position per sample"}
+    written = spec(layers, inputs, {"stress": OUTPUTS["stress"]}, symmetry="lattice")
+    assert "one input of positions" in errors(written)[0].message
+
+
 @pytest.fixture(scope="module", params=["periodic_painn", "nequip"])
 def potential(request):
     model = blueprint.build(
