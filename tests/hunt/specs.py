@@ -236,7 +236,10 @@ class LayerMaker:
                 formulas.add(text)
         if not formulas.add("linear(concat(index, index), 2)"):
             return None
-        formulas.scope.locals["sJ"] = build.to_site(formulas.terms.pop().value, steps)
+        stand_in = formulas.terms.pop().value
+        if stand_in.site is not steps and not build.suits_any_set(stand_in):
+            return None
+        formulas.scope.locals["sJ"] = build.to_site(stand_in, steps)
         formulas.add("sJ")
         gate, step = (self.grown(formulas, "node") for _ in range(2))
         x = self.random.choice(names)
