@@ -53,12 +53,14 @@ def built(spec, backend="torch", scale=0.5, **options):
 
 
 def with_products_in_c(model):
-    """Those of attention too, whatever this machine's BLAS is, and however few the rows are."""
+    """Those of attention and convolutions too, whatever the BLAS and however few the rows."""
     names = type(model).forward.__globals__
     if "blas_is_narrow" in names:
         names.update(blas_is_narrow=lambda: True, LEAST_MULTIPLICATIONS=0, LEAST_ROWS_IN_C=0)
     if "pays_in_c" in names:
         names.update(pays_in_c=lambda q, v: True)
+    if "LEAST_GAIN" in names:
+        names.update(LEAST_GAIN=0)
     return model
 
 

@@ -51,6 +51,10 @@ KINDS = {
         grid(["conv(x, 16)", "conv(h, 17)", "conv(h, scalar(4))"], symmetry="C4"),
         lambda: {"x": images(5, 6)},
     ),
+    "Winograd": (
+        grid(["conv(x, 47)", "conv(h, 48)", "tanh(linear(h, 4) / 10)"]),
+        lambda: {"x": images(33, 32, batch=8)},
+    ),
     "SmallProducts": (
         spec([{"update": "linear(x, 4, by=c)"}], {"x": "scalar(21)", "c": "category(3)"}),
         lambda: {"x": steps(200, 21), "c": torch.randint(3, (200,))},

@@ -66,7 +66,7 @@ static __attribute__((noinline)) void multiply(
 #define ROWS(height) n - c > LANES ? BLOCK(height, 2) : BLOCK(height, 1), r += height
     for (long c = 0; c < n; c += PANEL)
         for (long r = 0; r < m;)
-            if (BYTES == 64 && m - r >= 8 && (m - r) % 6) ROWS(8); /* with 32 registers */
+            if (BYTES == 64 && m - r >= 8 && ((m - r) % 6 || n - c <= LANES)) ROWS(8); /* with 32 registers */
             else if (m - r >= 6 && m - r != 8) ROWS(6);
             else if (m - r >= 4) ROWS(4);
             else if (m - r >= 2) ROWS(2);

@@ -30,7 +30,7 @@ class Blocks(EqualSamples):
             sizes = list(fine.extent)
             raise ValueError(f"the input is too small: blocks({k}) meets a size of {sizes}")
         self.fine, self.k = fine, k
-        self.coarse = Cells(fine.size, extent, fine.boundaries, fine.device)
+        self.coarse = Cells(fine.size, extent, fine.boundaries, fine.device, fine.winograd)
         super().__init__(self.coarse.rows, k**axes, fine.device)
         self.rows, self.covered = fine.rows, tuple(n * k for n in extent)
         # In `cubes`, the axes that count blocks alternate with those that run within one.

@@ -20,13 +20,19 @@ def inside(places: Tensor, n: int, boundary: str) -> Tensor:
 
 
 class Cells(EqualSamples):
-    """`size` grids of `extent` cells each, in row-major order. Each axis has a boundary."""
+    """`size` grids of `extent` cells each, in row-major order. Each axis has a boundary.
+    `winograd` runs some convolutions faster than torch does."""
 
     def __init__(
-        self, size: int, extent: tuple[int, ...], boundaries: tuple[str, ...], device: torch.device
+        self,
+        size: int,
+        extent: tuple[int, ...],
+        boundaries: tuple[str, ...],
+        device: torch.device,
+        winograd: Any = None,
     ) -> None:
         super().__init__(size, math.prod(extent), device)
-        self.extent, self.boundaries = extent, boundaries
+        self.extent, self.boundaries, self.winograd = extent, boundaries, winograd
         self.shape = (size, *extent)
 
     def steps(self, n: int) -> Tensor:
@@ -59,6 +65,8 @@ class Cells(EqualSamples):
 
     def through(self, layer: Any, x: Tensor) -> Tensor:
         """From rows to rows, by a layer that takes and gives [batch, channels, *extent]."""
+        if self.winograd is not None and (y := self.winograd.through(self, layer, x)) is not None:
+            return y
         image = called_on(layer, self.unpack(x).movedim(-1, 1))
         if image.shape[2:] != self.extent:
             sizes = f"{list(self.extent)} into {list(image.shape[2:])}"
@@ -75,6 +83,20 @@ class Cells(EqualSamples):
         groups: int = 1,
     ) -> Tensor:
         """A centred convolution, from rows to rows."""
+        is_dense = self.winograd is not None and stride == groups == 1
+        if is_dense and (y := self.winograd.convolve(self, x, weight, bias, dilation)) is not None:
+            return y
+        return self.convolve_in_torch(x, weight, bias, stride, dilation, groups)
+
+    def convolve_in_torch(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: int,
+        dilation: int,
+        groups: int,
+    ) -> Tensor:
         margin = weight.shape[-1] // 2 * dilation
         extent = self.extent
         padding = [margin if boundary == "zeros" else 0 for boundary in self.boundaries]
@@ -99,6 +121,7 @@ def grid_cells(
     channels: tuple[int, ...] = (),
     size: tuple[int, ...] = (),
     blocks: Sequence[tuple[int, str]] = (),
+    winograd: Any = None,
 ) -> Cells:
     """The cells of an input. `blocks` has the stride after each coarsening, and its layer."""
     shape, axes, leading = require_tensor(x, name).shape, len(boundaries), list(channels)
@@ -120,4 +143,4 @@ def grid_cells(
                 f"{name} has size {list(extent)}, which the blocks of {layer} don't divide. "
                 f"Sizes must be multiples of {step}: pad it to {above}{crop}"
             )
-    return Cells(shape[0], extent, boundaries, x.device)
+    return Cells(shape[0], extent, boundaries, x.device, winograd)

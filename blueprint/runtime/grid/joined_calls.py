@@ -18,17 +18,24 @@ from blueprint.runtime.grid.cells import Cells
 LEAST_OUTPUTS = 4
 
 
-def may_join(conv: Any, cells: Cells, x: Tensor) -> bool:
-    """Whether the layer is a plain convolution that keeps the size, and has enough work to do."""
-    if not (can_remember() and x.is_cpu and x.itemsize > 2) or torch.is_autocast_enabled("cpu"):
-        return False
+def is_centred_convolution(conv: Any, cells: Cells) -> bool:
+    """Whether the layer is a plain convolution that keeps the size, with zeros around."""
     if type(conv) not in (nn.Conv2d, nn.Conv3d) or not is_unhooked(conv):
         return False
-    size, axes = conv.kernel_size[0], len(cells.extent)
-    shape = conv.kernel_size, conv.padding, conv.stride, conv.dilation, conv.padding_mode
-    is_centred = shape == ((size,) * axes, (size // 2,) * axes, (1,) * axes, (1,) * axes, "zeros")
-    is_large = cells.rows * conv.out_channels >= LEAST_OUTPUTS * conv.weight.numel()
-    return is_centred and is_large and size % 2 == 1 and conv.groups == 1
+    size, dilation, axes = conv.kernel_size[0], conv.dilation[0], len(cells.extent)
+    wanted = [(n,) * axes for n in (size, size // 2 * dilation, 1, dilation)]
+    is_centred = [conv.kernel_size, conv.padding, conv.stride, conv.dilation] == wanted
+    is_whole = conv.groups == 1 and conv.weight.shape[2:] == conv.kernel_size
+    return is_centred and is_whole and size % 2 == 1 and conv.padding_mode == "zeros"
+
+
+def may_join(conv: Any, cells: Cells, x: Tensor) -> bool:
+    """Whether the layer is such a convolution, without gaps, and has enough work to do."""
+    if not (can_remember() and x.is_cpu and x.itemsize > 2) or torch.is_autocast_enabled("cpu"):
+        return False
+    if not is_centred_convolution(conv, cells) or conv.dilation[0] > 1:
+        return False
+    return cells.rows * conv.out_channels >= LEAST_OUTPUTS * conv.weight.numel()
 
 
 def normed_conv(x: Tensor, cells: Cells, conv: Any, norm: Any) -> Tensor:

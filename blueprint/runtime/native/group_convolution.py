@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from blueprint.groups.actions import Action, only_reorders, spanning_tree
@@ -18,14 +17,10 @@ from blueprint.runtime.core.derived import derived
 from blueprint.runtime.core.group_fourier import fourier_basis
 from blueprint.runtime.core.invariants import invariants_of, signed_sources
 from blueprint.runtime.core.layer_calls import is_unhooked
-from blueprint.runtime.fused.kernel import FusedKernel
-from blueprint.runtime.fused.tensors import dense_rows, materialised, unfilled
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.kernels import GroupKernel
-from blueprint.runtime.native.loops import CLoops
+from blueprint.runtime.native.convolution import ConvolutionKernel, Site, padded_rows
 from blueprint.runtime.native.products import runs_as_written
-
-Site = tuple[Cells, int]  # and the dilation
 
 
 @functools.lru_cache(maxsize=16)
@@ -42,7 +37,7 @@ def cells_around(extent: tuple[int, ...], boundaries: Any, size: int, dilation: 
     return torch.stack(found, 1).int()
 
 
-class FourierKernel(FusedKernel):
+class FourierKernel(ConvolutionKernel):
     """It takes x, the identity element's kernel [outputs, inputs, element, offset], and a bias."""
 
     def __init__(self, layer: GroupKernel, source: str) -> None:
@@ -67,12 +62,9 @@ class FourierKernel(FusedKernel):
         outputs, inputs = (self.cosets * n for n in layer.fields)
         self.dimensions = [x.shape[2] for x in self.fourier.blocks for _ in range(x.shape[1])]
         sizes = {"ORDER": order, "OFFSETS": offsets, "INPUTS": inputs, "OUTPUTS": outputs}
-        head = "".join(f"#define {name} {number}L\n" for name, number in sizes.items())
-        head += f"#define SPACES {len(self.dimensions)}\n"
-        head += f"#define DIMENSIONS {', '.join(map(str, self.dimensions))}\n"
         weights = ("constant", outputs * inputs * order * offsets)
         takes = [("edge", order, inputs), weights, ("constant", outputs)]
-        super().__init__(takes, [("edge", order, outputs)], CLoops(head + source))
+        super().__init__(takes, [("edge", order, outputs)], sizes, self.dimensions, source)
 
         # In multiplications of 16 numbers, for each cell.
         transforms = order**2 * (offsets * math.ceil(inputs / 16) + math.ceil(outputs / 16))
@@ -85,18 +77,17 @@ class FourierKernel(FusedKernel):
         own = layer.sampled().unflatten(0, (len(self.group[0]), -1))[self.identity].flatten(2)
         return own.unflatten(1, (len(self.group[0]), -1)).transpose(1, 2)
 
-    def matrices(self, kernel: Tensor, taps: Tensor) -> Tensor:
-        """Each subspace's, one after another. Their rows are padded to 16 numbers."""
+    def matrices(self, kernel: Tensor, of_adjoint: bool = False) -> Tensor:
+        taps = self.taps
+        if of_adjoint:
+            kernel, taps = kernel.transpose(0, 1), self.adjoint_taps
         outputs, _, order, _ = kernel.shape
         weights = kernel.flatten(2).permute(2, 1, 0)[taps].reshape(order, -1)
         found = []
         for blocks in self.fourier.blocks:
             _, spaces, d, _ = blocks.shape
             entries = (blocks.flatten(1).T.to(weights.dtype) @ weights).view(spaces, d, -1, outputs)
-            rows = entries.transpose(1, 2).flatten(2)
-            found.append(
-                (F.pad(rows, (0, -d * outputs % 16)) if d * outputs % 16 else rows).flatten()
-            )
+            found.append(padded_rows(entries.transpose(1, 2).flatten(2)))
         return torch.cat(found)
 
     def twin(self, site: Site, x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor]:
@@ -104,47 +95,19 @@ class FourierKernel(FusedKernel):
         basis = invariants_of(self.group, (self.group, self.group, self.window), self.identity)
         copies = basis.expand(kernel.flatten(2)).permute(0, 3, 2, 1, 4).flatten(3).flatten(0, 1)
         weight = copies.unflatten(1, (self.size,) * len(cells.extent)).movedim(-1, 1)
-        y = cells.convolve(x.flatten(1), weight, bias.repeat(order), 1, dilation)
+        y = cells.convolve_in_torch(x.flatten(1), weight, bias.repeat(order), 1, dilation, 1)
         return (y.unflatten(1, (order, -1)),)
 
-    def suits(self, site: Site, inputs: Sequence[Tensor]) -> bool:
-        return True
+    def basis(self, like: Tensor) -> Tensor:
+        return self.fourier.transform.to(like.dtype)
 
     def sizes(self, site: Site) -> dict[str, int]:
-        return {"node": site[0].length, "sender": 0, "edge": site[0].rows}
+        return {"node": site[0].length, "sender": site[0].length, "edge": site[0].rows}
 
     def tables(self, site: Site) -> Sequence[Tensor | None]:
         cells, dilation = site
         around = cells_around(cells.extent, cells.boundaries, self.size, dilation)
         return [None, None, around, self.moved]
-
-    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        """One library serves, whichever gradients are wanted."""
-        return super().is_ready(twin, inputs, 0)
-
-    def convolved(self, site: Site, x: Tensor, matrices: Tensor, bias: Tensor) -> Tensor:
-        y = unfilled((x.shape[0], *self.gives[0][1:]), x)
-        basis, bias = self.fourier.transform.to(x.dtype), materialised(bias).contiguous()
-        self.run("forward", site, 0, [dense_rows(x), matrices, basis, bias, y])
-        return y
-
-    def forward(self, site: Site, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        x, kernel, bias = inputs
-        return [self.convolved(site, x, self.matrices(kernel, self.taps), bias)]
-
-    def backward(
-        self, site: Site, wanted: int, saved: Sequence[Tensor], seeds: Sequence[Tensor]
-    ) -> list[Tensor | None]:
-        (x, kernel, _), seed = saved, dense_rows(seeds[0])
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            kernel = kernel.detach().requires_grad_()
-            adjoint = self.matrices(kernel.transpose(0, 1), self.adjoint_taps)
-        by_x = unfilled(x.shape, x) if wanted & 1 else None
-        by_adjoint = torch.zeros_like(adjoint) if wanted & 2 else None
-        basis = self.fourier.transform.to(x.dtype)
-        self.run("backward", site, 0, [seed, adjoint, basis, dense_rows(x), by_x, by_adjoint])
-        by_kernel = torch.autograd.grad(adjoint, kernel, by_adjoint)[0] if wanted & 2 else None
-        return [by_x, by_kernel, seed.flatten(0, 1).sum(0) if wanted & 4 else None]
 
 
 class GroupConvolution:
@@ -174,8 +137,6 @@ class GroupConvolution:
         if torch.is_grad_enabled() or not x.dtype == layer.weight.dtype == bias.dtype:
             (y,) = kernel(kernel.twin, site, fields, kernel.kernel_of(layer), bias)
         else:
-            matrices = derived(
-                layer, "fourier", lambda: kernel.matrices(kernel.kernel_of(layer), kernel.taps)
-            )
+            matrices = derived(layer, "fourier", lambda: kernel.matrices(kernel.kernel_of(layer)))
             y = kernel.convolved(site, fields, matrices, bias)
         return y.view(x.shape[0], layer.order, layer.fields[0])

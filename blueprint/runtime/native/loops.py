@@ -69,7 +69,8 @@ class CLoops(Loops):
             key = "tables", name == "backward" and "j" in self.ends
             if (tables := site.memo.get(key)) is None:
                 tables = site.memo[key] = sorted_edges(site, key[1], library)
-        graph = [torch.get_num_threads(), *self.kernel.sizes(site).values()]
+        sizes = self.kernel.sizes(site)
+        graph = [torch.get_num_threads(), sizes["node"], sizes["sender"], sizes["edge"]]
         for x in tables:
             graph.append(0 if x is None else x.data_ptr())
         function = getattr(library, name)

@@ -68,9 +68,9 @@ def _offset(op: grid.Offset, value: Value, window: Code) -> Code:
 
 
 @spelling.register
-def _cells(op: grid.Cells, value: Value, x: Code) -> Code:
+def grid_cells(op: grid.Cells, value: Value, x: Code, **more: Code) -> Code:
     options = unless_default(channels=(op.channels, ()), size=(op.size, ()), blocks=(op.blocks, ()))
-    return rt.grid_cells(x, op.parameter, op.boundaries, **options)
+    return rt.grid_cells(x, op.parameter, op.boundaries, **options, **more)
 
 
 @spelling.register

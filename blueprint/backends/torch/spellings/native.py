@@ -6,7 +6,7 @@ from typing import Any
 
 from blueprint.backends.c import products
 from blueprint.backends.c.chains import Chain
-from blueprint.backends.c.convolutions import FourierConv
+from blueprint.backends.c.convolutions import CellsWithWinograd, FourierConv
 from blueprint.backends.c.layouts import ChangeLayout
 from blueprint.backends.c.norms import GroupNormByKernel
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
@@ -15,7 +15,7 @@ from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
 from blueprint.backends.torch.code import Code, Definition, member, operation, rt
 from blueprint.backends.torch.spellings.crystals import image_search
-from blueprint.backends.torch.spellings.domains import search
+from blueprint.backends.torch.spellings.domains import grid_cells, search
 from blueprint.backends.torch.spellings.table import (
     as_fields,
     rows_of,
@@ -177,9 +177,19 @@ def _small_product(op: SmallProduct, value: Value, *args: Code) -> Code:
     return _products("linear")(*args)
 
 
+def _convolution_source(name: str, hint: str) -> Code:
+    return _after_prelude(_file("convolution.c", "CONVOLUTION_SOURCE")) + _file(name, hint)
+
+
+@spelling.register
+def _with_winograd(op: CellsWithWinograd, value: Value, x: Code) -> Code:
+    made = rt.Winograd(_convolution_source("winograd.c", "WINOGRAD_SOURCE"))
+    return grid_cells(op, value, x, winograd=Code(Definition("winograd", made)))
+
+
 @spelling.register
 def _fourier_conv(op: FourierConv, value: Value, x: Code, cells: Code, layer: Code) -> Code:
-    source = _after_prelude(_file("group_convolution.c", "GROUP_CONVOLUTION_SOURCE"))
+    source = _convolution_source("group_convolution.c", "GROUP_CONVOLUTION_SOURCE")
     kernel = Code(Definition("group_convolution", rt.GroupConvolution(source)))
     return member(kernel, "convolve")(layer, cells, x, **unless_default(dilation=(op.dilation, 1)))
 
