@@ -8,7 +8,8 @@
 
 #define ROUNDED(n) (((n) + 15) / 16 * 16)
 #define ROW(inputs) ((ROUNDED(ORDER * OFFSETS * (inputs))) | 16) /* no power of 2, for the cache */
-#define TILE(inputs) (ROW(inputs) < 2500 ? 48 : 24)
+#define COLUMNS(n) ((n) % 32 ? ROUNDED(n) : 32) /* a matrix lies in panels of this width */
+#define TILE (INPUTS * OUTPUTS < 100000 ? 48L : 96L) /* large matrices come from afar, so less often */
 #define EACH_ELEMENT(h) UNROLLED(16) for (int h = 0; h < ORDER; h++)
 
 static const long dimensions[SPACES] = {DIMENSIONS};
@@ -23,10 +24,10 @@ INLINE void convolve(
     job *w, long chunk, long inputs, long outputs, rows x, const real *matrices,
     const real *basis, const real *bias, rows y, const rows *other, real *sums
 ) {
-    long tile = TILE(inputs), wide = ROW(inputs), narrow = 0, starts[ORDER];
+    long tile = TILE, wide = ROW(inputs), narrow = 0, starts[ORDER];
     for (long s = 0, f = 0; s < SPACES; narrow += ROUNDED(dimensions[s++] * outputs))
         for (long a = 0; a < dimensions[s]; a++) starts[f++] = narrow + a * outputs;
-    narrow |= 16;
+    narrow |= 16; /* as in ROW */
     real *gathered = aligned_alloc(64, tile * (wide + 2 * narrow) * sizeof(real));
     if (!gathered) { w->fault = 2; return; }
     real *results = gathered + tile * wide, *seeds = results + tile * narrow;
@@ -44,13 +45,14 @@ INLINE void convolve(
         for (long s = 0, f = 0, at = 0; s < SPACES; f += dimensions[s++]) {
             long depth = dimensions[s] * OFFSETS * inputs, n = dimensions[s] * outputs;
             const real *part = gathered + f * OFFSETS * inputs;
-            if (y.data)
-                multiply(size, n, depth, 0, results + starts[f], narrow,
-                    part, wide, 1, matrices + at, ROUNDED(n), 1);
-            if (other)
-                multiply(depth, n, size, 1, sums + at, ROUNDED(n),
-                    part, 1, wide, seeds + starts[f], narrow, 1);
-            at += depth * ROUNDED(n);
+            for (long c = 0, columns = COLUMNS(n); c < n; c += columns, at += depth * columns) {
+                if (y.data)
+                    multiply(size, least(n, columns), depth, 0, results + starts[f] + c, narrow,
+                        part, wide, 1, matrices + at, columns, 1);
+                if (other)
+                    multiply(depth, least(n, columns), size, 1, sums + at, columns,
+                        part, 1, wide, seeds + starts[f] + c, narrow, 1);
+            }
         }
         for (long t = 0; y.data && t < size; t++) {
             EACH_ELEMENT(h) spectrum[h] = results + t * narrow + starts[h];

@@ -16,10 +16,12 @@ from blueprint.runtime.native.loops import CLoops
 Site = tuple[Cells, int]  # and the dilation
 
 
-def padded_rows(matrices: Tensor) -> Tensor:
-    """One after another, with each row padded to 16 numbers."""
-    missing = -matrices.shape[-1] % 16
-    return (F.pad(matrices, (0, missing)) if missing else matrices).flatten()
+def in_panels(matrices: Tensor) -> Tensor:
+    """One after another, each in panels of 32 columns, or else with rows padded to 16 numbers."""
+    n = matrices.shape[-1]
+    if n % 32 == 0:
+        return matrices.unflatten(-1, (-1, 32)).transpose(-2, -3).flatten()
+    return (F.pad(matrices, (0, -n % 16)) if n % 16 else matrices).flatten()
 
 
 class ConvolutionKernel(FusedKernel):
@@ -36,7 +38,7 @@ class ConvolutionKernel(FusedKernel):
         super().__init__(takes, gives, CLoops(head + source))
 
     def matrices(self, kernel: Tensor, of_adjoint: bool = False) -> Tensor:
-        """Each subspace's, as `padded_rows`."""
+        """Each subspace's, `in_panels`."""
         raise NotImplementedError
 
     def basis(self, like: Tensor) -> Tensor | None:

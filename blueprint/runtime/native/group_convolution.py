@@ -19,7 +19,7 @@ from blueprint.runtime.core.invariants import invariants_of, signed_sources
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.kernels import GroupKernel
-from blueprint.runtime.native.convolution import ConvolutionKernel, Site, padded_rows
+from blueprint.runtime.native.convolution import ConvolutionKernel, Site, in_panels
 from blueprint.runtime.native.products import runs_as_written
 
 
@@ -87,7 +87,7 @@ class FourierKernel(ConvolutionKernel):
         for blocks in self.fourier.blocks:
             _, spaces, d, _ = blocks.shape
             entries = (blocks.flatten(1).T.to(weights.dtype) @ weights).view(spaces, d, -1, outputs)
-            found.append(padded_rows(entries.transpose(1, 2).flatten(2)))
+            found.append(in_panels(entries.transpose(1, 2).flatten(2)))
         return torch.cat(found)
 
     def twin(self, site: Site, x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor]:

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.joined_calls import is_centred_convolution
-from blueprint.runtime.native.convolution import ConvolutionKernel, Site, padded_rows
+from blueprint.runtime.native.convolution import ConvolutionKernel, Site, in_panels
 from blueprint.runtime.native.products import runs_as_written
 
 LEAST_GAIN = 1.1  # by `expected_gain`
+LONGEST_ROW = 1024  # of a product, which bounds the scratch space
 MOST_ZEROS = 0.01  # as a share of the weights
 
 
@@ -48,8 +49,8 @@ class WinogradKernel(ConvolutionKernel):
             kernel = kernel.transpose(0, 1).flip(tuple(range(2, kernel.dim())))
         outputs, inputs, pieces = *kernel.shape[:2], self.size // 3
         taps = kernel.reshape(outputs, inputs, self.planes, pieces, 3, pieces, 3)
-        taps = taps.permute(4, 6, 2, 3, 5, 1, 0).reshape(9, -1)
-        return padded_rows((self.from_taps.to(taps.dtype) @ taps).view(-1, outputs))
+        taps = taps.permute(4, 6, 2, 3, 5, 1, 0).flatten(2, 5)
+        return (self.from_taps.to(taps.dtype) @ in_panels(taps).view(9, -1)).flatten()
 
     def twin(self, site: Site, x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor]:
         return (site[0].convolve_in_torch(x, kernel, bias, 1, site[1], 1),)
@@ -70,10 +71,14 @@ def expected_gain(cells: Cells, shape: Sequence[int]) -> float:
     """Costs are in multiplications of 16 numbers. Those of the other steps were measured."""
     outputs, inputs, *window = shape
     pieces, written, read = math.prod(window) // 9, math.ceil(outputs / 16), math.ceil(inputs / 16)
+    if pieces * max(inputs, outputs) > LONGEST_ROW:
+        return 0
     squares = cells.size * math.prod(cells.extent[:-2])
     squares *= math.prod(math.ceil(n / 2) for n in cells.extent[-2:])
     for_square = 16 * pieces * inputs * written + 160 * (read * (1 + pieces) / 2 + written)
-    cost = squares * for_square + 30 * math.prod(shape) + 10**6
+    weights = math.prod(shape)
+    for_weight = 30 if weights < 10**6 else 70  # more don't stay in the cache
+    cost = squares * for_square + weights * for_weight + 10**6
     return cells.rows * 9 * pieces * inputs * written / cost
 
 
