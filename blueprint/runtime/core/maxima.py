@@ -1,6 +1,7 @@
 """The maximum over some axes, with ties sharing the gradient."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +14,23 @@ from blueprint.runtime.core.twins import is_batched, transformed
 SHORT_AXIS = 8
 
 
+def is_slow_to_reduce(x: Tensor, axis: int) -> bool:
+    """On a CPU, torch uses vectors only if the axes that follow hold 32 numbers."""
+    is_large = x.is_cpu and x.shape[axis] > SHORT_AXIS and x.numel() >= 2**16
+    return is_large and 1 < math.prod(x.shape[axis:][1:]) < 32
+
+
 def fold_axes(
     x: Tensor, axes: tuple[int, ...], pair: Callable[..., Tensor], whole: Callable[..., Tensor]
 ) -> Tensor:
     """Along a short axis, combining the slices in pairs is faster than torch's reduction."""
     for axis in axes:
+        while is_slow_to_reduce(x, axis):
+            half, odd = divmod(x.shape[axis], 2)
+            first, second, last = x.split([half, half, odd], axis)
+            x = pair(first, second)
+            start = x.narrow(axis, 0, odd)
+            start.copy_(pair(start, last))
         is_short = x.shape[axis] <= SHORT_AXIS
         x = functools.reduce(pair, x.split(1, axis)) if is_short else whole(x, axis, keepdim=True)
     return x

@@ -19,8 +19,10 @@ MOST_ZEROS = 0.01  # as a share of the weights
 
 
 @functools.lru_cache(maxsize=64)
-def squares_of(extent: tuple[int, ...], boundaries: Any, size: int, dilation: int) -> Tensor:
-    """The table that winograd.c describes. A square's cells lie `dilation` apart."""
+def squares_of(
+    extent: tuple[int, ...], boundaries: Any, size: int, dilation: int
+) -> tuple[int, Tensor]:
+    """How many a sample has, and the table of winograd.c. A square's cells lie `dilation` apart."""
     counts, entries = ([1], [0] * (size + 3)) if len(extent) == 2 else ([], [])
     for axis, (n, boundary) in enumerate(zip(extent, boundaries, strict=True)):
         is_paired, stride = axis >= len(extent) - 2, math.prod(extent[axis + 1 :])
@@ -30,7 +32,7 @@ def squares_of(extent: tuple[int, ...], boundaries: Any, size: int, dilation: in
             read = [start + (k - size // 2) * dilation for k in range(size + 1)]
             places = [start, start + dilation, *(p if boundary == "zeros" else p % n for p in read)]
             entries += (p * stride if 0 <= p < n else -1 for p in places)
-    return torch.tensor(counts + entries, dtype=torch.int32, device="cpu")
+    return math.prod(counts), torch.tensor(counts + entries, dtype=torch.int32, device="cpu")
 
 
 class WinogradKernel(ConvolutionKernel):
@@ -55,16 +57,16 @@ class WinogradKernel(ConvolutionKernel):
     def twin(self, site: Site, x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor]:
         return (site[0].convolve_in_torch(x, kernel, bias, 1, site[1], 1),)
 
-    def table(self, site: Site) -> Tensor:
+    def squares(self, site: Site) -> tuple[int, Tensor]:
         return squares_of(site[0].extent, site[0].boundaries, self.size, site[1])
 
     def sizes(self, site: Site) -> dict[str, int]:
-        cells, squares = site[0], math.prod(self.table(site)[:3].tolist())
+        cells, squares = site[0], self.squares(site)[0]
         rows = {"edge": cells.size * squares, "cell": cells.rows}
         return {"node": squares, "sender": cells.length, **rows}
 
     def tables(self, site: Site) -> Sequence[Tensor | None]:
-        return [None, None, self.table(site), None]
+        return [None, None, self.squares(site)[1], None]
 
 
 def expected_gain(cells: Cells, shape: Sequence[int]) -> float:
