@@ -126,11 +126,9 @@ def finite_call(random, function, operand, named=CONSTANTS):
     return f"where({condition}, {random_call(random, function, lambda: x)}, {x})"
 
 
-def looks_up_fractions(value):
+def looks_up_numbers(value):
     """Such an `embed` is well typed, but takes no input that is drawn at random."""
-    return any(
-        isinstance(x.op, ops.AsCategory) and x.args[0].op != ops.Index() for x in walk([value])
-    )
+    return any(isinstance(x.op, ops.AsCategory) for x in walk([value]))
 
 
 def lies_in_space(value):
@@ -171,7 +169,7 @@ class Formulas:
             error.add_note(f"{text}, after\n{self.scope.state.document.source.text}")
             raise
         widest = 48 if lies_in_space(value) else 12
-        if len(text) > LONGEST or value.width > widest or looks_up_fractions(value):
+        if len(text) > LONGEST or value.width > widest or looks_up_numbers(value):
             return None
         self.terms.append(Term(text, value))
         return self.terms[-1]

@@ -202,7 +202,9 @@ class LayerMaker:
         if random.random() < 0.3:
             # What a function makes of a sum matters where a symmetry cancels the sum.
             function = random.choice([x for x in formulas.functions if x.section != "pointwise"])
-            updates = [finite_call(random, function, lambda: "m", formulas.named)]
+            call = finite_call(random, function, lambda: "m", formulas.named)
+            is_lookup = function.name == "embed" and "size=" in call  # a sum is no row of a table
+            updates = ["m" if is_lookup else call]
         return {**layer, "update": {self.name: random.choice(updates)}}
 
     def attention(self, layer, formulas):
