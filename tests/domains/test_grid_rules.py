@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import pytest
 import torch
@@ -91,7 +92,7 @@ def test_a_batch_norm_folds_into_its_convolution_in_inference(bias):
 
 def test_the_message_form_compiles_to_the_same_convolutions():
     source = blueprint.emit(SPECS / "cnn_messages.yaml")
-    assert source.count(".convolve(") == 3 and "Windows" not in source
+    assert len(re.findall(r"nodes\w*\.convolve\(", source)) == 3 and "Windows" not in source
     plain, spelled_out = built(SPECS / "cnn.yaml"), built(SPECS / "cnn_messages.yaml", "reference")
     weights = plain.state_dict()
     for n in "123":
