@@ -62,8 +62,8 @@ def main():
     options = usual_options(
         __doc__,
         3,
-        cora={"help": "the root folder for PyG's Planetoid loader"},
-        tu={"help": "the root folder for PyG's TUDataset loader"},
+        cora={"type": Path, "help": "the root folder for PyG's Planetoid loader"},
+        tu={"type": Path, "help": "the root folder for PyG's TUDataset loader"},
         released={"help": "a checkout of release 0.1.0, the peer on meshes"},
         out={"type": Path, "default": Path("results/speed.png")},
     )

@@ -5,12 +5,12 @@ from functools import partial
 import torch
 from torch import nn
 from torch_geometric import nn as gnn
-from torch_geometric.datasets import Planetoid, TUDataset
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks import layers
 from benchmarks.contest import Contest, Peer
+from examples.graph_data import load_cora, load_tu
 
 WIDTH, HEADS = 128, 8
 
@@ -62,7 +62,7 @@ def cora(folder):
     def gat():
         return layers.Stack([gnn.GATConv(1433, 8, 8), gnn.GATConv(64, 7)])
 
-    data = Planetoid(folder, "Cora")[0]
+    data = load_cora(folder)
     rows = {
         "GCN": ([partial(layers.gcn, 16), partial(layers.gcn, 7)], gcn),
         "GAT": ([partial(layers.gat, 64), partial(layers.gat, 7, heads=1)], gat),
@@ -77,7 +77,7 @@ def proteins(folder):
         return layers.Stack([convolution(inputs) for inputs in (3, 64, 64)], nn.Linear(64, 2))
 
     # More graphs than a model remembers, so each step meets a new one.
-    loader = DataLoader(TUDataset(folder, "PROTEINS"), 128, shuffle=True, drop_last=True)
+    loader = DataLoader(load_tu(folder, "PROTEINS"), 128, shuffle=True, drop_last=True)
     calls = [(x.x, x.edge_index, x.batch, x.num_graphs) for x in loader]
     rows = {
         "GIN": (layers.gin, lambda n: gnn.GINConv(layers.two_layers(n, 64, 64))),
