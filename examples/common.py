@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from matplotlib.figure import Figure
+from muon import Muon
 from rich.progress import track
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import OneCycleLR
@@ -96,14 +97,9 @@ def fit_by_validation(
 
     `loss_of` takes some of the `size` examples, by their numbers.
     """
-    if not hasattr(torch.optim, "Muon"):
-        raise SystemExit("this example trains with Muon, which needs torch 2.9 or later")
     matrices = [x for x in model.parameters() if x.dim() == 2 and min(x.shape) >= 16]
     others = [x for x in model.parameters() if not any(x is y for y in matrices)]
-    optimisers = [
-        torch.optim.Muon(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(others, fused=True),
-    ]
+    optimisers = [Muon(matrices, weight_decay=weight_decay), torch.optim.Adam(others, fused=True)]
     steps = options.epochs * math.ceil(size / options.batch_size)
     cycle = {"pct_start": 0.03, "anneal_strategy": "linear", "cycle_momentum": False}
     schedules = [OneCycleLR(x, options.rate, steps, **cycle) for x in optimisers]

@@ -4,7 +4,6 @@ import ast
 
 import pytest
 import torch
-from common import fit_by_validation
 from torch.torch_version import TorchVersion
 
 from blueprint.backends.torch.runtime_source import runtime
@@ -62,12 +61,6 @@ def test_a_recurrence_says_which_torch_exports_it_for_any_length(monkeypatch):
     with pytest.raises(NotImplementedError, match=r"takes torch 2\.8 or later"):
         x = torch.randn(2, 5, 4).double()
         torch.export.export(model, (x,), dynamic_shapes=[{1: torch.export.Dim.DYNAMIC}])
-
-
-def test_an_example_says_which_torch_has_its_optimiser(monkeypatch):
-    monkeypatch.delattr(torch.optim, "Muon", raising=False)
-    with pytest.raises(SystemExit, match=r"needs torch 2\.9 or later"):
-        fit_by_validation(torch.nn.Linear(1, 1), None, 1, None, None)
 
 
 def is_beyond_older_torch(node):

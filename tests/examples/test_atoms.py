@@ -6,8 +6,6 @@ import potentials
 import pytest
 from ase.calculators.emt import EMT
 
-from tests.versions import needs_muon
-
 
 def write_frames(path):
     frames = [ase.build.bulk("Al") for _ in range(4)]
@@ -19,7 +17,6 @@ def write_frames(path):
     ase.io.write(path, frames)
 
 
-@needs_muon
 def test_trains_a_potential_and_plots_it(tmp_path, capsys, monkeypatch):
     small = potentials.System("a.extxyz", "a.extxyz", {"angular": 1, "order": 2, "degree": 0}, 2, 2)
     monkeypatch.setitem(potentials.SYSTEMS, "silicon", small)
@@ -35,7 +32,6 @@ def test_names_frames_that_have_no_forces(tmp_path):
         potentials.read_frames(tmp_path / "a.extxyz")
 
 
-@needs_muon
 def test_learns_a_polarizability(tmp_path, capsys):
     draw = np.random.default_rng(0).normal
     arrays = {
