@@ -304,3 +304,13 @@ def test_a_join_of_bundles_broadcasts_a_part_of_one_channel():
     x, y = torch.randn(1, 3, 4).double(), torch.randn(1, 2, 2).double()
     on_slots = torch.cat([y, y.new_zeros(1, 2, 3)], -1)
     torch.testing.assert_close(model(x, y), torch.cat([on_slots, x[..., [0, 0, 1, 2, 3]]], 1))
+
+
+@every_backend
+def test_a_learned_bundle_is_the_same_output_on_each_node(backend):
+    model = built(
+        rows("param(irreps(2, 2, 2))", {"x": "scalar(1)"}, "irreps(2, 2, 2)", "none"), backend
+    )
+    found = model(draw(2, 1))
+    weights = torch.cat([model.param1.scalar(), model.param1.vector(), model.param1.irrep2()])
+    torch.testing.assert_close(found, weights.expand(2, 18), rtol=0, atol=0)

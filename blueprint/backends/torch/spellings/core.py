@@ -109,7 +109,9 @@ def part_of_bundle(part: Value, whole: Value, start: int) -> Code:
 @spelling.register
 def _flat(op: ops.Flat, value: Value, *parts: Code) -> Code:
     pairs = zip(value.args, parts, strict=True)
-    return torch.cat([code.mT.flatten(1) if x.rep.has_components else code for x, code in pairs], 1)
+    # Counted from the end, since a `param` has no axis of rows.
+    flat = [code.mT.flatten(-2) if x.rep.has_components else code for x, code in pairs]
+    return torch.cat(flat, -1)
 
 
 @spelling.register
