@@ -184,24 +184,24 @@ class Residues:
             return
         if residue.is_partial and isinstance(x.op, ops.LayerNorm | ops.RmsNorm):
             return
-        is_padded = residue.floor >= _NORM_FLOOR**residue.order
-        if residue.is_difference and (is_padded or not (residue.is_length or x.op in _ROOTS)):
-            return
         power = _exponent(x)
+        has_corner = x.op in (pw.ROOT, pw.SQRT, pw.ABS) or (power is not None and 0 < power < 1)
+        slope_jumps = has_corner and x in self._differentiated
+        is_padded = residue.floor >= _NORM_FLOOR**residue.order
+        reads_size = residue.is_length or x.op in _ROOTS or slope_jumps
+        if residue.is_difference and (is_padded or not reads_size):
+            return
         inverts = x.op in (*_RECIPROCALS, pw.DIV) or (x.op is pw.POW and (power or -1) < 0)
         is_steep = x.op is pw.LOG or (power is not None and 0 < power * residue.order < 1)
-        has_corner = x.op in (pw.ROOT, pw.SQRT, pw.ABS) or (power is not None and 0 < power < 1)
         if inverts:
             self._large[x] = residue.floor > 0
         if isinstance(x.op, ops.BatchNorm):
             self._large[x] = False
-        if inverts or is_steep:
+        if inverts or is_steep or slope_jumps:
             self._magnify(x, argument)
         elif residue.is_difference:
             return
-        elif isinstance(x.op, ops.LayerNorm | ops.RmsNorm) or (
-            has_corner and x in self._differentiated
-        ):
+        elif isinstance(x.op, ops.LayerNorm | ops.RmsNorm):
             self._magnify(x, argument)
         elif has_corner or x.op in pw.COMPARISONS or isinstance(x.op, ops.BatchNorm):
             # These magnify only in training or under autograd, of which no claim speaks.

@@ -195,6 +195,20 @@ def test_tangents_on_an_icosahedron(backend, update):
 
 
 @every_backend
+@pytest.mark.parametrize("size", ["norm(curvature)", "abs(curvature)"])
+def test_a_straight_boundary_feels_no_force_from_the_size_of_its_curvature(size, backend):
+    layers = [{"pool": {"energy": f"sum({size} * x)"}}, {"update": "grad(energy, pos)"}]
+    written = spec(layers, {"x": "scalar"}, {"h": "vector"}, "mesh", "E(3)")
+    half_fan = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0.5, 1, 0], [-0.5, 1, 0], [-1, 0, 0]])
+    face, only_the_hub = torch.tensor([[0, 0, 0], [1, 2, 3], [2, 3, 4]]), torch.eye(5)[0]
+    model = blueprint.build(written, backend=backend)
+    for seed in range(8):
+        assert (model(only_the_hub, moved(half_fan, seed)[0].float(), face) == 0).all()
+    half_fan[0, 1] = 0.01
+    assert model(only_the_hub, half_fan, face).norm() > 1
+
+
+@every_backend
 def test_the_curvature_of_a_flat_sheet(backend):
     written = spec([{"update": "unit(curvature)"}], {}, {"h": "scalar"}, "mesh", "E(3)")
     angles = torch.arange(6) * torch.pi / 3
