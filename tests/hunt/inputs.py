@@ -57,8 +57,8 @@ def _unaligned(x):
 
 
 def _expanded(x):
-    """Every row is the same memory."""
-    return x[:1].expand_as(x) if x.is_floating_point() and x.dim() > 1 else x
+    """Every row is the same memory. The first sample's padding must not bring NaN to the others."""
+    return x[:1].nan_to_num(0, 0, 0).expand_as(x) if x.is_floating_point() and x.dim() > 1 else x
 
 
 LAYOUTS = (_lazily_negated, _strided, _axes_reversed, _unaligned, _expanded)
