@@ -31,8 +31,11 @@ class Muon(torch.optim.Optimizer):
 
     def _direction(self, weight: Tensor) -> Tensor:
         """The gradient with Nesterov's momentum."""
-        average = self.state[weight].setdefault("average", torch.zeros_like(weight))
-        return weight.grad.lerp(average.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+        state = self.state[weight]
+        if not state:
+            state["average"] = torch.zeros_like(weight)
+        state["average"].lerp_(weight.grad, 1 - MOMENTUM)
+        return weight.grad.lerp(state["average"], MOMENTUM)
 
     @torch.no_grad()
     def step(self) -> None:

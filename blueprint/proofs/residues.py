@@ -185,7 +185,7 @@ class Residues:
         if residue.is_partial and isinstance(x.op, ops.LayerNorm | ops.RmsNorm):
             return
         power = _exponent(x)
-        has_corner = x.op in (pw.ROOT, pw.SQRT, pw.ABS) or (power is not None and 0 < power < 1)
+        has_corner = x.op is pw.ABS or (power is not None and 0 < power < 1)
         slope_jumps = has_corner and x in self._differentiated
         is_padded = residue.floor >= _NORM_FLOOR**residue.order
         reads_size = residue.is_length or x.op in _ROOTS or slope_jumps
