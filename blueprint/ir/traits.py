@@ -44,6 +44,8 @@ class Traits:
     whole: bool = False  # gives whole numbers, which rounding can't change
     nonnegative: bool = False
     sums: bool = False  # adds up rows of its arguments or their products, in their dtype
+    averages: bool = False  # a mean of its first argument, so an error in a weight scales no offset
+    shifts: bool = False  # takes an arbitrary offset off its first argument, for a deviation
     cancels: float = 0  # a scalar that is a sum of terms of this total size, and often 0
     keeps_lengths: bool = False  # no channel comes out longer than its last operand's
     ties: str = ""  # what must not be nearly tied for any symmetry to hold

@@ -34,6 +34,8 @@ def _margin(total: Value, from_positions: bool) -> int | None:
     """In machine epsilons, or None for the usual one of a sum."""
     if is_deviation(total):
         return None if from_positions else _DEVIATION_EPSILONS
+    if total.op is pw.SUB and total.args[0].op.shifts and not from_positions:
+        return _DEVIATION_EPSILONS
     if total.op.cancels or (total.op is pw.SUB and (total.args[0].affine or not from_positions)):
         return _DIFFERENCE_EPSILONS
     return None if is_signed(total) else _DEVIATION_EPSILONS
@@ -111,7 +113,8 @@ def with_residues_zeroed(program: Program, found: Residues) -> Program:
     readers, lengths = users(program.values), _Lengths(lambda x: names(olds.get(x, x)))
     from_positions: set[Value] = set()
     for x in program.values:
-        if x.width and (x.affine or not from_positions.isdisjoint(x.args)):
+        sources = x.args[:1] if x.op.averages else x.args
+        if x.width and (x.affine or not from_positions.isdisjoint(sources)):
             from_positions.add(x)
 
     def is_part_of_a_longer_sum(x: Value) -> bool:

@@ -103,6 +103,8 @@ class Residues:
             return False
         if x.op.cancels:
             return True
+        if x.op.averages and x.args[0].op.shifts:
+            return False  # no symmetry knows that offset
         if is_deviation(x):
             return x.args[0] not in self.steady
         if x.op in (pw.ADD, pw.SUB):

@@ -240,3 +240,20 @@ def test_velocities_that_share_a_large_drift_keep_their_differences(backend):
     v = 1000 + torch.randn(500, 3)
     expected = torch.nn.functional.normalize(v.double().mean(0) - v.double())
     torch.testing.assert_close(model(v).double(), expected, rtol=0, atol=5e-3)
+
+
+@every_backend
+@pytest.mark.parametrize(
+    ("pool", "update"), [("std(v)", "0 * v + pooled"), ("mean(v)", "unit(v - pooled)")]
+)
+def test_a_mesh_pool_keeps_the_differences_of_vectors_that_share_a_drift(backend, pool, update):
+    layers = [{"pool": {"pooled": pool}}, {"update": update}]
+    written = spec(layers, {"v": "vector"}, {"h": "vector"}, "mesh", "none")
+    model, (pos, face) = blueprint.build(written, backend=backend), icosahedron()
+    v = 3000 + torch.randn(12, 3, generator=torch.Generator().manual_seed(0))
+    centred = v.double() - v.double().mean(0)  # every vertex has the same area
+    if pool == "std(v)":
+        expected = centred.square().mean(0).sqrt().expand(12, 3)
+    else:
+        expected = torch.nn.functional.normalize(centred)
+    torch.testing.assert_close(model(v, pos.float(), face).double(), expected, rtol=0, atol=2e-3)

@@ -87,7 +87,7 @@ class AreaMean(Op):
     """(value, membership, area)"""
 
     reads = Reads.NEIGHBORS
-    linear = sums = relative = True
+    linear = sums = averages = relative = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return args[0].tensor.on(args[1].relation.target)
@@ -109,7 +109,7 @@ class Shifted(Op):
     """
 
     reads = Reads.NEIGHBORS
-    equivariant = relative = keeps_lengths = True
+    equivariant = relative = shifts = keeps_lengths = True
 
     def result_type(self, args: Sequence[Value]) -> Type:
         return linear_in(args[0], args[0].width)
