@@ -157,16 +157,15 @@ RULES = (
 )
 
 
-def _cuts_of_gates(program: Program) -> dict[Value, list[int]]:
-    """For each value in a cell that is cut into several slices that don't overlap, the cuts."""
+def _cuts(program: Program) -> dict[Value, list[int]]:
+    """For each weight, or value in a cell, that is cut into slices that don't overlap, the cuts."""
     scopes = loops.Scopes()
     slices: dict[Value, list[tuple[int, int]]] = {}
     for x in program.values:
-        if (
-            isinstance(x.op, ops.Slice)
-            and (scope := scopes[x])
-            and isinstance(scope.op, loops.Step)
-        ):
+        if not isinstance(x.op, ops.Slice):
+            continue
+        is_in_cell = (scope := scopes[x]) is not None and isinstance(scope.op, loops.Step)
+        if is_in_cell or isinstance(x.args[0].op, ops.Weight):
             slices.setdefault(x.args[0], []).append((x.op.start, x.op.stop))
     found = {}
     for whole, ranges in slices.items():
@@ -179,15 +178,16 @@ def _cuts_of_gates(program: Program) -> dict[Value, list[int]]:
 def specialise(program: Program) -> tuple[Program, list[Firing]]:
     program, firings = rewrite(program, RULES)
     # The gradient of each slice is a tensor of the whole width, but that of a split is one `cat`.
-    cuts, splits = _cuts_of_gates(program), {}
+    cuts, splits = _cuts(program), {}
 
-    def split_gates(old: Value, value: Value) -> Value:
+    def as_split(old: Value, value: Value) -> Value:
         if not isinstance(old.op, ops.Slice) or (own := cuts.get(old.args[0])) is None:
             return value
         if old.args[0] not in splits:
             widths = tuple(stop - start for start, stop in pairwise(own))
             splits[old.args[0]] = Split(widths)(value.args[0])
-            firings.append(Firing("recognise", "a cell's gates are one split", old.origin))
+            if old.site:
+                firings.append(Firing("recognise", "a cell's gates are one split", old.origin))
         return ops.Pick(own.index(old.op.start))(splits[old.args[0]])
 
-    return transform(program, split_gates) if cuts else program, firings
+    return transform(program, as_split) if cuts else program, firings

@@ -55,15 +55,23 @@ def require(holds: Tensor, message: str) -> None:
         when_read(torch.func.debug_unwrap(holds).all(), lambda does: None if does else message)
 
 
+def fits(sizes: torch.Size, shape: tuple[int | str, ...]) -> bool:
+    if len(sizes) != len(shape):
+        return False
+    for number, size in enumerate(shape):
+        if not isinstance(size, str) and size != sizes[number]:
+            return False
+    return True
+
+
 def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None) -> Tensor:
     """The argument, if it is a dense tensor of this shape. A string stands for any size."""
-    if not torch.is_tensor(x):
+    if not isinstance(x, Tensor):
         found = "it is missing" if x is None else f"got {type(x).__name__}"
         raise ValueError(f"{name} must be a tensor, but {found}")
     if x.layout != torch.strided:
         raise ValueError(f"{name} must be a dense tensor, but is {x.layout}")
-    sizes = zip(shape or (), x.shape, strict=False)
-    if shape and (x.dim() != len(shape) or any(n != m for n, m in sizes if not isinstance(n, str))):
+    if shape and not fits(x.shape, shape):
         wanted = ", ".join(f"{n}" for n in shape)
         raise ValueError(f"{name} must have shape [{wanted}], but has {list(x.shape)}")
     return x
@@ -83,7 +91,7 @@ def integers(x: Any, name: str, shape: tuple[int | str, ...]) -> Tensor:
     dtype = require_tensor(x, name, shape).dtype
     if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
         raise ValueError(f"{name} must hold integers, but is {dtype}")
-    return x.long()
+    return x if dtype == torch.long else x.long()
 
 
 def range_complaint(name: str, limit: float, n: int) -> str | None:

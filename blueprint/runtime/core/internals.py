@@ -17,6 +17,11 @@ has_storage = torch._C._has_storage
 is_lazy_zero = Tensor._is_zerotensor
 
 
+def bare_apply(function: Any) -> Any:
+    """An `autograd.Function`'s `apply`, less the Python that only `torch.func` needs."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
 def in_forward_mode() -> bool:
     return torch.autograd.forward_ad._current_level >= 0
 

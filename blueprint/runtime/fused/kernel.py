@@ -8,7 +8,7 @@ from torch import Tensor
 
 from blueprint.runtime.core.checks import capturing
 from blueprint.runtime.core.groups import Groups, widened
-from blueprint.runtime.core.internals import exporting, is_lazy_zero
+from blueprint.runtime.core.internals import bare_apply, exporting, is_lazy_zero
 from blueprint.runtime.core.twins import transformed, twin_gradients
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.operators import kernel_operator
@@ -91,7 +91,7 @@ class FusedKernel:
         self, twin: Any, site: Any, wanted: int, inputs: Sequence[Tensor]
     ) -> Sequence[Tensor]:
         if wanted:
-            return FusedCall.apply(self, twin, site, wanted, *inputs)
+            return bare_apply(FusedCall)((self, twin, site, wanted), *inputs)
         return self.forward(site, wanted, inputs)
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
@@ -202,11 +202,9 @@ class ByDevice:
 
 class FusedCall(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, kernel: FusedKernel, twin: Any, site: Any, wanted: int, *inputs: Tensor
-    ) -> Any:
+    def forward(ctx: Any, call: tuple[FusedKernel, Any, Any, int], *inputs: Tensor) -> Any:
+        kernel, _, site, wanted = ctx.call = call
         results = kernel.forward(site, wanted, inputs)
-        ctx.call = kernel, twin, site, wanted
         ctx.set_materialize_grads(False)
         if kernel.fixed:
             ctx.mark_non_differentiable(*(results[n] for n in kernel.fixed))
@@ -217,10 +215,10 @@ class FusedCall(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor | None) -> Any:
         kernel, twin, site, wanted = ctx.call
         saved, given = ctx.saved_tensors, [x for x in seeds if x is not None]
-        is_whole, nothing = len(given) + len(kernel.fixed) == len(seeds), (None,) * 4
+        is_whole = len(given) + len(kernel.fixed) == len(seeds)
         if not torch.is_grad_enabled() and in_memory(given) and (is_whole or not capturing()):
             if len(given) == len(seeds):
-                return *nothing, *kernel.backward(site, wanted, saved, given)
+                return None, *kernel.backward(site, wanted, saved, given)
             sizes = kernel.sizes(site)
             filled = [
                 saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x
@@ -229,5 +227,5 @@ class FusedCall(torch.autograd.Function):
             found = kernel.backward(site, wanted, saved, filled)
             # An unused result may have an infinite slope, and 0 times that is NaN.
             if is_whole or not torch.stack([x.sum() for x in found if x is not None]).isnan().any():
-                return *nothing, *found
-        return *nothing, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)
+                return None, *found
+        return None, *twin_gradients(twin, site, saved[: len(kernel.takes)], seeds)

@@ -17,7 +17,7 @@ from blueprint.passes.narrow import MatrixRows
 from blueprint.passes.patterns import WhereRead
 
 spells(overflow.Widen, lambda op, x: rt.widened(x))
-spells(overflow.Narrow, lambda op, x: x.to(like.dtype))
+spells(overflow.Narrow, lambda op, x: x.to(dtype=like.dtype))
 spells(WhereRead, lambda op, x, edges: rt.where_read(x, edges, op.end))
 spells(ThroughLinearBy, lambda op, g, matrices, label: rt.linear_by(g, label, matrices.mT))
 spells(MatrixRows, lambda op, matrix: matrix[op.start : op.stop])
