@@ -182,10 +182,9 @@ static int reserve(rows *to, long n, long width, int zeroed) {
 static void add_chunks(const job *w, real *to, rows from, long m, long n, long down) {
     for (long r = 0; r < m; r++)
         for (long c = 0; c < n; c += LANES) {
-            typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
-            wide sum = __builtin_convertvector(get(to + r * n, c, n), wide);
+            wide_vec sum = widened(get(to + r * n, c, n));
             for (long k = 0; k < w->chunks; k++)
-                sum += __builtin_convertvector(get(from.data + k * from.step + r * down, c, n), wide);
-            put(to + r * n, c, n, __builtin_convertvector(sum, vec));
+                sum = wide_sum(sum, get(from.data + k * from.step + r * down, c, n));
+            put(to + r * n, c, n, narrowed(sum));
         }
 }

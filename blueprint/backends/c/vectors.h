@@ -114,6 +114,35 @@ INLINE void put(real *row, long c, long n, vec x) {
 
 INLINE void add(real *row, long c, long n, vec x) { put(row, c, n, get(row, c, n) + x); }
 
+/* A vector's lanes as doubles. One vector of twice the size would pass through memory. */
+typedef struct { doubles low, high; } wide_vec;
+typedef float half_floats __attribute__((vector_size(BYTES / 2)));
+typedef union { vec whole; half_floats half[2]; } in_halves;
+
+INLINE wide_vec widened(vec x) {
+    in_halves own = {x};
+    if (!SINGLE) return (wide_vec){(doubles)x};
+#if BYTES == 32 && !defined __clang__ /* gcc would convert two lanes at a time */
+    return (wide_vec){__builtin_ia32_cvtps2pd256(own.half[0]), __builtin_ia32_cvtps2pd256(own.half[1])};
+#else
+    return (wide_vec){__builtin_convertvector(own.half[0], doubles), __builtin_convertvector(own.half[1], doubles)};
+#endif
+}
+
+INLINE vec narrowed(wide_vec x) {
+    in_halves own = {.half = {__builtin_convertvector(x.low, half_floats), __builtin_convertvector(x.high, half_floats)}};
+    return SINGLE ? own.whole : (vec)x.low;
+}
+
+INLINE wide_vec wide_sum(wide_vec a, vec b) { return (wide_vec){a.low + widened(b).low, a.high + widened(b).high}; }
+
+INLINE double sum_of_lanes(wide_vec x) {
+    doubles both = x.low + x.high;
+    double sum = 0;
+    UNROLLED(8) for (unsigned l = 0; l < BYTES / sizeof(double); l++) sum += both[l];
+    return sum;
+}
+
 /* A row with each number `times` times. Blending a few numbers beats filling each lane. */
 INLINE vec repeated(const real *row, unsigned long c, long n, unsigned long times) {
     long first = c / times, is_aligned = LANES % times == 0 || times % LANES == 0;

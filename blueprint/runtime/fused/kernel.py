@@ -64,25 +64,30 @@ class FusedKernel:
     def sizes(self, site: Any) -> dict[str, int]:
         raise NotImplementedError
 
+    def shapes(self, site: Any, described: Sequence[tuple[Any, ...]]) -> list[tuple[int, ...]]:
+        """Of tensors with rows."""
+        sizes = self.sizes(site)
+        return [(sizes.get(x[0], 1), *x[1:]) for x in described]
+
     def tables(self, site: Any) -> Sequence[Tensor | None] | None:
         """What C gets in place of sorted edges, unless it needs those."""
         return None if isinstance(site, Groups) else [None] * 4
 
     def accepts(self, site: Any, inputs: Sequence[Tensor]) -> bool:
-        dtype, device, sizes = inputs[0].dtype, inputs[0].device, self.sizes(site)
+        dtype, device = inputs[0].dtype, inputs[0].device
         if dtype not in (torch.float32, torch.float64):
             return False
         if torch.compiler.is_compiling():  # the operator looks at shapes when it runs
             return all(x.dtype == dtype and x.device == device for x in inputs)
-        for x, taken in zip(inputs, self.takes, strict=True):
+        for x, taken, shape in zip(inputs, self.takes, self.shapes(site, self.takes), strict=True):
             if x.dtype is not dtype or x.device != device:
                 return False
             if taken[0] == "constant":
                 if x.numel() != taken[1]:
                     return False
-            elif x.shape != (sizes[taken[0]], *taken[1:]):
+            elif x.shape != shape:
                 return False
-        return sum(sizes.values()) < 2**31 - 64
+        return sum(self.sizes(site).values()) < 2**31 - 64
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
         return self.loops.is_ready(twin, inputs, wanted)
@@ -104,19 +109,21 @@ class FusedKernel:
             if x.is_contiguous() and not (x.is_neg() or is_lazy_zero(x)):
                 continue
             if n >= len(self.takes) or self.takes[n][0] != "constant":
-                found[n] = dense_rows(x)
+                found[n] = self.rows_in_one_piece(x)
             else:
                 x = materialised(x)
                 is_transposed = n in self.loops.matrices and x.stride() == (1, x.shape[0])
                 found[n] = x if is_transposed else x.contiguous()
         return found
 
+    def rows_in_one_piece(self, x: Tensor) -> Tensor:
+        return dense_rows(x)
+
     def filled(self, wanted: int) -> Sequence[tuple[Any, ...]]:
         return (*self.gives, *self.saves)
 
     def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        sizes, like = self.sizes(site), inputs[0]
-        results = [unfilled((sizes[x[0]], *x[1:]), like) for x in self.filled(wanted)]
+        results = [unfilled(shape, inputs[0]) for shape in self.shapes(site, self.filled(wanted))]
         absent = [None] * (len(self.gives) + len(self.saves) - len(results))
         self.run("forward", site, wanted, [*self.laid_out(inputs), *results, *absent])
         return results
@@ -219,10 +226,9 @@ class FusedCall(torch.autograd.Function):
         if not torch.is_grad_enabled() and in_memory(given) and (is_whole or not capturing()):
             if len(given) == len(seeds):
                 return None, *kernel.backward(site, wanted, saved, given)
-            sizes = kernel.sizes(site)
             filled = [
-                saved[0].new_zeros(shape).expand(sizes[place], *shape) if x is None else x
-                for x, (place, *shape) in zip(seeds, kernel.gives, strict=True)
+                saved[0].new_zeros(shape[1:]).expand(shape) if x is None else x
+                for x, shape in zip(seeds, kernel.shapes(site, kernel.gives), strict=True)
             ]
             found = kernel.backward(site, wanted, saved, filled)
             # An unused result may have an infinite slope, and 0 times that is NaN.

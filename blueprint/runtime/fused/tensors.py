@@ -50,9 +50,12 @@ def c_library() -> ctypes.CDLL:
 
 
 def unfilled(shape: Sequence[int], like: Tensor) -> Tensor:
-    """A large one asks for huge pages, which are far cheaper to touch and to read at random."""
+    """A large one asks for huge pages, which are far cheaper to touch and to read at random.
+
+    Below 8 MB a processor can keep track of all the small ones.
+    """
     x = like.new_empty(size=shape)
-    if x.nbytes >= 1 << 22 and x.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
+    if x.nbytes >= 1 << 23 and x.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
         skipped = -x.data_ptr() % mmap.PAGESIZE
         start, size = ctypes.c_void_p(x.data_ptr() + skipped), ctypes.c_size_t(x.nbytes - skipped)
         c_library().madvise(start, size, mmap.MADV_HUGEPAGE)

@@ -10,6 +10,7 @@ from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.modules import ScaleAndShift
 from blueprint.runtime.core.nodes import EqualSamples, Nodes
 from blueprint.runtime.fused.kernel import SampleKernel
+from blueprint.runtime.fused.tensors import dense_rows, materialised
 from blueprint.runtime.native.loops import CLoops
 
 
@@ -23,9 +24,7 @@ class GroupNormKernel(SampleKernel):
         head = f"#define WIDTH {width}L\n#define GROUPS {groups}L\n#define EPS {eps!r}\n"
         head += f"#define IN_PLANES {int(in_planes)}\n"
         takes = [("edge", width), ("constant", width), ("constant", width)]
-        super().__init__(
-            takes, takes[:1], CLoops(head + source), [("node", width)] * 2, keeps=(1, 2)
-        )
+        super().__init__(takes, takes[:1], CLoops(head + source), [("node", 2 * width)], keeps=(1,))
 
     def standardised(self, nodes: Nodes, x: Tensor) -> Tensor:
         def group_mean(y: Tensor) -> Tensor:
@@ -38,9 +37,14 @@ class GroupNormKernel(SampleKernel):
     def tables(self, site: Any) -> Sequence[Tensor | None] | None:
         return [None] * 4 if isinstance(site, EqualSamples) else None
 
-    def laid_out(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        found = super().laid_out(tensors)
-        return [x.contiguous() for x in found] if self.in_planes else found
+    def shapes(self, site: Any, described: Sequence[tuple[Any, ...]]) -> list[tuple[int, ...]]:
+        if not self.in_planes:
+            return super().shapes(site, described)
+        images = (site.size, self.takes[0][1], *site.extent)
+        return [images if place == "edge" else (site.size, n) for place, n in described]
+
+    def rows_in_one_piece(self, x: Tensor) -> Tensor:
+        return materialised(x).contiguous() if self.in_planes else dense_rows(x)
 
     def on_rows(self, function: Any, nodes: Any, x: Tensor) -> Tensor:
         if not self.in_planes:
@@ -56,7 +60,4 @@ class GroupNormKernel(SampleKernel):
             return self.on_rows(
                 lambda y: layer(self.standardised(nodes, widened(y)).to(y.dtype)), nodes, x
             )
-        if not self.in_planes:
-            return self(self.twin, nodes, x, layer.weight, layer.bias)[0]
-        numbers = x.reshape(nodes.rows, self.takes[0][1])  # as they lie
-        return self(self.twin, nodes, numbers, layer.weight, layer.bias)[0].reshape(x.shape)
+        return self(self.twin, nodes, x, layer.weight, layer.bias)[0]

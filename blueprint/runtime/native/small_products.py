@@ -64,17 +64,17 @@ class ProductsKernel(FusedKernel):
     no `labels`, the number of rows."""
 
     def __init__(self, shapes: Sequence[Any], labels: int, source: str) -> None:
-        self.shapes, self.labels = [ProductShape(*x) for x in shapes], labels
+        self.products, self.labels = [ProductShape(*x) for x in shapes], labels
         takes: list[tuple[Any, ...]] = []
         matrices, table, copies = [], [], labels or 1
-        for row, outputs, is_turned, has_bias, continues in self.shapes:
+        for row, outputs, is_turned, has_bias, continues in self.products:
             matrices.append(len(takes) + 1)
             takes += [("edge", *row), ("constant", copies * outputs * row[-1])]
             if has_bias:
                 takes.append(("constant", copies * outputs))
             components = row[0] if len(row) > 1 else 1
             table += [components, row[-1], outputs, is_turned, has_bias, continues]
-        gives = [("edge", *x.row[:-1], x.outputs) for x in self.shapes if not x.continues]
+        gives = [("edge", *x.row[:-1], x.outputs) for x in self.products if not x.continues]
         super().__init__(takes, gives, CLoops(source, matrices=matrices))
         self.numbers = [*table, 0]
 
@@ -104,7 +104,7 @@ class ProductsKernel(FusedKernel):
     def twin(self, site: Any, *inputs: Tensor) -> list[Tensor]:
         sums: list[Tensor] = []
         left = iter(inputs)
-        for shape in self.shapes:
+        for shape in self.products:
             x, matrix, bias = next(left), next(left), next(left) if shape.has_bias else None
             matrix = matrix.mT if shape.is_turned else matrix
             y = linear_by(x, site.label, matrix, bias) if self.labels else F.linear(x, matrix, bias)
