@@ -31,7 +31,7 @@ from blueprint.ir.rewrite import merged, rewrite
 from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
 from blueprint.kernels.fusion import Target, fuse
 from blueprint.passes import dense_attention
-from blueprint.passes.algebra import simplify
+from blueprint.passes.algebra import simplify, with_work_on_nodes
 from blueprint.passes.bands import with_bands
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.calls import with_every_call, with_free_calls, with_recordings
@@ -142,6 +142,7 @@ def _optimise(compiled: Compiled, domain: Domain, backend: Backend) -> None:
     if has_grad and backend != "reference":
         # What layers share, such as a basis, is then gone back through once.
         compiled.run(merged)
+        compiled.run(with_work_on_nodes)
     if has_grad:
         _differentiate(compiled)
     if backend != "reference":

@@ -154,4 +154,13 @@ def _split(value: Value, context: Context) -> Value | None:
     return build.pointwise(pw.NEG, total) if negative else total
 
 
-RULES = (Rule("split", "W [a_i, b_j, e] = (W1 a)_i + (W2 b)_j + W3 e", _split),)
+def _split_without_differences(value: Value, context: Context) -> Value | None:
+    if not isinstance(value.op, ops.Linear) or not isinstance(value.args[0].op, ops.Concat):
+        return None
+    return None if any(map(_distributes, value.args[0].args)) else _split(value, context)
+
+
+_ALGEBRA = "W [a_i, b_j, e] = (W1 a)_i + (W2 b)_j + W3 e"
+RULES = (Rule("split", _ALGEBRA, _split),)
+# `ProductOnEdges` has no pullback.
+DIFFERENTIABLE_RULES = (Rule("split", _ALGEBRA, _split_without_differences),)
