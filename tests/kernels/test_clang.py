@@ -59,6 +59,11 @@ KINDS = {
         spec([{"update": "linear(x, 4, by=c)"}], {"x": "scalar(21)", "c": "category(3)"}),
         lambda: {"x": steps(200, 21), "c": torch.randint(3, (200,))},
     ),
+    "GroupProducts": (
+        spec([{"update": "mlp(x, regular(19), regular(17), scalar(4))"}], symmetry="G")
+        | {"groups": {"G": {"turn": [[2, 3, 1]]}}},
+        lambda: {"x": steps(200, 4)},
+    ),
     "KdTree": (degrees("knn(pos, 5)"), lambda: {"pos": steps(300, 3).round(decimals=1)}),
     "BinSearch": (
         degrees("radius(pos, 1.5)", "lattice"),

@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-import blueprint
 from blueprint.backends.c.sources import c_file
 from blueprint.runtime.native import small_products
 from tests.support import built, derivatives, spec, with_products_in_c
@@ -92,17 +91,9 @@ def test_a_changed_layer_is_called_and_autocast_is_obeyed():
         PRODUCTS.linear(x, nn.Linear(8, 32))
 
 
-def test_a_model_uses_them_for_plain_and_group_layers():
-    layers = [{"update": {"h": "mlp(x, 32, 4)", "u": "linear(v, regular(16))"}}]
-    written = spec(
-        layers,
-        {"x": "scalar(16)", "v": "pair(8)"},
-        {"h": "scalar(4)", "u": "regular(16)"},
-        symmetry="G",
-    ) | {"groups": {"G": {"pair": [[2, 1]]}}}
-    source = blueprint.emit(written, backend="native")
-    assert "_products.group_linear(" in source
-    arguments = {"x": torch.randn(70, 16).double(), "v": torch.randn(70, 8, 2).double()}
+def test_a_model_uses_them():
+    written = spec([{"update": "mlp(x, 32, 4)"}], {"x": "scalar(16)"})
+    arguments = {"x": torch.randn(70, 16).double()}
     model = with_products_in_c(built(written, "native"))
     expected = derivatives(built(written, "reference"), arguments, second=True)
     torch.testing.assert_close(derivatives(model, arguments, second=True), expected)

@@ -1,4 +1,4 @@
-"""Products with small matrices, which small_products.c may run."""
+"""Products with small matrices, which small_products.c or group_linear.c may run."""
 
 from __future__ import annotations
 
@@ -98,7 +98,8 @@ def _as_small(_: Value, x: Value) -> Value:
     if op in (Affine(x.width), ops.Linear(x.width), ops.CallLinear(x.width)):
         weights = x.args[0].width * x.width
     elif isinstance(op, ops.GroupLinear) and len(x.args) == 2:
-        weights = x.args[0].width * x.args[0].rep.size * x.width * x.rep.size
+        # Its Fourier basis may leave as few as these. Any size saves the expansion of weights.
+        weights = max(_LEAST_WEIGHTS, x.args[0].width * x.width * x.rep.size)
     else:
         return x
     assert isinstance(op, RowOp)

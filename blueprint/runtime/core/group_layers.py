@@ -130,13 +130,13 @@ class GroupLayer(nn.Module):
 
 
 class GroupLinear(GroupLayer):
-    def forward(self, x: Tensor, label: Tensor | None = None, linear: Any = F.linear) -> Tensor:
+    def forward(self, x: Tensor, label: Tensor | None = None) -> Tensor:
         x, bias = self.as_channels(x), self.biases(self.bias)
         matrix = derived(self, "matrices", self.matrices).squeeze(1)
         if label is not None:
             bias = None if bias is None else bias.view(self.blocks, -1)
             return self.as_fields(linear_by(x, label, matrix.unflatten(0, (self.blocks, -1)), bias))
         if self.groups == 1:
-            return self.as_fields(linear(x, matrix, bias))
+            return self.as_fields(F.linear(x, matrix, bias))
         x = grouped_linear(x, matrix, self.groups)
         return self.as_fields(x if bias is None else x + bias)

@@ -19,7 +19,7 @@ is_lazy_zero = Tensor._is_zerotensor
 
 def bare_apply(function: Any) -> Any:
     """An `autograd.Function`'s `apply`, less the Python that only `torch.func` needs."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    return super(torch.autograd.Function, function).apply
 
 
 def in_forward_mode() -> bool:

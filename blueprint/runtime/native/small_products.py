@@ -9,8 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from blueprint.runtime.core.checks import tracing
-from blueprint.runtime.core.group_layers import GroupLinear
-from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.linear_by import LinearBy, linear_by
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.fused.kernel import FusedKernel
@@ -154,11 +152,6 @@ class SmallProducts:
         if self.pays((x, layer)) and runs_as_written([x]) and (weights := plain_weights(layer)):
             return self.summed({x: weights if bias is None else [layer, bias]})
         return applied(x, layer) if bias is None else F.linear(x, layer, bias)
-
-    def group_linear(self, x: Tensor, layer: Any) -> Tensor:
-        if type(layer) is GroupLinear and is_unhooked(layer):
-            return layer.forward(x, linear=self.linear)
-        return layer(x)
 
     def by_label(
         self, label: Tensor, *pairs: tuple[Tensor, Any], is_turned: bool = False

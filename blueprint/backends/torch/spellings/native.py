@@ -173,7 +173,9 @@ def _products_by_label(op: ProductsByLabel, value: Value, *args: Code) -> Code:
 @spelling.register
 def _small_product(op: SmallProduct, value: Value, *args: Code) -> Code:
     if isinstance(op.product, ops.GroupLinear):
-        return as_fields(_products("group_linear")(*args), value)
+        source = _after_prelude(_file("group_linear.c", "GROUP_LINEAR_SOURCE"))
+        products = Code(Definition("group_products", rt.GroupProducts(source)))
+        return as_fields(member(products, "linear")(*args), value)
     return _products("linear")(*args)
 
 
