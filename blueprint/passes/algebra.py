@@ -43,7 +43,8 @@ def with_work_on_nodes(program: Program) -> tuple[Program, list[Firing]]:
         return _GradField(numbers[old])(x) if old in numbers else x
 
     def shown(_: Value, x: Value) -> Value:
-        return x.args[0] if isinstance(x.op, _GradField) else x
+        # A copy, since the rewrite has merged what lies inside with any value that equals it.
+        return x.args[0].changed() if isinstance(x.op, _GradField) else x
 
     program, firings = rewrite(
         transform(program, hidden), (*hoist.RULES, *split.DIFFERENTIABLE_RULES)

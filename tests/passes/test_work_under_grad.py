@@ -34,6 +34,12 @@ def test_no_product_is_left_on_the_edges(message):
     assert_backends_agree(written, ARGUMENTS)
 
 
+@pytest.mark.parametrize("formula", ["sin(x)", "sum(sin(x_j))"])
+def test_an_equal_value_stays_apart_from_the_field(formula):
+    layers = gradient_of("tanh(a_j) * sin(b_j)", "a")["layers"]
+    assert_backends_agree(spec([{"update": {"a": formula, "b": formula}}, *layers]), ARGUMENTS)
+
+
 def test_what_may_be_infinite_on_a_node_without_edges():
     layers = gradient_of("x_i * tanh(linear(y_j, 4))")["layers"]
     layers.insert(0, {"update": {"y": "x / sum(x_j * x_j)"}})
