@@ -49,10 +49,12 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_derived_weights_never_go_stale(name):
+@pytest.mark.parametrize(
+    ("name", "backend"), [*((name, "native") for name in MODELS), ("own group", "torch")]
+)
+def test_derived_weights_never_go_stale(name, backend):
     written, shape = MODELS[name]
-    model, x = built(written, "native"), torch.randn(2, *shape).double()
+    model, x = built(written, backend), torch.randn(2, *shape).double()
 
     def assert_fresh():
         fresh = built(written, "reference").train()
@@ -61,7 +63,8 @@ def test_derived_weights_never_go_stale(name):
             torch.testing.assert_close(model(x), fresh(x))
 
     assert_fresh()
-    assert any(layer in model.forward.__globals__["DERIVED"] for layer in model.modules())
+    is_kept = any(layer in model.forward.__globals__["DERIVED"] for layer in model.modules())
+    assert is_kept == ((name, backend) != ("own group", "native"))  # C reads the stored weights
     for weight in model.parameters():
         weight.data.mul_(-1.5)  # no version counter sees this
     assert_fresh()

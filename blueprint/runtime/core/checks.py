@@ -55,15 +55,6 @@ def require(holds: Tensor, message: str) -> None:
         when_read(torch.func.debug_unwrap(holds).all(), lambda does: None if does else message)
 
 
-def fits(sizes: torch.Size, shape: tuple[int | str, ...]) -> bool:
-    if len(sizes) != len(shape):
-        return False
-    for number, size in enumerate(shape):
-        if not isinstance(size, str) and size != sizes[number]:
-            return False
-    return True
-
-
 def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None) -> Tensor:
     """The argument, if it is a dense tensor of this shape. A string stands for any size."""
     if not isinstance(x, Tensor):
@@ -71,7 +62,8 @@ def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None
         raise ValueError(f"{name} must be a tensor, but {found}")
     if x.layout != torch.strided:
         raise ValueError(f"{name} must be a dense tensor, but is {x.layout}")
-    if shape and not fits(x.shape, shape):
+    sizes = zip(shape or (), x.shape, strict=False)
+    if shape and (x.dim() != len(shape) or any(n != m for n, m in sizes if type(n) is not str)):
         wanted = ", ".join(f"{n}" for n in shape)
         raise ValueError(f"{name} must have shape [{wanted}], but has {list(x.shape)}")
     return x

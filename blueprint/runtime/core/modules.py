@@ -7,8 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from blueprint.runtime.core.checks import tracing
-
 
 class Bias(nn.Module):
     def __init__(self, n: int) -> None:
@@ -93,21 +91,8 @@ def start_with(layer: Any, draw: Any, **options: float) -> None:
     layer.reset_parameters()
 
 
-def first_parameter(layer: Any) -> Any:
-    for x in layer._parameters.values():
-        if x is not None:
-            return x
-    for member in layer._modules.values():
-        if member is not None and (x := first_parameter(member)) is not None:
-            return x
-    return None
-
-
 def a_weight(model: nn.Module) -> Tensor:
     """A plain tensor of the model's dtype and device, even if it is sharded or quantised."""
-    first = None if tracing() else first_parameter(model)
-    if type(first) is nn.Parameter and first.is_floating_point():
-        return first
     held = (getattr(layer, "weight", None) for layer in model.modules())  # as in a replica
     for found in (x for layer in model.modules() for x in layer._parameters.values()), held:
         for x in found:

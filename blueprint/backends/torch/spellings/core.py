@@ -160,7 +160,7 @@ def _gather(op: ops.Gather, value: Value, x: Code, relation: Code) -> Code:
 def _degree(op: ops.Degree, value: Value, relation: Code) -> Code:
     if value.is_wide and value.args[0].is_edge_set:
         dtype = torch.promote_types(model_like.dtype, torch.float32)
-        return relation.counts().to(dtype=dtype).unsqueeze(-1)
+        return relation.counts().to(dtype).unsqueeze(-1)
     return relation.degree(like)
 
 
