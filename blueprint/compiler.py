@@ -11,6 +11,7 @@ from blueprint.backends.c import target as c
 from blueprint.backends.c.attention import ATTENTION_RULES
 from blueprint.backends.c.chains import account_of_chains, with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES, with_winograd
+from blueprint.backends.c.harmonics import HARMONIC_RULES
 from blueprint.backends.c.layouts import with_cheap_layouts
 from blueprint.backends.c.norms import NORM_RULES
 from blueprint.backends.c.products import with_native_products
@@ -123,7 +124,9 @@ def _speed_up(compiled: Compiled, domain: Domain, targets: list[Target]) -> None
     compiled.run(rewrite, dense_attention.RULES)
     if has_c:
         compiled.run(with_winograd)
-        compiled.run(rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES, *ATTENTION_RULES))
+        compiled.run(
+            rewrite, (*SEARCH_RULES, *CONVOLUTION_RULES, *ATTENTION_RULES, *HARMONIC_RULES)
+        )
         compiled.run(fuse_cells, c.C_TARGET)
     if targets:
         compiled.run(fuse, *targets)

@@ -64,6 +64,10 @@ KINDS = {
         | {"groups": {"G": {"turn": [[2, 3, 1]]}}},
         lambda: {"x": steps(200, 4)},
     ),
+    "HarmonicTransform": (
+        grid(["conv(x, 19)", "conv(relu(h), 4)"]) | {"domain": "sphere(bandwidth=5)"},
+        lambda: {"x": images(10, 11)},
+    ),
     "KdTree": (degrees("knn(pos, 5)"), lambda: {"pos": steps(300, 3).round(decimals=1)}),
     "BinSearch": (
         degrees("radius(pos, 1.5)", "lattice"),

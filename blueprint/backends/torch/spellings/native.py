@@ -7,6 +7,7 @@ from typing import Any
 from blueprint.backends.c import products
 from blueprint.backends.c.chains import Chain
 from blueprint.backends.c.convolutions import CellsWithWinograd, FourierConv
+from blueprint.backends.c.harmonics import AnalyseByKernel, SynthesiseByKernel
 from blueprint.backends.c.layouts import ChangeLayout
 from blueprint.backends.c.norms import GroupNormByKernel
 from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, NearbyInTree
@@ -216,6 +217,11 @@ def _change_layout(op: ChangeLayout, value: Value, x: Code, cells: Code) -> Code
     return member(kernel, "as_rows" if op.to_rows else "as_images")(x, cells)
 
 
+def _harmonics(method: str) -> Code:
+    source = _after_prelude(_file("harmonics.c", "HARMONICS_SOURCE"))
+    return member(Code(Definition("harmonics", rt.HarmonicTransform(source))), method)
+
+
 @spelling.register
 def _sum_of_products(op: products.SumOfProducts, value: Value, *args: Code) -> Code:
     left = iter(args)
@@ -223,6 +229,8 @@ def _sum_of_products(op: products.SumOfProducts, value: Value, *args: Code) -> C
     return (_products("sum") if op.is_small else rt.sum_of_products)(*terms)
 
 
+spells(AnalyseByKernel, lambda op, x, nodes, _: _harmonics("analyse")(nodes, x, op.bandwidth))
+spells(SynthesiseByKernel, lambda op, x, nodes: _harmonics("synthesise")(nodes, x))
 spells(RecurByKernel, lambda op, x, nodes, layer: rt.recur_by_kernel(op.function, nodes, layer, x))
 spells(products.Column, lambda op, bias: bias.unsqueeze(-1))
 spells(MixRows, lambda op, x, matrix: operation(x, "@", matrix))
