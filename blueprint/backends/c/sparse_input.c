@@ -2,19 +2,32 @@
 /* A product with a matrix whose rows, of INPUTS numbers, are mostly 0. It gives WIDTH numbers. */
 
 #define SPAN 256L
+#define SPARE 4 /* so many places are written for each 64 numbers, needed or not, to save a branch */
 
-/* The places of what is not 0 among n <= SPAN numbers. It never branches on them. */
+/* A bit for each lane that is not 0. */
+INLINE unsigned long nonzero_lanes(vec x) {
+    mask m = x != 0;
+#ifdef __SSE__
+    if (SINGLE) return any(m);
+#endif
+    unsigned long bits = 0;
+    EACH_LANE bits |= m[l] & 1UL << l;
+    return bits;
+}
+
+/* The places of what is not 0 among n <= SPAN numbers. */
 INLINE long nonzeros(const real *row, long n, int *places) {
-    int vectors[SPAN], some = 0, count = 0;
-    for (long c = 0; c < n; c += LANES) {
-        vectors[some] = c;
-        some += any(get(row, c, n) != 0) != 0;
+    long count = 0;
+    UNROLLED(4) for (long first = 0; first < n; first += 64) {
+        unsigned long bits = 0;
+        UNROLLED(32) for (long c = 0; c < 64; c += LANES)
+            if (first + c < n) bits |= nonzero_lanes(get(row, first + c, n)) << c;
+        int *to = places + count;
+        count += __builtin_popcountl(bits);
+        do {
+            UNROLLED(4) for (int k = 0; k < SPARE; k++, bits &= bits - 1) *to++ = first + __builtin_ctzl(bits | 1UL << 63);
+        } while (bits);
     }
-    for (int v = 0; v < some; v++)
-        for (long c = vectors[v]; c < least(vectors[v] + LANES, n); c++) {
-            places[count] = c;
-            count += row[c] != 0;
-        }
     return count;
 }
 
@@ -31,7 +44,7 @@ static void some_rows(job *w, long chunk) {
         const real *row = x.data + i * x.step;
         real *sum = memset(y.data + i * y.step, 0, WIDTH * sizeof(real));
         for (long from = 0; from < INPUTS; from += SPAN) {
-            int places[SPAN + 1];
+            int places[SPAN + SPARE];
             for (long n = nonzeros_from(row, from, places), p = 0; p < n; p++) {
                 long k = from + places[p];
                 CHANNELS(WIDTH) add(sum, c, WIDTH, row[k] * get(matrix + k * WIDTH, c, WIDTH));
@@ -48,7 +61,7 @@ static void some_columns(job *w, long chunk) {
     if (!sums) { w->fault = 2; return; }
     for (long i = 0; i < w->g.nodes; i++) {
         const real *row = x.data + i * x.step, *pull = seed.data + i * seed.step;
-        int places[SPAN + 1];
+        int places[SPAN + SPARE];
         fetch(row + 2 * x.step + from, SPAN);
         for (long n = nonzeros_from(row, from, places), p = 0; p < n; p++) {
             double value = row[from + places[p]], *sum = sums + places[p] * WIDTH;

@@ -63,7 +63,7 @@ def _least_rows(op: Fused) -> int:
     values = walk(op.twin.results)
     if any(isinstance(x.op, ops.Contract) and not x.op.is_inner_product for x in values):
         return 0
-    if sum(bool(x.args) for x in values) >= _STEPS_WORTH_A_CALL:
+    if sum(bool(x.args) + 8*isinstance(x.op, ops.Linear) for x in values) >= _STEPS_WORTH_A_CALL:
         return 0
     return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
 
