@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from blueprint.backends.c import probe
 from blueprint.backends.c import target as c
 from blueprint.backends.c.attention import ATTENTION_RULES
+from blueprint.backends.c.batch_norms import BATCH_NORM_RULES
 from blueprint.backends.c.chains import account_of_chains, with_chains
 from blueprint.backends.c.convolutions import CONVOLUTION_RULES, with_winograd
 from blueprint.backends.c.harmonics import HARMONIC_RULES
@@ -135,6 +136,7 @@ def _speed_up(compiled: Compiled, domain: Domain, targets: list[Target]) -> None
     if has_c:
         compiled.run(with_products_by_label)
         compiled.run(with_native_products)
+        compiled.run(rewrite, BATCH_NORM_RULES)
     compiled.run(specialise)
 
 

@@ -98,8 +98,8 @@ def _is_worth_a_loop(joined: Sequence[Value]) -> bool:
     numbers = sum(x.width * x.rep.size for x in passes)
     multiplications = sum(_matrix_size(x) * x.rep.size for x in joined)
     is_light = multiplications <= _MULTIPLICATIONS_WORTH_A_NUMBER * numbers
-    products = sum(_matrix_size(x) > 0 for x in joined)
-    return is_light and sum(map(_steps_in_torch, passes)) + products >= _PASSES_WORTH_A_LOOP
+    products = [x for x in joined if _matrix_size(x)]
+    return is_light and sum(map(_steps_in_torch, passes + products)) >= _PASSES_WORTH_A_LOOP
 
 
 def long_formulas(

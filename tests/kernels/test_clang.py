@@ -47,6 +47,10 @@ KINDS = {
         lambda: {"x": steps(4, 70, 4)},
     ),
     "GroupNormKernel": (grid(["group_norm(x, 2)"]), lambda: {"x": images(7, 11)}),
+    "BatchNorms": (
+        spec([{"update": "relu(x + batch_norm(x))"}]),
+        lambda: {"x": steps(5001, 4)},
+    ),
     "GroupConvolution": (
         grid(["conv(x, 16)", "conv(h, 17)", "conv(h, scalar(4))"], symmetry="C4"),
         lambda: {"x": images(5, 6)},
@@ -98,7 +102,8 @@ def test_values_and_gradients(kind, compiled):
     assert f"{kind}(" in blueprint.emit(written, backend="native")
     arguments = draw()
     found, expected = (
-        derivatives(built(written, backend, 0.1), arguments) for backend in ("native", "reference")
+        derivatives(built(written, backend, 0.1).train(), arguments)
+        for backend in ("native", "reference")
     )
     torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-8)
     assert compiled

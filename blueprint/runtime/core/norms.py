@@ -112,13 +112,13 @@ class NormAtOddWidth(torch.autograd.Function):
         return d_x.addcmul_(grad, gain).view_as(x), d_weight, d_bias, None
 
 
-def trains_at_odd_width(norm: Any, x: Tensor) -> bool:
+def trains_on_many_rows(norm: Any, x: Tensor) -> bool:
     if not (norm.training and torch.is_grad_enabled()) or type(x) is not Tensor or transformed():
         return False
     is_usual = norm.affine and norm.track_running_stats and norm.momentum is not None
     is_plain = is_usual and x.is_cpu and x.dtype == norm.weight.dtype and x.itemsize > 2
     is_large = x.dim() == 2 and x.shape[0] > 1 and x.numel() >= LEAST_NORMED
-    return is_plain and is_large and x.shape[1] % 16 > 0 and x.is_contiguous()
+    return is_plain and is_large and x.is_contiguous()
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -133,7 +133,7 @@ class BatchNorm(nn.BatchNorm1d):
             return ((x - self.running_mean) * gain + self.bias).to(x.dtype)
         if tracing():
             torch._check(x.shape[0] > 1)
-        elif trains_at_odd_width(self, x):
+        elif trains_on_many_rows(self, x) and x.shape[1] % 16 > 0:
             return NormAtOddWidth.apply(x, self.weight, self.bias, self)
         return nn.BatchNorm1d.forward(self, x)
 

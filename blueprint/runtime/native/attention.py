@@ -9,7 +9,7 @@ from torch import Tensor
 
 from blueprint.runtime.fused.kernel import FusedKernel
 from blueprint.runtime.fused.tensors import materialised
-from blueprint.runtime.native.loops import CLoops
+from blueprint.runtime.native.loops import GeneralLoops
 from blueprint.runtime.native.products import runs_as_written
 
 LEAST_SCORES = 2**15  # with fewer, a kernel's call costs more than it gains
@@ -40,7 +40,7 @@ class AttentionKernel(FusedKernel):
     is whether it is causal, and the scale of the scores."""
 
     def __init__(self, source: str) -> None:
-        super().__init__([("head",)] * 4, [("head",)], CLoops(source))
+        super().__init__([("head",)] * 4, [("head",)], GeneralLoops(source))
 
     def serves(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
         given = [q, k, v] if mask is None else [q, k, v, mask]
@@ -65,16 +65,13 @@ class AttentionKernel(FusedKernel):
     def accepts(self, site: Any, inputs: Sequence[Tensor]) -> bool:
         return True
 
-    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        return self.loops.is_ready(twin, inputs, 0)
-
     def sizes(self, site: Any) -> dict[str, int]:
         return {"node": 0, "sender": 0, "edge": 0}
 
     def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
         """The tensors are the arrays of a `call` in attention.c."""
         (is_causal, scale), (q, k, v), loops = site, tensors[:3], self.loops
-        assert isinstance(loops, CLoops)
+        assert isinstance(loops, GeneralLoops)
         numbers = [*q.shape[:3], *k.shape[2:], v.shape[3], is_causal]
         numbers += struct.unpack("q", struct.pack("d", scale))
         for x in tensors:

@@ -11,7 +11,7 @@ from torch import Tensor
 from blueprint.runtime.fused.kernel import FusedKernel
 from blueprint.runtime.fused.tensors import dense_rows, materialised, unfilled
 from blueprint.runtime.grid.cells import Cells
-from blueprint.runtime.native.loops import CLoops
+from blueprint.runtime.native.loops import GeneralLoops
 
 Site = tuple[Cells, int]  # and the dilation
 
@@ -35,7 +35,7 @@ class ConvolutionKernel(FusedKernel):
         head = "".join(f"#define {name} {number}L\n" for name, number in sizes.items())
         head += f"#define SPACES {len(dimensions)}\n"
         head += f"#define DIMENSIONS {', '.join(map(str, dimensions))}\n"
-        super().__init__(takes, gives, CLoops(head + source))
+        super().__init__(takes, gives, GeneralLoops(head + source))
 
     def matrices(self, kernel: Tensor, of_adjoint: bool = False) -> Tensor:
         """Each subspace's, `in_panels`."""
@@ -46,10 +46,6 @@ class ConvolutionKernel(FusedKernel):
 
     def suits(self, site: Site, inputs: Sequence[Tensor]) -> bool:
         return True
-
-    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        """One library serves, whichever gradients are wanted."""
-        return super().is_ready(twin, inputs, 0)
 
     def convolved(self, site: Site, x: Tensor, matrices: Tensor, bias: Tensor) -> Tensor:
         y, bias = unfilled((x.shape[0], *self.gives[0][1:]), x), materialised(bias).contiguous()

@@ -13,7 +13,7 @@ from blueprint.runtime.core.group_layers import GroupLinear
 from blueprint.runtime.core.invariants import Invariants
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.fused.kernel import RowKernel
-from blueprint.runtime.native.loops import CLoops
+from blueprint.runtime.native.loops import GeneralLoops
 from blueprint.runtime.native.products import runs_as_written
 
 MOST_IN_MATRICES = 2**17  # larger ones leave the cache, and stay with BLAS
@@ -64,16 +64,12 @@ class GroupLinearKernel(RowKernel):
         takes = [("edge", sources, inputs), ("constant", outputs * inputs * count)]
         if has_bias:
             takes.append(("constant", outputs * self.bias_basis.shape[1]))
-        super().__init__(takes=takes, gives=[("edge", targets, outputs)], loops=CLoops(source))
+        super().__init__(
+            takes=takes, gives=[("edge", targets, outputs)], loops=GeneralLoops(source)
+        )
 
     def tables(self, site: int) -> Sequence[Tensor | None]:
         return self.own_tables
-
-    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        return self.loops.is_ready(twin, inputs, 0)
-
-    def run(self, name: str, site: int, wanted: int, tensors: Sequence[Any]) -> None:
-        self.loops.run(name, site, 0, tensors)
 
     def twin(self, site: int, x: Tensor, weight: Tensor, bias: Any = None) -> tuple[Tensor]:
         _, targets, outputs = self.gives[0]

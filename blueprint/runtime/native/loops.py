@@ -85,3 +85,13 @@ class CLoops(Loops):
 
     def unpacked(self, graph: Sequence[Tensor], senders: int, receivers: int) -> Edges:
         return checked_between(torch.stack(list(graph)), "the edges", senders, receivers)
+
+
+class GeneralLoops(CLoops):
+    """They see at each call which gradients are wanted, so one library serves all cases."""
+
+    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
+        return inputs[0].is_cpu and self.compiles(inputs[0].dtype, 0)
+
+    def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
+        self.launch(name, site, self.libraries[tensors[0].dtype, 0], slots_of(tensors))

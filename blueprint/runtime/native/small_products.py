@@ -13,7 +13,7 @@ from blueprint.runtime.core.linear_by import LinearBy, linear_by
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.fused.kernel import FusedKernel
 from blueprint.runtime.native.cache import cpu_features
-from blueprint.runtime.native.loops import CLoops
+from blueprint.runtime.native.loops import GeneralLoops
 from blueprint.runtime.native.products import (
     Products,
     applied,
@@ -73,7 +73,7 @@ class ProductsKernel(FusedKernel):
             components = row[0] if len(row) > 1 else 1
             table += [components, row[-1], outputs, is_turned, has_bias, continues]
         gives = [("edge", *x.row[:-1], x.outputs) for x in self.products if not x.continues]
-        super().__init__(takes, gives, CLoops(source, matrices=matrices))
+        super().__init__(takes, gives, GeneralLoops(source, matrices=matrices))
         self.numbers = [*table, 0]
 
     @functools.cached_property
@@ -92,12 +92,6 @@ class ProductsKernel(FusedKernel):
         if not self.labels:
             return self.table, None, None, None
         return self.table, site.order, site.labels, site.ends
-
-    def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
-        return self.loops.is_ready(twin, inputs, 0)
-
-    def run(self, name: str, site: Any, wanted: int, tensors: Sequence[Any]) -> None:
-        self.loops.run(name, site, 0, tensors)
 
     def twin(self, site: Any, *inputs: Tensor) -> list[Tensor]:
         sums: list[Tensor] = []

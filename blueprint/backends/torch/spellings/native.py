@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from blueprint.backends.c import products
+from blueprint.backends.c.batch_norms import BatchNormByKernel
 from blueprint.backends.c.chains import Chain
 from blueprint.backends.c.convolutions import CellsWithWinograd, FourierConv
 from blueprint.backends.c.harmonics import AnalyseByKernel, SynthesiseByKernel
@@ -37,6 +38,7 @@ from blueprint.kernels.terms import Storage
 
 _NUMBERS_WORTH_A_CALL = 2**14
 _STEPS_WORTH_A_CALL = 20
+_STEPS_OF_A_PRODUCT = 9  # with its layer's call, and the two products on the way back
 
 
 def _text(source: str) -> Code:
@@ -63,7 +65,8 @@ def _least_rows(op: Fused) -> int:
     values = walk(op.twin.results)
     if any(isinstance(x.op, ops.Contract) and not x.op.is_inner_product for x in values):
         return 0
-    if sum(bool(x.args) + 8*isinstance(x.op, ops.Linear) for x in values) >= _STEPS_WORTH_A_CALL:
+    steps = (_STEPS_OF_A_PRODUCT if isinstance(x.op, ops.Linear) else 1 for x in values if x.args)
+    if sum(steps) >= _STEPS_WORTH_A_CALL:
         return 0
     return _NUMBERS_WORTH_A_CALL // max(x.width * x.rep.size for x in values)
 
@@ -203,6 +206,16 @@ def _group_norm(op: GroupNormByKernel, value: Value, x: Code, nodes: Code, layer
     options = unless_default(in_planes=(op.in_planes, False))
     made = rt.GroupNormKernel(value.width, op.groups, op.eps, source, **options)
     return member(Code(Definition("group_norm", made)), "normalise")(layer, nodes, x)
+
+
+@spelling.register
+def _batch_norm(op: BatchNormByKernel, value: Value, *args: Code) -> Code:
+    source = _after_prelude(_file("batch_norm.c", "BATCH_NORM_SOURCE"))
+    norms = Code(Definition("batch_norms", rt.BatchNorms(source)))
+    method = "of_value" if isinstance(op.norm, ops.BatchNorm) else "of_conv"
+    options = {"plus": args[-1]} if op.adds else {}
+    options |= unless_default(relu=(op.rectifies, False))
+    return member(norms, method)(*args[: len(args) - op.adds], **options)
 
 
 def attention_kernel() -> Code:

@@ -1,0 +1,105 @@
+"""A batch norm in C, together with a sum and a ReLU after it."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from blueprint.runtime.core.checks import tracing
+from blueprint.runtime.core.layer_calls import is_unhooked
+from blueprint.runtime.core.norms import BatchNorm, track, trains_on_many_rows
+from blueprint.runtime.fused.kernel import RowKernel
+from blueprint.runtime.fused.tensors import materialised
+from blueprint.runtime.grid.cells import Cells
+from blueprint.runtime.grid.joined_calls import normed_conv
+from blueprint.runtime.native.loops import GeneralLoops
+from blueprint.runtime.native.products import runs_as_written
+
+
+class BatchNormKernel(RowKernel):
+    """It takes x, the gain, the shift and any value to add. It also gives the batch's moments."""
+
+    def __init__(self, width: int, adds: bool, rectifies: bool, eps: float, source: str) -> None:
+        takes = [("edge", width), ("constant", width), ("constant", width), ("edge", width)]
+        super().__init__(
+            takes=takes[: 3 + adds],
+            gives=[("edge", width), ("constant", 2, width)],
+            loops=GeneralLoops(source),
+            keeps=(0, 1) if rectifies else (1,),
+            fixed=(1,),
+        )
+        self.rectifies, self.eps = rectifies, eps
+        layer = struct.pack("3qd", width, adds, rectifies, eps)
+        self.layer = torch.tensor(struct.unpack("4q", layer), device="cpu")
+
+    def tables(self, site: int) -> Sequence[Tensor | None]:
+        return self.layer, None, None, None
+
+    def rows_in_one_piece(self, x: Tensor) -> Tensor:
+        return materialised(x).contiguous()
+
+    def twin(self, site: int, x: Tensor, gain: Tensor, shift: Tensor, *plus: Tensor) -> Any:
+        y = sum(plus, F.batch_norm(x, None, None, gain, shift, True, 0, self.eps))
+        variance, mean = torch.var_mean(x.detach(), 0, correction=0)
+        return y.relu() if self.rectifies else y, torch.stack([mean, variance])[None]
+
+
+def is_plain_norm(norm: Any, tensors: Sequence[Tensor]) -> bool:
+    """Whether a call of the layer may be left out, or its result overwritten."""
+    if not (runs_as_written(tensors) and type(norm) is BatchNorm and is_unhooked(norm)):
+        return False
+    return tensors[0].dtype == tensors[-1].dtype and tensors[0].shape == tensors[-1].shape
+
+
+def is_worth_a_kernel(norm: Any, x: Tensor, is_alone: bool) -> bool:
+    """If 16 divides the width, torch is as fast, and only the steps after the norm can gain."""
+    if type(norm) is not BatchNorm or tracing() or not trains_on_many_rows(norm, x):
+        return False
+    is_large = x.shape[0] >= 2**11 and x.numel() >= 2**18
+    return x.shape[1] % 16 > 0 or (is_large and not is_alone)
+
+
+def after_norm(norm: Any, y: Tensor, plus: Tensor | None, relu: bool) -> Tensor:
+    if not torch.is_grad_enabled() and is_plain_norm(norm, [y] if plus is None else [y, plus]):
+        y = y if plus is None else y.add_(plus)
+        return y.relu_() if relu else y
+    y = y if plus is None else y + plus
+    return torch.relu(y) if relu else y
+
+
+class BatchNorms:
+    """Each method gives a norm's result, with `plus` added, and then perhaps through a ReLU."""
+
+    def __init__(self, source: str) -> None:
+        self.source, self.kernels = source, dict[Any, BatchNormKernel]()
+
+    def of_value(
+        self, x: Tensor, norm: Any, plus: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        others = () if plus is None else (plus,)
+        if not (
+            is_worth_a_kernel(norm, x, not (others or relu)) and is_plain_norm(norm, [x, *others])
+        ):
+            return after_norm(norm, norm(x), plus, relu)
+        rows, width = x.shape
+        if (kernel := self.kernels.get(key := (width, plus is not None, relu, norm.eps))) is None:
+            kernel = self.kernels[key] = BatchNormKernel(*key, self.source)
+        y, moments = kernel(kernel.twin, rows, x, norm.weight, norm.bias, *others)
+        track(norm, moments[0, 0], moments[0, 1] * (rows / (rows - 1)))
+        return y
+
+    def of_conv(
+        self,
+        x: Tensor,
+        cells: Cells,
+        conv: Any,
+        norm: Any,
+        plus: Tensor | None = None,
+        relu: bool = False,
+    ) -> Tensor:
+        if norm.training:
+            return self.of_value(cells.through(conv, x), norm, plus, relu)
+        return after_norm(norm, normed_conv(x, cells, conv, norm), plus, relu)
