@@ -44,7 +44,8 @@ def redraw(model, seed=0, scale=0.5):
 def ready_to_compare(model, scale=0.5):
     """In float64 and eval mode, with redrawn weights that are the same on every back end."""
     # The inputs of tests are small, but should take the routes of large ones.
-    type(model).forward.__globals__.update(COST_OF_LOOKING=0, LEAST_FOR_A_LABEL=0, LEAST_NORMED=0)
+    limits = ("COST_OF_LOOKING", "LEAST_FOR_A_LABEL", "LEAST_NORMED", "LEAST_SAVED_IN_TRAINING")
+    type(model).forward.__globals__.update(dict.fromkeys(limits, 0))
     return redraw(model.double(), scale=scale).eval()
 
 

@@ -93,7 +93,7 @@ def test_the_bits_depend_on_no_thread_count():
 @pytest.mark.parametrize("mode", ["train", "eval"])
 def test_a_hook_sees_the_norm_alone_and_keeps_what_it_saw(mode):
     model, seen = getattr(model_of(FORMULAS[1], 3), mode)(), []
-    plain, x = copy.deepcopy(model), torch.randn(6000, 3).double()
+    plain, x = copy.deepcopy(model), torch.randn(30_000, 3).double()
     model.batch_norm1.register_forward_hook(lambda layer, given, result: seen.append(result))
     with torch.set_grad_enabled(mode == "train"):
         torch.testing.assert_close(model(x), plain(x))

@@ -60,4 +60,6 @@ def shared_max(x: Tensor, *axes: int) -> Tensor:
     is_miscounted = x.dtype.itemsize == 2 and x.shape[axes[0]] > SHORT_AXIS  # in half precision
     if tracing() or transformed() or x.shape[axes[0]] == 1 or is_miscounted:
         return x.amax(axes)
+    if not x.requires_grad:
+        return fold_axes(x, axes, torch.maximum, torch.amax).squeeze(axes)
     return SharedMax.apply(x, axes).squeeze(axes)

@@ -18,6 +18,8 @@ from blueprint.runtime.grid.joined_calls import normed_conv
 from blueprint.runtime.native.loops import GeneralLoops
 from blueprint.runtime.native.products import runs_as_written
 
+LEAST_OVERWRITTEN = 2**16  # fewer numbers cost less to copy than the layer does to examine
+
 
 class BatchNormKernel(RowKernel):
     """It takes x, the gain, the shift and any value to add. It also gives the batch's moments."""
@@ -56,14 +58,20 @@ def is_plain_norm(norm: Any, tensors: Sequence[Tensor]) -> bool:
 
 def is_worth_a_kernel(norm: Any, x: Tensor, is_alone: bool) -> bool:
     """If 16 divides the width, torch is as fast, and only the steps after the norm can gain."""
-    if type(norm) is not BatchNorm or tracing() or not trains_on_many_rows(norm, x):
+    if (
+        not norm.training
+        or type(norm) is not BatchNorm
+        or tracing()
+        or not trains_on_many_rows(norm, x)
+    ):
         return False
     is_large = x.shape[0] >= 2**11 and x.numel() >= 2**18
     return x.shape[1] % 16 > 0 or (is_large and not is_alone)
 
 
 def after_norm(norm: Any, y: Tensor, plus: Tensor | None, relu: bool) -> Tensor:
-    if not torch.is_grad_enabled() and is_plain_norm(norm, [y] if plus is None else [y, plus]):
+    is_large = not (torch.is_grad_enabled() or tracing()) and y.numel() >= LEAST_OVERWRITTEN
+    if is_large and is_plain_norm(norm, [y] if plus is None else [y, plus]):
         y = y if plus is None else y.add_(plus)
         return y.relu_() if relu else y
     y = y if plus is None else y + plus

@@ -22,6 +22,8 @@ from blueprint.runtime.grid.kernels import GroupKernel
 from blueprint.runtime.native.convolution import ConvolutionKernel, Site, in_panels
 from blueprint.runtime.native.products import runs_as_written
 
+LEAST_SAVED_IN_TRAINING = 2**20  # it pays for taking the weights to the basis and back
+
 
 @functools.lru_cache(maxsize=16)
 def cells_around(extent: tuple[int, ...], boundaries: Any, size: int, dilation: int) -> Tensor:
@@ -69,7 +71,7 @@ class FourierKernel(ConvolutionKernel):
         # In multiplications of 16 numbers, for each cell.
         transforms = order**2 * (offsets * math.ceil(inputs / 16) + math.ceil(outputs / 16))
         products = sum(d * offsets * inputs * math.ceil(d * outputs / 16) for d in self.dimensions)
-        self.pays = 1.3 * (2 * transforms + products) < order**2 * offsets * inputs * outputs / 16
+        self.saved = order**2 * offsets * inputs * outputs / 16 - 1.3 * (2 * transforms + products)
 
     def kernel_of(self, layer: GroupKernel) -> Tensor:
         if self.cosets == 1:
@@ -128,7 +130,8 @@ class GroupConvolution:
             with torch.device("cpu"), torch.inference_mode(False):
                 self.kernels[key] = FourierKernel(layer, self.source)
         kernel, site = self.kernels[key], (cells, dilation)
-        if not (kernel.pays and kernel.is_ready(kernel.twin, [x], 0)):
+        least = LEAST_SAVED_IN_TRAINING if torch.is_grad_enabled() else 0
+        if not (kernel.saved * cells.rows > least and kernel.is_ready(kernel.twin, [x], 0)):
             return layer(cells, x, dilation)
         bias = x.new_zeros(layer.fields[0]) if layer.bias is None else layer.bias
         fields = x.reshape(x.shape[0], *kernel.takes[0][1:])

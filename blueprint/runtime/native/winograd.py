@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from blueprint.runtime.core.checks import can_remember
+from blueprint.runtime.core.internals import count_dispatch_modes
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.joined_calls import is_centred_convolution
 from blueprint.runtime.native.convolution import ConvolutionKernel, Site, in_panels
@@ -69,19 +71,27 @@ class WinogradKernel(ConvolutionKernel):
         return [None, None, self.squares(site)[1], None]
 
 
-def expected_gain(cells: Cells, shape: Sequence[int]) -> float:
+@functools.lru_cache(maxsize=256)
+def expected_gain(images: int, extent: tuple[int, ...], shape: tuple[int, ...]) -> float:
     """Costs are in multiplications of 16 numbers. Those of the other steps were measured."""
     outputs, inputs, *window = shape
     pieces, written, read = math.prod(window) // 9, math.ceil(outputs / 16), math.ceil(inputs / 16)
     if pieces * max(inputs, outputs) > LONGEST_ROW:
         return 0
-    squares = cells.size * math.prod(cells.extent[:-2])
-    squares *= math.prod(math.ceil(n / 2) for n in cells.extent[-2:])
+    squares = images * math.prod(extent[:-2])
+    squares *= math.prod(math.ceil(n / 2) for n in extent[-2:])
     for_square = 16 * pieces * inputs * written + 160 * (read * (1 + pieces) / 2 + written)
     weights = math.prod(shape)
     for_weight = 30 if weights < 10**6 else 70  # more don't stay in the cache
     cost = squares * for_square + weights * for_weight + 10**6
-    return cells.rows * 9 * pieces * inputs * written / cost
+    return images * math.prod(extent) * 9 * pieces * inputs * written / cost
+
+
+def is_promising(cells: Cells, shape: tuple[int, ...]) -> bool:
+    """It comes before other checks, which would slow a small model."""
+    if not can_remember() or count_dispatch_modes() or shape[-1] % 6 != 3:
+        return False  # the sizes may be symbols
+    return expected_gain(cells.size, cells.extent, shape) > LEAST_GAIN
 
 
 class Winograd:
@@ -94,13 +104,12 @@ class Winograd:
     def convolve(
         self, cells: Cells, x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int
     ) -> Tensor | None:
+        if not is_promising(cells, shape := weight.shape):
+            return None
         if not runs_as_written([x, weight] if bias is None else [x, weight, bias]):
             return None
-        shape = weight.shape
         # A mirrored border reads a cell twice, so its adjoint is no convolution.
-        if shape[-1] % 6 != 3 or x.itemsize == 2 or "reflect" in cells.boundaries:
-            return None
-        if expected_gain(cells, shape) <= LEAST_GAIN:
+        if x.itemsize == 2 or "reflect" in cells.boundaries:
             return None
         # What a masked kernel leaves out would cancel only up to rounding.
         if weight.count_nonzero().item() < (1 - MOST_ZEROS) * weight.numel():
@@ -112,6 +121,10 @@ class Winograd:
         return kernel(kernel.twin, (cells, dilation), x, weight, bias)[0]
 
     def through(self, cells: Cells, layer: Any, x: Tensor) -> Tensor | None:
+        if type(layer) not in (nn.Conv2d, nn.Conv3d):
+            return None
+        if not is_promising(cells, (layer.out_channels, layer.in_channels, *layer.kernel_size)):
+            return None
         if not (is_centred_convolution(layer, cells) and set(cells.boundaries) == {"zeros"}):
             return None
         return self.convolve(cells, x, layer.weight, layer.bias, layer.dilation[0])
