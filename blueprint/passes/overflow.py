@@ -81,7 +81,7 @@ def _shrinks(x: Value) -> bool:
         return any(_shrinks(y) for function in op.functions for y in walk(function.results))
     if isinstance(op, SphereMean):  # a point's share of the area is tiny
         return True
-    return op in _SHRINKING or op in (ops.GroupSoftmax(), ops.BatchNorm("LengthNorm"))
+    return op in (*_SHRINKING, ops.GroupSoftmax(), ops.Softmax(), ops.BatchNorm("LengthNorm"))
 
 
 def _is_count(x: Value) -> bool:

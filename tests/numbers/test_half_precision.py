@@ -58,6 +58,7 @@ def test_the_three_that_overflowed(backend):
         ("sqrt(mean(dot(v_j, v_j)))", "scalar"),
         ("sqrt(mean(dot(v_j - v_i, v_j - v_i)))", "scalar"),
         ("sum(norm(v_j)) / degree", "scalar"),
+        ("min(softmax(degree_i * degree_j)) * norm(v)", "scalar"),
         ("max(degree_i * degree_j // degree_j) / 300 * norm(v)", "scalar"),
         ("sum(norm(v_j) / sqrt(degree_i * degree_j))", "scalar"),
     ],
