@@ -33,7 +33,7 @@ from blueprint.ir.rewrite import merged, rewrite
 from blueprint.kernels.cells import fuse_cells, fuse_recurrent_layers
 from blueprint.kernels.fusion import Target, fuse
 from blueprint.passes import dense_attention
-from blueprint.passes.algebra import simplify, with_work_on_nodes
+from blueprint.passes.algebra import simplify
 from blueprint.passes.bands import with_bands
 from blueprint.passes.branches import with_guarded_branches
 from blueprint.passes.calls import with_every_call, with_free_calls, with_recordings
@@ -47,6 +47,7 @@ from blueprint.passes.precision import with_exact_counts
 from blueprint.passes.residues import with_residues_zeroed
 from blueprint.passes.roll import rolled
 from blueprint.passes.stepping import with_memory, with_steps_alone
+from blueprint.passes.under_grad import with_work_on_nodes
 from blueprint.passes.unfused import specialise
 from blueprint.passes.zeros import without_zeros
 from blueprint.proofs.residues import Residues

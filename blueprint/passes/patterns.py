@@ -11,7 +11,6 @@ from blueprint.ir import pointwise as pw
 from blueprint.ir.graph import Op, Value, walk
 from blueprint.ir.ops.constants import number_of
 from blueprint.ir.patterns import end_of, factors, sent
-from blueprint.ir.pullbacks import pullback
 from blueprint.ir.rewrite import Context
 from blueprint.ir.traits import Reads
 
@@ -25,11 +24,6 @@ class WhereRead(Op):
 
     end: ops.End
     reads = Reads.NEIGHBORS
-
-
-@pullback.register
-def _where_read(op: WhereRead, value: Value, g: Value, number: int) -> Value:
-    return op(g, value.args[1])
 
 
 def may_be_infinite(x: Value) -> bool:

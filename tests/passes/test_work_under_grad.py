@@ -6,7 +6,7 @@ import torch
 import blueprint
 from blueprint.compiler import compile_program
 from blueprint.ir import ops
-from tests.support import assert_backends_agree, spec
+from tests.support import assert_backends_agree, built, spec
 
 ARGUMENTS = {
     "x": torch.randn(7, 4, generator=torch.Generator().manual_seed(0)).double(),
@@ -40,8 +40,18 @@ def test_an_equal_value_stays_apart_from_the_field(formula):
     assert_backends_agree(spec([{"update": {"a": formula, "b": formula}}, *layers]), ARGUMENTS)
 
 
-def test_what_may_be_infinite_on_a_node_without_edges():
-    layers = gradient_of("x_i * tanh(linear(y_j, 4))")["layers"]
+def test_a_nan_on_a_node_without_edges_has_no_gradient():
+    x = ARGUMENTS["x"].clone()
+    x[6] = torch.nan
+    written = gradient_of("mlp(x_j, 8, 4, act=silu) * x_i")
+    for backend in ("torch", "native"):
+        found = built(written, backend)(x, ARGUMENTS["edge_index"])
+        assert found.isfinite().all() and not found[6].any()
+
+
+@pytest.mark.parametrize("field", ["x", "y"])
+def test_what_may_be_infinite_on_a_node_without_edges(field):
+    layers = gradient_of("x_i * tanh(linear(y_j, 4))", field)["layers"]
     layers.insert(0, {"update": {"y": "x / sum(x_j * x_j)"}})
     both_ways = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
     written, found = spec(layers), []
