@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import blueprint
 from tests.domains.grids import grid, images
@@ -98,6 +99,39 @@ def test_a_hook_sees_the_norm_alone_and_keeps_what_it_saw(mode):
     with torch.set_grad_enabled(mode == "train"):
         torch.testing.assert_close(model(x), plain(x))
     assert seen[0].min() < 0
+
+
+@pytest.mark.parametrize("second", ["batch_norm(9 * x, name=n)", "sin(batch_norm(9 * x, name=n))"])
+def test_a_shared_norm_tracks_its_calls_in_order(second):
+    formula = f"batch_norm(x, name=n) + {second}"
+    model, reference = model_of(formula, 3), model_of(formula, 3, "reference")
+    assert_trains_alike(model, reference, {"x": torch.randn(50, 3).double()}, False)
+
+
+def test_a_checkpoint_tracks_as_torch_does():
+    models, x = [model_of(FORMULAS[0], 3, x) for x in ("native", "reference")], torch.randn(50, 3)
+    for model in models:
+        checkpoint(model, x.double(), use_reentrant=False).sum().backward()
+    torch.testing.assert_close(*(model.state_dict() for model in models))
+
+
+@pytest.mark.parametrize(
+    "missing", [["bias"], ["num_batches_tracked"], ["running_mean", "running_var"]]
+)
+def test_a_norm_without_one_of_its_tensors(missing):
+    model, reference = model_of(FORMULAS[1], 3), model_of(FORMULAS[1], 3, "reference")
+    for norm in (model.batch_norm1, reference.batch_norm1):
+        for name in missing:
+            setattr(norm, name, None)
+    assert_trains_alike(model, reference, {"x": torch.randn(50, 3).double()}, False)
+
+
+def test_it_compiles_whole_and_runs_in_inference_mode():
+    model, x = model_of(FORMULAS[2], 3), torch.randn(50, 3).double()
+    expected = model(x)
+    torch.testing.assert_close(torch.compile(model, backend="eager", fullgraph=True)(x), expected)
+    with torch.inference_mode(), torch.enable_grad():
+        torch.testing.assert_close(model(x.clone()), expected)
 
 
 def test_a_result_that_is_read_again_is_not_overwritten():

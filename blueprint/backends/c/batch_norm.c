@@ -128,12 +128,12 @@ int forward(const graph *g, const rows *slot) {
     return 0;
 }
 
-/* The slots are those of `forward`, but y only if it rectifies. Then come the gradients of its two
-   results, and those of its inputs. */
+/* The slots are those of `forward`, but y only if it rectifies. Then come the gradient of y, and
+   those of the inputs. */
 int backward(const graph *g, const rows *slot) {
     task t = task_for(g, slot);
     if (!t.sums) return 2;
-    const rows *later = slot + 3 + t.l.adds + t.l.rectifies, *found = later + 3;
+    const rows *later = slot + 3 + t.l.adds + t.l.rectifies, *found = later + 2;
     const real *statistics = later[0].data;
     long n = t.l.width;
     t.y = later[-1].data, t.seed = later[1].data, t.d_x = found[0].data;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 from blueprint.domains.grid.operations import NormedConv
 from blueprint.ir import ops
@@ -12,19 +13,27 @@ from blueprint.ir.graph import Op, Type, Value
 from blueprint.ir.rewrite import Context, Rule
 from blueprint.ir.traits import Reads
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class BatchNormByKernel(Op):
-    """The arguments of the `norm` that it stands for, and then, if it `adds`, the other term."""
+    """The arguments of the `norm` that it stands for. A term to add stands before or after them,
+    as it did in the sum, so that layers are called in the same order."""
 
     norm: Op
-    adds: bool = False
+    term: Literal["none", "before", "after"] = "none"
     rectifies: bool = False
     reads = Reads.WINDOW
     calls = stochastic = True
 
+    def own_and_added(self, args: Sequence[T]) -> tuple[Sequence[T], T | None]:
+        if self.term == "before":
+            return args[1:], args[0]
+        return (args[:-1], args[-1]) if self.term == "after" else (args, None)
+
     def result_type(self, args: Sequence[Value]) -> Type:
-        return self.norm.result_type(args[: len(args) - self.adds])
+        return self.norm.result_type(self.own_and_added(args)[0])
 
 
 def _by_kernel(value: Value, context: Context) -> Value | None:
@@ -45,8 +54,13 @@ def _with_next_step(value: Value, context: Context) -> Value | None:
             continue
         if not others:
             return x.changed(op=replace(op, rectifies=True))
-        if not op.adds and others[0].type == x.type:
-            return x.changed(op=replace(op, adds=True), args=(*x.args, *others))
+        if op.term != "none" or others[0].type != x.type:
+            continue
+        if number == 1:
+            return x.changed(op=replace(op, term="before"), args=(*others, *x.args))
+        # The term would now come first, and must not call the same norm.
+        if not context.is_shared(x.args[-1]):
+            return x.changed(op=replace(op, term="after"), args=(*x.args, *others))
     return None
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, distributed, nn
 
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.groups import Groups, widened
-from blueprint.runtime.core.twins import is_batched, transformed
+from blueprint.runtime.core.twins import is_batched, records_gradients, transformed
 
 LEAST_NORMED = 2**14  # on fewer numbers, torch's one call is the faster
 
@@ -113,9 +113,10 @@ class NormAtOddWidth(torch.autograd.Function):
 
 
 def trains_on_many_rows(norm: Any, x: Tensor) -> bool:
-    if not (norm.training and torch.is_grad_enabled()) or type(x) is not Tensor or transformed():
+    if not (norm.training and records_gradients()) or type(x) is not Tensor or transformed():
         return False
-    is_usual = norm.affine and norm.track_running_stats and norm.momentum is not None
+    parts = norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.num_batches_tracked
+    is_usual = norm.track_running_stats and all(x is not None for x in (*parts, norm.momentum))
     is_plain = is_usual and x.is_cpu and x.dtype == norm.weight.dtype and x.itemsize > 2
     is_large = x.dim() == 2 and x.shape[0] > 1 and x.numel() >= LEAST_NORMED
     return is_plain and is_large and x.is_contiguous()

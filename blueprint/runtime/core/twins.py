@@ -15,6 +15,13 @@ def transformed() -> bool:
     return in_forward_mode() or in_torch_func()
 
 
+def records_gradients() -> bool:
+    """Inside inference mode, `enable_grad` has no effect."""
+    if not torch.is_grad_enabled():
+        return False
+    return torch.compiler.is_compiling() or not torch.is_inference_mode_enabled()
+
+
 def is_batched(grad: Tensor) -> bool:
     """Whether this is a batch of gradients, as in a Jacobian, which only plain torch can take."""
     return transformed() or is_gradient_batch(grad)

@@ -9,7 +9,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import capturing
 from blueprint.runtime.core.groups import Groups, widened
 from blueprint.runtime.core.internals import bare_apply, exporting, is_lazy_zero
-from blueprint.runtime.core.twins import transformed, twin_gradients
+from blueprint.runtime.core.twins import records_gradients, transformed, twin_gradients
 from blueprint.runtime.fused.loops import Loops
 from blueprint.runtime.fused.operators import kernel_operator
 from blueprint.runtime.fused.tensors import (
@@ -45,7 +45,7 @@ class FusedKernel:
     def __call__(self, twin: Callable[..., Any], site: Any, *inputs: Tensor) -> Sequence[Tensor]:
         if self.suits(site, inputs) and self.accepts(site, inputs):
             wanted = 0
-            for n, x in enumerate(inputs if torch.is_grad_enabled() else ()):
+            for n, x in enumerate(inputs if records_gradients() else ()):
                 wanted += 1 << n if x.requires_grad else 0
             if self.is_ready(twin, inputs, wanted):
                 return self.apply(twin, site, wanted, inputs)[: len(self.gives)]

@@ -11,7 +11,7 @@ from torch import Tensor
 from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.layer_calls import is_unhooked
 from blueprint.runtime.core.norms import BatchNorm, track, trains_on_many_rows
-from blueprint.runtime.fused.kernel import RowKernel
+from blueprint.runtime.fused.kernel import FusedKernel
 from blueprint.runtime.fused.tensors import materialised
 from blueprint.runtime.grid.cells import Cells
 from blueprint.runtime.grid.joined_calls import normed_conv
@@ -21,32 +21,43 @@ from blueprint.runtime.native.products import runs_as_written
 LEAST_OVERWRITTEN = 2**16  # fewer numbers cost less to copy than the layer does to examine
 
 
-class BatchNormKernel(RowKernel):
-    """It takes x, the gain, the shift and any value to add. It also gives the batch's moments."""
+class BatchNormKernel(FusedKernel):
+    """It takes x, the gain, the shift and any value to add. Its site is the layer, and the rows.
+
+    It updates the layer's running statistics, which its twin doesn't.
+    """
 
     def __init__(self, width: int, adds: bool, rectifies: bool, eps: float, source: str) -> None:
         takes = [("edge", width), ("constant", width), ("constant", width), ("edge", width)]
         super().__init__(
             takes=takes[: 3 + adds],
-            gives=[("edge", width), ("constant", 2, width)],
+            gives=[("edge", width)],
             loops=GeneralLoops(source),
+            saves=[("constant", 2, width)],
             keeps=(0, 1) if rectifies else (1,),
-            fixed=(1,),
         )
         self.rectifies, self.eps = rectifies, eps
         layer = struct.pack("3qd", width, adds, rectifies, eps)
         self.layer = torch.tensor(struct.unpack("4q", layer), device="cpu")
 
-    def tables(self, site: int) -> Sequence[Tensor | None]:
+    def sizes(self, site: Any) -> dict[str, int]:
+        return {"node": 0, "sender": 0, "edge": site[1]}
+
+    def forward(self, site: Any, wanted: int, inputs: Sequence[Tensor]) -> list[Tensor]:
+        # A checkpoint's second run may stop right after this, and torch's norm tracks that run too.
+        (norm, rows), (y, moments) = site, super().forward(site, wanted, inputs)
+        track(norm, moments[0, 0], moments[0, 1] * (rows / (rows - 1)))
+        return [y, moments]
+
+    def tables(self, site: Any) -> Sequence[Tensor | None]:
         return self.layer, None, None, None
 
     def rows_in_one_piece(self, x: Tensor) -> Tensor:
         return materialised(x).contiguous()
 
-    def twin(self, site: int, x: Tensor, gain: Tensor, shift: Tensor, *plus: Tensor) -> Any:
+    def twin(self, site: Any, x: Tensor, gain: Tensor, shift: Tensor, *plus: Tensor) -> Any:
         y = sum(plus, F.batch_norm(x, None, None, gain, shift, True, 0, self.eps))
-        variance, mean = torch.var_mean(x.detach(), 0, correction=0)
-        return y.relu() if self.rectifies else y, torch.stack([mean, variance])[None]
+        return (y.relu() if self.rectifies else y,)
 
 
 def is_plain_norm(norm: Any, tensors: Sequence[Tensor]) -> bool:
@@ -87,17 +98,17 @@ class BatchNorms:
     def of_value(
         self, x: Tensor, norm: Any, plus: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        others = () if plus is None else (plus,)
-        if not (
-            is_worth_a_kernel(norm, x, not (others or relu)) and is_plain_norm(norm, [x, *others])
-        ):
+        others, is_alone = () if plus is None else (plus,), plus is None and not relu
+        if not (is_worth_a_kernel(norm, x, is_alone) and is_plain_norm(norm, [x, *others])):
             return after_norm(norm, norm(x), plus, relu)
         rows, width = x.shape
         if (kernel := self.kernels.get(key := (width, plus is not None, relu, norm.eps))) is None:
             kernel = self.kernels[key] = BatchNormKernel(*key, self.source)
-        y, moments = kernel(kernel.twin, rows, x, norm.weight, norm.bias, *others)
-        track(norm, moments[0, 0], moments[0, 1] * (rows / (rows - 1)))
-        return y
+        site, inputs = (norm, rows), (x, norm.weight, norm.bias, *others)
+        is_fit = kernel.suits(site, inputs) and kernel.accepts(site, inputs)
+        if not (is_fit and kernel.is_ready(None, inputs, 0)):
+            return after_norm(norm, norm(x), plus, relu)
+        return kernel(kernel.twin, site, *inputs)[0]
 
     def of_conv(
         self,

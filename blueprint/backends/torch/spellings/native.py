@@ -213,9 +213,10 @@ def _batch_norm(op: BatchNormByKernel, value: Value, *args: Code) -> Code:
     source = _after_prelude(_file("batch_norm.c", "BATCH_NORM_SOURCE"))
     norms = Code(Definition("batch_norms", rt.BatchNorms(source)))
     method = "of_value" if isinstance(op.norm, ops.BatchNorm) else "of_conv"
-    options = {"plus": args[-1]} if op.adds else {}
+    own, added = op.own_and_added(args)
+    options = {} if added is None else {"plus": added}
     options |= unless_default(relu=(op.rectifies, False))
-    return member(norms, method)(*args[: len(args) - op.adds], **options)
+    return member(norms, method)(*own, **options)
 
 
 def attention_kernel() -> Code:
