@@ -55,17 +55,17 @@ def require(holds: Tensor, message: str) -> None:
         when_read(torch.func.debug_unwrap(holds).all(), lambda does: None if does else message)
 
 
-def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] | None = None) -> Tensor:
+def require_tensor(x: Any, name: str, shape: tuple[int | str, ...] = ()) -> Tensor:
     """The argument, if it is a dense tensor of this shape. A string stands for any size."""
     if not isinstance(x, Tensor):
         found = "it is missing" if x is None else f"got {type(x).__name__}"
         raise ValueError(f"{name} must be a tensor, but {found}")
     if x.layout != torch.strided:
         raise ValueError(f"{name} must be a dense tensor, but is {x.layout}")
-    sizes = zip(shape or (), x.shape, strict=False)
-    if shape and (x.dim() != len(shape) or any(n != m for n, m in sizes if type(n) is not str)):
-        wanted = ", ".join(f"{n}" for n in shape)
-        raise ValueError(f"{name} must have shape [{wanted}], but has {list(x.shape)}")
+    for number, n in enumerate(shape):
+        if x.ndim != len(shape) or (type(n) is not str and n != x.shape[number]):
+            wanted = ", ".join(f"{size}" for size in shape)
+            raise ValueError(f"{name} must have shape [{wanted}], but has {list(x.shape)}")
     return x
 
 

@@ -78,6 +78,14 @@ def are_plain(model: Any, *names: str) -> bool:
     return not have_shared_hooks() and are_ordinary(weights)
 
 
+def weight_and_bias(layer: Any) -> tuple[Tensor, Tensor]:
+    """A module is slow to find its attributes."""
+    own = layer._parameters
+    if "weight" in own and "bias" in own:
+        return own["weight"], own["bias"]
+    return layer.weight, layer.bias
+
+
 def call_in_groups(layer: Any, x: Tensor, groups: int) -> Tensor:
     """Each group of channels goes through the whole layer, and keeps its own part of the result."""
     results = layer(x.unflatten(-1, (groups, -1))).unflatten(-1, (groups, -1))

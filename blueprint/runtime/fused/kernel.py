@@ -29,6 +29,7 @@ class FusedKernel:
     """
 
     has_only_rows = False
+    accepted: Any = None  # the last shapes and sizes that fitted, which most calls have again
 
     def __init__(
         self,
@@ -79,15 +80,22 @@ class FusedKernel:
             return False
         if torch.compiler.is_compiling():  # the operator looks at shapes when it runs
             return all(x.dtype == dtype and x.device == device for x in inputs)
-        for x, taken, shape in zip(inputs, self.takes, self.shapes(site, self.takes), strict=True):
+        for x in inputs:
             if x.dtype is not dtype or x.device != device:
                 return False
+        shapes, sizes = [x.shape for x in inputs], self.sizes(site)
+        if self.accepted == (shapes, sizes):
+            return True
+        for x, taken, shape in zip(inputs, self.takes, self.shapes(site, self.takes), strict=True):
             if taken[0] == "constant":
                 if x.numel() != taken[1]:
                     return False
             elif x.shape != shape:
                 return False
-        return sum(self.sizes(site).values()) < 2**31 - 64
+        if sum(sizes.values()) >= 2**31 - 64:
+            return False
+        self.accepted = shapes, sizes
+        return True
 
     def is_ready(self, twin: Any, inputs: Sequence[Tensor], wanted: int) -> bool:
         return self.loops.is_ready(twin, inputs, wanted)

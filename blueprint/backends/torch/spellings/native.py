@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from blueprint.backends.c import products
@@ -15,7 +16,7 @@ from blueprint.backends.c.searches import ImagesInBins, ImagesInBinsBetween, Nea
 from blueprint.backends.c.small_products import ProductsByLabel, SmallProduct
 from blueprint.backends.c.sources import c_file
 from blueprint.backends.c.target import CKernel
-from blueprint.backends.torch.code import Code, Definition, member, operation, rt
+from blueprint.backends.torch.code import Code, Definition, member, operation, rt, tokens_of
 from blueprint.backends.torch.spellings.crystals import image_search
 from blueprint.backends.torch.spellings.domains import grid_cells, search
 from blueprint.backends.torch.spellings.table import (
@@ -107,12 +108,28 @@ def _named_kernel(op: Fused, value: Value) -> Code:
     return Code(Definition(f"{op.title}_kernel", rt.ByDevice(first, *others) if others else first))
 
 
+def _is_layers_own(x: Value, attribute: str) -> bool:
+    return isinstance(x.op, ops.Weight) and x.op.attribute == attribute and not x.is_wide
+
+
+def _inputs(values: Sequence[Value], codes: Sequence[Code]) -> list[Code]:
+    """A layer's weight and its bias are read together."""
+    found: list[Code] = []
+    for before, x, code in zip((None, *values), values, codes, strict=False):
+        is_pair = before and _is_layers_own(before, "weight") and _is_layers_own(x, "bias")
+        if before and is_pair and before.args == x.args:
+            found[-1] = Code("*", *tokens_of(rt.weight_and_bias(x.args[0])))
+        else:
+            found.append(code)
+    return found
+
+
 @spelling.register
-def _fused(op: Fused, value: Value, *args: Code) -> Code:
+def _fused(op: Fused, value: Value, first: Code, *args: Code) -> Code:
     site = value.args[0]
     if isinstance(site.type, NodeSet) and not isinstance(op.kernel, CellKernel):
-        args = (rows_of(site), *args[1:])
-    return _named_kernel(op, value)(op.twin, *args)
+        first = rows_of(site)
+    return _named_kernel(op, value)(op.twin, first, *_inputs(value.args[1:], args))
 
 
 def _kernel_of_step(call: Value) -> Code:
@@ -129,7 +146,7 @@ def _chain(op: Chain, value: Value, *args: Code) -> Code:
     steps, results = op.wiring()
     table = [(_kernel_of_step(call), site, inputs) for call, site, inputs in steps]
     chain = Code(Definition("chain", rt.KernelChain(len(args) - op.sites, table, results)))
-    return chain(op.twin, args[: op.sites], *args[op.sites :])
+    return chain(op.twin, args[: op.sites], *_inputs(value.args[op.sites :], args[op.sites :]))
 
 
 @spelling.register
