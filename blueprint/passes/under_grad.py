@@ -42,6 +42,7 @@ def _guarded(program: Program) -> Program:
 
 
 def _without_idle_guards(_: Value, x: Value) -> Value:
+    """The fields' marks go, and so does each guard that no work has moved behind."""
     if isinstance(x.op, _GradField):
         # A copy, since the rewrite has merged what lies inside with any value that equals it.
         return x.args[0].changed()

@@ -41,8 +41,8 @@ def methods_of(source):
     return {f"{x.name}.{y.name}" for x in classes for y in x.body if isinstance(y, ast.FunctionDef)}
 
 
-def test_a_gcn_is_at_most_390_lines():
-    assert len(emitted("gcn").splitlines()) <= 390
+def test_a_gcn_is_at_most_385_lines():
+    assert len(emitted("gcn").splitlines()) <= 385
 
 
 def unused_definitions(source):

@@ -93,11 +93,9 @@ def start_with(layer: Any, draw: Any, **options: float) -> None:
 
 def a_weight(model: nn.Module) -> Tensor:
     """A plain tensor of the model's dtype and device, even if it is sharded or quantised."""
-    layers: list[Any] = [model]
-    while layers:  # `model.modules()` would take three times as long
-        layer = layers.pop()
-        for x in (*layer._parameters.values(), vars(layer).get("weight")):  # as in a replica
+    held = (getattr(layer, "weight", None) for layer in model.modules())  # as in a replica
+    for found in (x for layer in model.modules() for x in layer._parameters.values()), held:
+        for x in found:
             if isinstance(x, Tensor) and x.is_floating_point():
                 return torch.empty(0, dtype=x.dtype, device=x.device)
-        layers += [x for x in layer._modules.values() if x is not None][::-1]
     return torch.empty(0)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from blueprint.runtime.core.internals import in_jit_trace
+from blueprint.runtime.core.checks import tracing
 from blueprint.runtime.core.linear_by import LinearBy, linear_by
 from blueprint.runtime.core.memory import remembered
 from blueprint.runtime.fused.kernel import FusedKernel
@@ -117,14 +117,14 @@ class SmallProducts:
 
     def pays(self, *terms: Any) -> bool:
         """For the products without labels among these terms."""
-        if torch.compiler.is_compiling() or in_jit_trace() or not blas_is_narrow():
+        if tracing() or not blas_is_narrow():
             return False
         work = 0
         for term in terms:
             if not isinstance(term, tuple):
                 continue
             x, layer = term
-            if x.shape[0] < LEAST_ROWS_IN_C or x.itemsize == 2 or not x.is_cpu:
+            if x.shape[0] < LEAST_ROWS_IN_C or x.itemsize == 2:
                 return False
             matrix = layer.weight if type(layer) is nn.Linear else layer
             if isinstance(matrix, Tensor):
